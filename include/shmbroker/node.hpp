@@ -1,0 +1,152 @@
+// Inspection and administration. The structs only ever grow at the end: the library lends each one to inline
+// code that copies the part it knows.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <shmbroker/export.hpp>
+#include <shmbroker/options.hpp>
+
+namespace shmbroker {
+
+struct ClientInfo {
+  std::uint32_t id = 0;   ///< Unique in the session.
+  std::uint32_t pid = 0;  ///< As the daemon sees it; 0 if it cannot.
+  std::uint32_t uid = 0;
+  std::string name{};
+  std::uint64_t held_messages = 0;
+  std::uint64_t held_bytes = 0;
+  std::chrono::seconds oldest_held{};  ///< For how long it has held its oldest message, within a second.
+  std::uint64_t leased_bytes = 0;      ///< What counts against its cap.
+  std::optional<std::uint64_t> cap{};
+  std::uint64_t reserve = 0;
+};
+
+struct ChannelInfo {
+  std::string name{};
+  Pattern pattern = Pattern::queue;
+  Link link = Link::zeromq;
+  std::uint64_t capacity = 0;
+  std::uint64_t senders = 0;
+  std::uint64_t receivers = 0;
+  std::uint64_t queued = 0;
+  std::uint64_t queued_bytes = 0;
+  std::uint64_t lost = 0;  ///< Messages that a receiver held when it died, and that were not redelivered.
+  std::uint64_t redelivered = 0;
+};
+
+enum class WaitReason { message, room, receivers, drain, memory, cap, quota };
+
+/// A call that is waiting.
+struct WaiterInfo {
+  std::uint32_t client = 0;  ///< ClientInfo::id
+  std::string channel{};     ///< Empty for Session::allocate.
+  WaitReason reason = WaitReason::message;
+  std::uint64_t bytes = 0;  ///< What it wants to allocate.
+  std::chrono::seconds duration{};
+};
+
+struct SessionSummary {
+  std::string name{};
+  std::uint32_t uid = 0;
+  bool persistent = false;
+  std::uint64_t size_bytes = 0;
+  std::uint64_t used_bytes = 0;       ///< In messages that are held or queued.
+  std::uint64_t live_messages = 0;    ///< Held or queued.
+  std::uint64_t committed_bytes = 0;  ///< What counts against the quota.
+  std::uint64_t free_bytes = 0;       ///< What other allocations could have now; idle leases count as free.
+  std::uint64_t largest_free_bytes = 0;
+  std::uint64_t lost_messages = 0;  ///< The sum of ChannelInfo::lost, past channels included.
+  std::uint64_t client_count = 0;
+};
+
+/// A look at a running session. It stops nobody, so its counts are exact only while the session is at rest.
+struct SessionInfo : SessionSummary {
+  std::vector<ClientInfo> clients{};
+  std::vector<ChannelInfo> channels{};
+  std::vector<WaiterInfo> waiters{};
+};
+
+struct PurgeOptions {
+  std::optional<std::string> owner{};  ///< Default: the caller.
+  std::optional<bool> force{};         ///< Also a session in use. Its clients get Errc::purged.
+  std::optional<bool> dry_run{};       ///< Makes every check and removes nothing.
+};
+
+namespace detail {
+class Connection;
+
+class SHMBROKER_API SessionSink {
+ public:
+  virtual ~SessionSink() = default;
+  virtual void add(const SessionSummary& session) = 0;
+  virtual void add(const ClientInfo& client) = 0;
+  virtual void add(const ChannelInfo& channel) = 0;
+  virtual void add(const WaiterInfo& waiter) = 0;
+};
+}  // namespace detail
+
+/// A connection to the daemon that joins no session. Thread-safe; every call waits for the daemon.
+/// Root and the daemon's own user see every session, and others those that they may join.
+class SHMBROKER_API Node {
+ public:
+  [[nodiscard]] static Node connect(const NodeOptions& options = {}) {
+    return connect(options, sizeof options);
+  }
+
+  Node() noexcept = default;
+  Node(Node&& other) noexcept;
+  Node& operator=(Node&& other) noexcept;
+  ~Node();
+
+  /// In order of uid and name.
+  [[nodiscard]] std::vector<SessionInfo> sessions() {
+    Collector collector;
+    inspect_all(collector);
+    return std::move(collector.sessions);
+  }
+
+  /// Without `owner`: the caller's session of that name, or else the only one that the caller can see.
+  /// Throws Errc::not_found.
+  [[nodiscard]] SessionInfo session(std::string_view name, const std::optional<std::string>& owner = {}) {
+    Collector collector;
+    inspect(name, owner, collector);
+    return std::move(collector.sessions.front());
+  }
+
+  /// Makes a persistent session, which lasts with no client until it is purged. An existing session with
+  /// matching options becomes persistent. Reads `size`, `users` and `group`.
+  void create(std::string_view name, const SessionOptions& options = {}) {
+    create(name, options, sizeof options);
+  }
+
+  /// Removes a session and all that is queued in it. Throws Errc::in_use if it has clients.
+  void purge(std::string_view name, const PurgeOptions& options = {}) {
+    purge(name, options, sizeof options);
+  }
+
+ private:
+  struct Collector final : detail::SessionSink {
+    std::vector<SessionInfo> sessions;
+    void add(const SessionSummary& session) override { sessions.push_back({session}); }
+    void add(const ClientInfo& client) override { sessions.back().clients.push_back(client); }
+    void add(const ChannelInfo& channel) override { sessions.back().channels.push_back(channel); }
+    void add(const WaiterInfo& waiter) override { sessions.back().waiters.push_back(waiter); }
+  };
+
+  static Node connect(const NodeOptions& options, std::size_t options_size);
+  void inspect_all(detail::SessionSink& sink);
+  void inspect(std::string_view name, const std::optional<std::string>& owner, detail::SessionSink& sink);
+  void create(std::string_view name, const SessionOptions& options, std::size_t options_size);
+  void purge(std::string_view name, const PurgeOptions& options, std::size_t options_size);
+
+  detail::Connection* impl_ = nullptr;
+};
+
+}  // namespace shmbroker

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include <shmbroker/export.hpp>
+#include <shmbroker/message.hpp>
+#include <shmbroker/result.hpp>
+
+namespace shmbroker {
+namespace detail {
+class QueueReceiver;
+}
+
+/// The receiving end of a channel. It belongs to one thread at a time, and may outlive its Session.
+///
+/// Status::end_of_stream and Status::peer_lost are reported once; the next call waits for new senders.
+/// A call that has to wait throws Errc::daemon_lost if the daemon is gone for good.
+class SHMBROKER_API Receiver {
+ public:
+  Receiver() noexcept = default;
+  Receiver(Receiver&& other) noexcept;
+  Receiver& operator=(Receiver&& other) noexcept;
+  /// Closes. While an exception unwinds it counts in Sender::lost_receivers().
+  ~Receiver();
+
+  /// Waits for a message, the end of the stream or an interrupt.
+  Result<Message> receive();
+  Result<Message> try_receive(Timeout timeout);
+
+  /// Waits for one message, then fills the front of `messages` with what is queued, and returns the count.
+  /// Whatever `messages` held is released first.
+  Result<std::size_t> receive_batch(std::span<Message> messages);
+  Result<std::size_t> try_receive_batch(std::span<Message> messages, Timeout timeout);
+
+  /// A descriptor for poll or epoll. It is readable from the time that try_receive may have something to
+  /// report until try_receive has returned Status::timeout. Do not read or close it.
+  [[nodiscard]] int fd();
+
+  /// Leaves without waiting. What was queued here goes to another receiver, or waits for the next.
+  void close() noexcept;
+
+ private:
+  friend class Session;
+  explicit Receiver(detail::QueueReceiver* impl) noexcept : impl_(impl) {}
+
+  detail::QueueReceiver* impl_ = nullptr;
+};
+
+}  // namespace shmbroker

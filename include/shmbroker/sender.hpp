@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+
+#include <shmbroker/export.hpp>
+#include <shmbroker/message.hpp>
+#include <shmbroker/result.hpp>
+
+namespace shmbroker {
+namespace detail {
+class QueueSender;
+}
+
+/// The sending end of a channel. It belongs to one thread at a time, and may outlive its Session.
+///
+/// Each blocking call has a `try_` twin that returns Status::timeout or Status::interrupted. The blocking
+/// calls throw Errc::interrupted instead. A call that has to wait throws Errc::daemon_lost if the daemon is
+/// gone for good.
+class SHMBROKER_API Sender {
+ public:
+  Sender() noexcept = default;
+  Sender(Sender&& other) noexcept;
+  Sender& operator=(Sender&& other) noexcept;
+  /// Closes. While an exception unwinds it aborts instead.
+  ~Sender();
+
+  /// Waits while the memory is in use. The content is undefined.
+  /// Throws Errc::too_large at once if it can never fit, and Errc::limit_exceeded past a quota.
+  [[nodiscard]] Message allocate(std::size_t size);
+  Result<Message> try_allocate(std::size_t size, Timeout timeout);
+
+  /// Fills every element with a message of `size` bytes, or leaves every one empty.
+  void allocate_batch(std::size_t size, std::span<Message> messages);
+  Status try_allocate_batch(std::size_t size, std::span<Message> messages, Timeout timeout);
+
+  /// Why the last try_allocate timed out, with the figures and the remedy.
+  [[nodiscard]] std::string explain_shortage() const;
+
+  /// Waits while the channel is full. Once it returns, the message is delivered even if this process dies.
+  /// A received message of the same session can be sent on. On failure the message stays the caller's.
+  void send(Message&& message);
+  Status try_send(Message& message, Timeout timeout);
+
+  /// Sends in order, and empties each element that was sent. On failure the others stay the caller's.
+  void send_batch(std::span<Message> messages);
+  Status try_send_batch(std::span<Message> messages, Timeout timeout);
+
+  /// Waits until the channel has `count` receivers.
+  void wait_for_receivers(std::size_t count);
+  Status try_wait_for_receivers(std::size_t count, Timeout timeout);
+
+  /// Waits until receivers have taken all but `at_most` of the messages that this sender has sent.
+  void drain(std::size_t at_most = 0);
+  Status try_drain(std::size_t at_most, Timeout timeout);
+
+  [[nodiscard]] std::size_t receivers() const;
+  /// How many receivers have died or aborted since this sender was opened.
+  [[nodiscard]] std::size_t lost_receivers() const;
+
+  /// Ends this sender's stream without waiting. What was sent stays queued.
+  void close() noexcept;
+  /// As close(), but receivers get Status::peer_lost in place of Status::end_of_stream.
+  void abort() noexcept;
+
+ private:
+  friend class Session;
+  explicit Sender(detail::QueueSender* impl) noexcept : impl_(impl) {}
+
+  detail::QueueSender* impl_ = nullptr;
+};
+
+}  // namespace shmbroker

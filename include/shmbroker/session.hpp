@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include <shmbroker/export.hpp>
+#include <shmbroker/message.hpp>
+#include <shmbroker/options.hpp>
+#include <shmbroker/receiver.hpp>
+#include <shmbroker/result.hpp>
+#include <shmbroker/sender.hpp>
+
+namespace shmbroker {
+namespace detail {
+class OpenSession;
+}
+
+enum class Counter {
+  daemon_requests,  ///< Control requests, lease requests and every other call for the daemon's attention.
+  leases,           ///< Leases that the daemon granted.
+  zeromq_handles,   ///< Messages whose handle came over a ZeroMQ socket.
+};
+
+/// Membership of a session. Thread-safe. The process stays a client until this, and every Sender, Receiver
+/// and Message that came from it, is destroyed. In a forked child they are all inert: open a new Session.
+class SHMBROKER_API Session {
+ public:
+  /// Joins the session of that name, and creates it if there is none. Waits for the daemon.
+  /// A name is 1 to 255 bytes of UTF-8, without control characters or '/'.
+  [[nodiscard]] static Session open(std::string_view name, const SessionOptions& options = {}) {
+    return open(name, options, sizeof options);
+  }
+
+  Session() noexcept = default;
+  Session(Session&& other) noexcept;
+  Session& operator=(Session&& other) noexcept;
+  ~Session();
+
+  /// Opens an end of a channel, and creates the channel if there is none. Waits for the daemon.
+  /// A name is 1 to 255 bytes of UTF-8, without control characters.
+  [[nodiscard]] Sender sender(std::string_view channel, const ChannelOptions& options = {}) {
+    return sender(channel, options, sizeof options);
+  }
+  [[nodiscard]] Receiver receiver(std::string_view channel, const ChannelOptions& options = {}) {
+    return receiver(channel, options, sizeof options);
+  }
+
+  /// As Sender::allocate, which is faster because it serves one thread.
+  [[nodiscard]] Message allocate(std::size_t size);
+  Result<Message> try_allocate(std::size_t size, Timeout timeout);
+  /// Why the last try_allocate of this Session timed out, with the figures and the remedy.
+  [[nodiscard]] std::string explain_shortage() const;
+
+  /// Ends every wait of this client, and fails every later allocate, send and receive, until resume().
+  /// Async-signal-safe.
+  void interrupt() noexcept;
+  void resume() noexcept;
+
+  [[nodiscard]] std::string name() const;
+  [[nodiscard]] std::uint64_t size() const;
+  /// A count for this client since open().
+  [[nodiscard]] std::uint64_t counter(Counter which) const;
+
+ private:
+  static Session open(std::string_view name, const SessionOptions& options, std::size_t options_size);
+  Sender sender(std::string_view channel, const ChannelOptions& options, std::size_t options_size);
+  Receiver receiver(std::string_view channel, const ChannelOptions& options, std::size_t options_size);
+
+  detail::OpenSession* impl_ = nullptr;
+};
+
+}  // namespace shmbroker

@@ -1,0 +1,14 @@
+// Names of users and groups. A look-up may ask a directory service, so the daemon's loop makes none.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace shmbroker::os {
+
+/// The id for a name or a decimal number.
+std::optional<std::uint32_t> find_user(const std::string& name);
+std::optional<std::uint32_t> find_group(const std::string& name);
+
+}  // namespace shmbroker::os

@@ -1,0 +1,179 @@
+// A link's journal: a ring of entries with one writer and one reader, which outlives both.
+//
+// Sending marks the ticket as sent, then stamps the entry; the stamp commits. A writer that dies in between
+// leaves a ticket that is_published() disowns. Receiving claims the ticket, then advances the tail. A reader
+// that dies in between leaves an entry that the next reader's claim rejects.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <optional>
+
+#include "proto/crash_point.hpp"
+#include "proto/layout.hpp"
+#include "proto/tickets.hpp"
+
+namespace shmbroker::proto {
+
+constexpr std::uint64_t journal_bytes(std::uint32_t capacity) {
+  return round_up(std::bit_ceil(capacity) * sizeof(Entry), page_size);
+}
+
+/// What travels from sender to receiver, as a private copy.
+struct Parcel {
+  std::uint64_t handle = 0;  // Handle
+  std::uint64_t extras = 0;  // Extras
+};
+
+class Journal {
+ public:
+  /// For a place that the caller trusts.
+  Journal(Control control, LinkId link, std::uint64_t offset, std::uint32_t capacity)
+      : control_(control),
+        slot_(&control.link(link)),
+        entries_(control.entries(offset)),
+        mask_(std::bit_ceil(capacity) - 1),
+        capacity_(capacity),
+        link_(link) {}
+
+  /// From the link's slot, unless what stands there is impossible.
+  static std::optional<Journal> find(Control control, LinkId link) {
+    const std::uint64_t offset = control.link(link).journal.load(relaxed);
+    const std::uint32_t capacity = control.link(link).capacity.load(relaxed);
+    if (capacity == 0 || capacity > max_capacity || offset % page_size != 0 ||
+        offset > journals_size - journal_bytes(capacity)) {
+      return std::nullopt;
+    }
+    return Journal(control, link, offset, capacity);
+  }
+
+  [[nodiscard]] Control control() const { return control_; }
+  [[nodiscard]] LinkId link() const { return link_; }
+  [[nodiscard]] LinkSlot& slot() const { return *slot_; }
+  [[nodiscard]] std::uint32_t capacity() const { return capacity_; }
+  [[nodiscard]] Entry& entry(std::uint64_t sequence) const { return entries_[sequence & mask_]; }
+
+  [[nodiscard]] bool has(std::uint64_t sequence) const {
+    return entry(sequence).stamp.load(acquire) == sequence + 1;  // pairs with JournalWriter::publish
+  }
+  [[nodiscard]] bool is_drained() const { return !has(slot_->tail.load(acquire)); }
+
+  /// For a ticket that is marked as sent on this link, whose writer is dead.
+  [[nodiscard]] bool is_published(const Ticket& ticket) const {
+    const std::uint32_t sequence = ticket.sequence.load(relaxed);
+    const std::uint64_t stamp = entry(sequence).stamp.load(acquire);
+    return stamp != 0 && static_cast<std::uint32_t>(stamp - 1) == sequence;
+  }
+
+ private:
+  Control control_;
+  LinkSlot* slot_;
+  Entry* entries_;
+  std::uint64_t mask_;
+  std::uint32_t capacity_;
+  LinkId link_;
+};
+
+/// A link has one writer in its whole life, so the head is private to it.
+class JournalWriter {
+ public:
+  explicit JournalWriter(const Journal& journal) : journal_(journal) {}
+
+  [[nodiscard]] const Journal& journal() const { return journal_; }
+  [[nodiscard]] std::uint64_t head() const { return head_; }
+
+  /// How many entries may be published. Reads the reader's cache line only if fewer than `wanted` are known.
+  std::uint64_t room(std::uint64_t wanted) {
+    if (journal_.capacity() - (head_ - tail_) < wanted) queued();
+    return journal_.capacity() - (head_ - tail_);
+  }
+
+  std::uint64_t queued() {
+    const std::uint64_t tail = journal_.slot().tail.load(acquire);  // pairs with JournalReader::acknowledge
+    if (head_ - tail <= journal_.capacity()) tail_ = tail;
+    return head_ - tail_;
+  }
+
+  /// Passes on a ticket that the caller holds. There must be room.
+  Parcel publish(Handle held, Extras extras, std::uint32_t order) {
+    Ticket& ticket = journal_.control().ticket(held.ticket);
+    const Handle sent{held.ticket, held.generation + 1};
+    const Parcel parcel{sent.pack(), extras.pack()};
+    const std::uint64_t offset = ticket.offset.load(relaxed);
+    ticket.sequence.store(static_cast<std::uint32_t>(head_), relaxed);
+    ticket.order.store(order, relaxed);
+    crash_point("send.numbered");
+    ticket.state.store(TicketState{sent.generation, Phase::sent, journal_.link()}.pack(), release);
+    crash_point("send.marked");
+    Entry& entry = journal_.entry(head_);
+    entry.handle.store(parcel.handle, relaxed);
+    entry.extras.store(parcel.extras, relaxed);
+    entry.offset.store(offset, relaxed);
+    crash_point("send.written");
+    entry.stamp.store(++head_, release);  // pairs with Journal::has
+    crash_point("send.published");
+    return parcel;
+  }
+
+ private:
+  Journal journal_;
+  std::uint64_t head_ = 0;
+  std::uint64_t tail_ = 0;  // as last seen
+};
+
+/// A reader goes on where the link's previous reader stopped.
+class JournalReader {
+ public:
+  explicit JournalReader(const Journal& journal)
+      : journal_(journal), next_(journal.slot().tail.load(acquire)) {}
+
+  [[nodiscard]] const Journal& journal() const { return journal_; }
+  [[nodiscard]] std::uint64_t next() const { return next_; }
+  [[nodiscard]] bool has_next() const { return journal_.has(next_); }
+
+  /// Requires has_next().
+  [[nodiscard]] Parcel peek() const {
+    const Entry& entry = journal_.entry(next_);
+    return {entry.handle.load(relaxed), entry.extras.load(relaxed)};
+  }
+
+  /// False if an earlier reader took it, or if the handle is stale or repeated.
+  [[nodiscard]] bool is_waiting(Handle handle) const {
+    return journal_.control()
+               .ticket(handle.ticket)
+               .state.load(acquire) ==  // pairs with JournalWriter::publish
+           TicketState{handle.generation, Phase::sent, journal_.link()}.pack();
+  }
+
+  /// Consumes the next entry, and takes its ticket if that still waits. Nobody but the link's one reader
+  /// changes a published ticket, so this needs no compare-and-swap.
+  bool claim(Parcel parcel, ClientId client, std::uint32_t channel, std::uint32_t clock) {
+    skip();
+    const Handle handle = Handle::unpack(parcel.handle);
+    if (!is_waiting(handle)) return false;
+    Ticket& ticket = journal_.control().ticket(handle.ticket);
+    const Extras extras = Extras::unpack(parcel.extras);
+    ticket.size.store(extras.size, relaxed);
+    ticket.redeliveries.store(extras.redeliveries, relaxed);
+    ticket.origin.store(channel, relaxed);
+    ticket.since.store(clock, relaxed);
+    crash_point("receive.noted");
+    ticket.state.store(TicketState{handle.generation, Phase::taken, client}.pack(), release);
+    crash_point("receive.claimed");
+    return true;
+  }
+
+  void skip() { ++next_; }
+
+  /// Gives the consumed entries back to the writer.
+  void acknowledge() {
+    journal_.slot().tail.store(next_, release);  // pairs with JournalWriter::queued
+    crash_point("receive.acknowledged");
+  }
+
+ private:
+  Journal journal_;
+  std::uint64_t next_;
+};
+
+}  // namespace shmbroker::proto

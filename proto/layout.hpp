@@ -1,0 +1,200 @@
+// A session's control memory: one sparse memfd that the daemon and every client map for writing.
+// README.md has the byte diagrams. Every field is atomic and names its writer, but any client can write
+// anywhere, so a reader trusts nothing: ids are masked to their table, and offsets are checked.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "proto/words.hpp"
+
+namespace shmbroker::proto {
+
+constexpr std::uint32_t layout_version = 1;
+constexpr std::uint64_t layout_magic = 0x6b6f72626d6873ULL << 8U | layout_version;
+
+constexpr std::uint32_t max_clients = 1U << 12U;
+constexpr std::uint32_t max_endpoints = 1U << 14U;
+constexpr std::uint32_t max_links = 1U << 16U;
+constexpr std::uint32_t max_tickets = 1U << 24U;
+constexpr std::uint32_t max_capacity = 1U << 20U;
+constexpr std::uint32_t max_redeliver = 1000;
+constexpr std::uint64_t max_session_size = std::uint64_t{1} << 43U;
+constexpr std::uint64_t page_size = 4096;
+
+using Word16 = std::atomic<std::uint16_t>;
+using Word32 = std::atomic<std::uint32_t>;
+using Word64 = std::atomic<std::uint64_t>;
+static_assert(Word64::is_always_lock_free);
+
+constexpr auto relaxed = std::memory_order_relaxed;
+constexpr auto acquire = std::memory_order_acquire;
+constexpr auto release = std::memory_order_release;
+
+/// Keeps a write ahead of a later read. Two sides that each write, fence and read cannot both miss the other.
+inline void fence() { std::atomic_thread_fence(std::memory_order_seq_cst); }
+
+enum class Fate : std::uint32_t { running, purged, corrupt };
+
+struct Header {
+  Word64 magic;                        // daemon
+  Word32 fate;                         // daemon: Fate
+  Word32 clock;                        // daemon: seconds, for the ages that shmctl shows
+  Word64 pressure;                     // daemon: while not 0, a release rings the doorbell, once per value
+  alignas(128) Word64 unleased_bytes;  // daemon
+  Word32 link_limit;                   // daemon: no link has this id or a higher one
+  alignas(128) Word32 wake_all;        // a client that cannot ring a bell sets it; the daemon clears it
+};
+static_assert(offsetof(Header, pressure) == 16 && offsetof(Header, unleased_bytes) == 128 &&
+              offsetof(Header, wake_all) == 256);
+
+struct alignas(64) ClientSlot {
+  Word32 futex;    // anyone who wakes one of its endpoints
+  Word32 leaving;  // client: 1 once its last object is gone
+};
+static_assert(sizeof(ClientSlot) == 64);
+
+enum class Parting : std::uint32_t { open, closed, aborted };
+enum class Activity : std::uint32_t { none, message, room, receivers, drain, memory };
+
+/// What stands between a Want and its lease.
+enum class Obstacle : std::uint32_t { none, space, tickets, cap, quota, budget };
+
+/// The daemon's reply to a Want. It stays untouched until a Want names the next round.
+struct Answer {
+  Word64 want;
+  Word64 offset;
+  Word64 slot_size;
+  Word32 lease;  // 0 if declined
+  Word32 first_ticket;
+  Word32 slots;
+  Word32 count;  // written last
+};
+
+/// Why the daemon has not granted a Want.
+struct Shortage {
+  Word64 want;  // written last
+  Word64 free_bytes;
+  Word64 largest_free;
+  Word64 limit;  // of the cap, quota or budget
+  Word32 obstacle;
+};
+
+/// A sender, a receiver, or an allocator of a Session.
+struct EndpointSlot {
+  Word32 epoch;           // daemon: changes after its links or the fields below have
+  Word32 client;          // daemon
+  Word32 receivers;       // daemon
+  Word32 lost_receivers;  // daemon: since the channel was created
+  Word64 stream;          // daemon: Stream
+  Word32 senders;         // daemon: the channel option
+  Word32 redeliver;       // daemon: the channel option
+
+  alignas(128) Word64 link_sleeper;  // endpoint: Sleeper, woken by the other end of a link
+  Word64 memory_sleeper;             // endpoint: Sleeper, woken by a release into one of its leases
+
+  alignas(128) Word64 want;  // endpoint: Want
+  Word64 reported;           // endpoint: the Stream at the last end that it reported
+  Word32 parting;            // endpoint: Parting
+  Word32 activity;           // endpoint: Activity
+  Word32 activity_since;     // endpoint: Header::clock
+
+  alignas(128) Answer answer;     // daemon
+  alignas(64) Shortage shortage;  // daemon
+};
+static_assert(offsetof(EndpointSlot, stream) == 16 && offsetof(EndpointSlot, link_sleeper) == 128 &&
+              offsetof(EndpointSlot, want) == 256 && offsetof(EndpointSlot, answer) == 384 &&
+              offsetof(EndpointSlot, shortage) == 448 && sizeof(EndpointSlot) == 512);
+
+/// Apart from LinkSlot, so that an endpoint finds its links by reading few cache lines.
+struct LinkEnds {
+  Word64 sender;    // LinkEnd
+  Word64 receiver;  // LinkEnd
+};
+static_assert(sizeof(LinkEnds) == 16);
+
+struct LinkSlot {
+  Word64 journal;            // daemon: its offset in the journal area
+  Word32 capacity;           // daemon
+  Word32 sender_serial;      // daemon: 0 for redelivered messages
+  Word64 wire;               // receiver: Wire
+  alignas(128) Word64 tail;  // receiver: how many entries it has consumed
+};
+static_assert(offsetof(LinkSlot, wire) == 16 && offsetof(LinkSlot, tail) == 128 && sizeof(LinkSlot) == 256);
+
+/// One message in a journal. The sender writes it, the stamp last.
+struct Entry {
+  Word64 stamp;   // sequence + 1: writing it commits the send
+  Word64 handle;  // Handle
+  Word64 extras;  // Extras
+  Word64 offset;  // a copy of Ticket::offset, so that the receiver can prefetch both lines at once
+};
+static_assert(offsetof(Entry, offset) == 24 && sizeof(Entry) == 32);
+
+/// One slot of a lease. Only the owner that `state` names writes to it.
+struct alignas(64) Ticket {
+  Word64 state;         // TicketState
+  Word64 offset;        // daemon: in the segment
+  Word64 size;          // holder
+  Word32 lease;         // daemon: 0 once revoked
+  Word16 endpoint;      // daemon: whose lease it is
+  Word16 redeliveries;  // receiver
+  Word32 sequence;      // sender: the low bits of its place in the journal
+  Word32 order;         // sender: its place among that sender's messages on all links
+  Word32 since;         // holder: Header::clock
+  Word32 origin;        // holder: the channel that it was received from, or 0
+};
+static_assert(offsetof(Ticket, lease) == 24 && offsetof(Ticket, sequence) == 32 &&
+              offsetof(Ticket, origin) == 44 && sizeof(Ticket) == 64);
+
+constexpr std::uint64_t clients_at = page_size;
+constexpr std::uint64_t endpoints_at = clients_at + max_clients * sizeof(ClientSlot);
+constexpr std::uint64_t link_ends_at = endpoints_at + max_endpoints * sizeof(EndpointSlot);
+constexpr std::uint64_t links_at = link_ends_at + max_links * sizeof(LinkEnds);
+constexpr std::uint64_t journals_at = std::uint64_t{32} << 20U;
+constexpr std::uint64_t tickets_at = std::uint64_t{1} << 30U;
+constexpr std::uint64_t journals_size = tickets_at - journals_at;
+constexpr std::uint64_t control_size = tickets_at + max_tickets * sizeof(Ticket);
+static_assert(links_at + max_links * sizeof(LinkSlot) <= journals_at);
+
+/// A view of mapped control memory of control_size bytes.
+class Control {
+ public:
+  Control() = default;
+  explicit Control(std::byte* base) : base_(base) {}
+
+  [[nodiscard]] Header& header() const { return *at<Header>(0); }
+  [[nodiscard]] ClientSlot& client(ClientId id) const { return at<ClientSlot>(clients_at)[id % max_clients]; }
+  [[nodiscard]] EndpointSlot& endpoint(EndpointId id) const {
+    return at<EndpointSlot>(endpoints_at)[id % max_endpoints];
+  }
+  [[nodiscard]] LinkEnds& link_ends(LinkId id) const { return at<LinkEnds>(link_ends_at)[id % max_links]; }
+  [[nodiscard]] LinkSlot& link(LinkId id) const { return at<LinkSlot>(links_at)[id % max_links]; }
+  [[nodiscard]] Ticket& ticket(TicketId id) const { return at<Ticket>(tickets_at)[id % max_tickets]; }
+  /// The caller has checked `offset`.
+  [[nodiscard]] Entry* entries(std::uint64_t offset) const { return at<Entry>(journals_at + offset); }
+
+ private:
+  template <class T>
+  [[nodiscard]] T* at(std::uint64_t offset) const {
+    return reinterpret_cast<T*>(base_ + offset);
+  }
+
+  std::byte* base_ = nullptr;
+};
+
+constexpr std::uint64_t round_up(std::uint64_t value, std::uint64_t step) {
+  return (value + step - 1) / step * step;
+}
+
+/// The bit that an endpoint answers to on its client's futex.
+constexpr std::uint32_t futex_bit(EndpointId id) { return 1U << id % 32; }
+
+// Names in the session's folder.
+inline std::string fifo_name(EndpointId id) { return "bell-" + std::to_string(id); }
+inline std::string listener_name(LinkId id) { return "link-" + std::to_string(id); }
+
+}  // namespace shmbroker::proto

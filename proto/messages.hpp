@@ -1,0 +1,276 @@
+// The control messages. Each is one JSON object in one packet; README.md describes the exchange.
+// `fields` lists a struct's members once, for writing and for reading. A missing field keeps its default and
+// an unknown one is ignored, so fields can be added without a new protocol version.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "proto/names.hpp"
+
+namespace shmbroker::proto {
+
+constexpr std::uint32_t protocol_version = 1;
+constexpr std::size_t max_packet_size = 16384;
+constexpr int max_depth = 8;
+constexpr std::size_t max_shared_users = 64;
+
+extern const std::string_view release_name;
+/// $SHMBROKER_SOCKET, else the node's.
+std::string default_socket_path();
+
+// clang-format off
+
+// ---- Replies
+
+struct Failure {
+  static constexpr std::string_view op = "error";
+  std::string code{};  // an Errc by name; a string, so that a code from a later release still reads
+  std::string text{};
+  static void fields(auto& m, auto&& f) { f("code", m.code); f("text", m.text); }
+};
+
+struct Done {
+  static constexpr std::string_view op = "done";
+  static void fields(auto& /*m*/, auto&& /*f*/) {}
+};
+
+/// Stands in for a reply that is too long for a packet. The last descriptor is a memfd that holds it.
+struct Spilled {
+  static constexpr std::string_view op = "spilled";
+  static void fields(auto& /*m*/, auto&& /*f*/) {}
+};
+
+struct Welcome {
+  static constexpr std::string_view op = "welcome";
+  std::uint32_t protocol = 0;
+  std::uint32_t layout = 0;
+  std::string release{};
+  static void fields(auto& m, auto&& f) { f("protocol", m.protocol); f("layout", m.layout); f("release", m.release); }
+};
+
+/// With four descriptors: control memory, segment, doorbell and the session's folder.
+struct Joined {
+  static constexpr std::string_view op = "joined";
+  std::uint64_t session = 0;  // a random token
+  std::uint32_t client = 0;
+  std::uint32_t client_serial = 0;
+  std::uint64_t size = 0;
+  static void fields(auto& m, auto&& f) {
+    f("session", m.session); f("client", m.client); f("client_serial", m.client_serial); f("size", m.size);
+  }
+};
+
+struct Opened {
+  static constexpr std::string_view op = "opened";
+  std::uint32_t endpoint = 0;
+  std::uint32_t endpoint_serial = 0;
+  std::uint32_t channel = 0;
+  Link link = Link::zeromq;
+  std::uint32_t lost_receivers = 0;  // before this endpoint came
+  static void fields(auto& m, auto&& f) {
+    f("endpoint", m.endpoint); f("endpoint_serial", m.endpoint_serial); f("channel", m.channel); f("link", m.link);
+    f("lost_receivers", m.lost_receivers);
+  }
+};
+
+struct SessionKey {
+  std::string name{};
+  std::uint32_t uid = 0;
+  static void fields(auto& m, auto&& f) { f("name", m.name); f("uid", m.uid); }
+};
+
+struct Listing {
+  static constexpr std::string_view op = "listing";
+  std::vector<SessionKey> sessions{};
+  static void fields(auto& m, auto&& f) { f("sessions", m.sessions); }
+};
+
+struct ClientFacts {
+  std::uint32_t id = 0;
+  std::uint32_t serial = 0;
+  std::uint32_t pid = 0;
+  std::uint32_t uid = 0;
+  std::string name{};
+  std::uint64_t leased = 0;
+  std::optional<std::uint64_t> cap{};
+  std::uint64_t reserve = 0;
+  static void fields(auto& m, auto&& f) {
+    f("id", m.id); f("serial", m.serial); f("pid", m.pid); f("uid", m.uid); f("name", m.name);
+    f("leased", m.leased); f("cap", m.cap); f("reserve", m.reserve);
+  }
+};
+
+struct EndpointFacts {
+  std::uint32_t id = 0;
+  std::uint32_t client = 0;
+  Role role = Role::allocator;
+  std::uint32_t channel = 0;
+  static void fields(auto& m, auto&& f) { f("id", m.id); f("client", m.client); f("role", m.role); f("channel", m.channel); }
+};
+
+struct ChannelFacts {
+  std::uint32_t id = 0;
+  std::string name{};
+  Pattern pattern = Pattern::queue;
+  Link link = Link::zeromq;
+  std::uint32_t capacity = 0;
+  std::uint64_t lost = 0;
+  std::uint64_t redelivered = 0;
+  std::vector<std::uint32_t> links{};
+  static void fields(auto& m, auto&& f) {
+    f("id", m.id); f("name", m.name); f("pattern", m.pattern); f("link", m.link); f("capacity", m.capacity);
+    f("lost", m.lost); f("redelivered", m.redelivered); f("links", m.links);
+  }
+};
+
+/// What only the daemon knows of a session. With one descriptor, the control memory for reading: the asker
+/// counts the tickets there, which keeps that work out of the daemon.
+struct Description {
+  static constexpr std::string_view op = "description";
+  SessionKey key{};
+  bool persistent = false;
+  std::uint64_t size = 0;
+  std::uint64_t committed = 0;
+  std::uint64_t free = 0;
+  std::uint64_t largest_free = 0;
+  std::uint64_t lost = 0;
+  std::uint32_t ticket_limit = 0;
+  std::vector<ClientFacts> clients{};
+  std::vector<EndpointFacts> endpoints{};
+  std::vector<ChannelFacts> channels{};
+  static void fields(auto& m, auto&& f) {
+    f("key", m.key); f("persistent", m.persistent); f("size", m.size); f("committed", m.committed);
+    f("free", m.free); f("largest_free", m.largest_free); f("lost", m.lost); f("ticket_limit", m.ticket_limit);
+    f("clients", m.clients); f("endpoints", m.endpoints); f("channels", m.channels);
+  }
+};
+
+// ---- Requests
+
+/// First on every connection.
+struct Hello {
+  static constexpr std::string_view op = "hello";
+  using Reply = Welcome;
+  std::vector<std::uint32_t> protocols{};
+  std::vector<std::uint32_t> layouts{};
+  std::string release{};
+  static void fields(auto& m, auto&& f) { f("protocols", m.protocols); f("layouts", m.layouts); f("release", m.release); }
+};
+
+struct SessionSettings {
+  std::optional<std::uint64_t> size{};
+  std::optional<std::vector<std::uint32_t>> users{};
+  std::optional<std::uint32_t> group{};
+  static void fields(auto& m, auto&& f) { f("size", m.size); f("users", m.users); f("group", m.group); }
+};
+
+struct Join {
+  static constexpr std::string_view op = "join";
+  using Reply = Joined;
+  std::string session{};
+  std::optional<std::uint32_t> owner{};
+  SessionSettings settings{};
+  std::string client_name{};
+  std::optional<std::uint64_t> cap{};
+  std::uint64_t reserve = 0;
+  static void fields(auto& m, auto&& f) {
+    f("session", m.session); f("owner", m.owner); f("settings", m.settings); f("client_name", m.client_name);
+    f("cap", m.cap); f("reserve", m.reserve);
+  }
+};
+
+/// Ties a new connection to a client that joined over an earlier one.
+struct Rejoin {
+  static constexpr std::string_view op = "rejoin";
+  using Reply = Done;
+  std::uint64_t session = 0;
+  std::uint32_t client = 0;
+  std::uint32_t client_serial = 0;
+  static void fields(auto& m, auto&& f) { f("session", m.session); f("client", m.client); f("client_serial", m.client_serial); }
+};
+
+/// Repeated with the same id, it gives the same endpoint.
+struct Open {
+  static constexpr std::string_view op = "open";
+  using Reply = Opened;
+  Role role = Role::allocator;
+  std::string channel{};
+  std::optional<Pattern> pattern{};
+  std::optional<Link> link{};
+  std::optional<std::uint64_t> capacity{};
+  std::optional<std::uint64_t> senders{};
+  std::optional<std::uint64_t> redeliver{};
+  static void fields(auto& m, auto&& f) {
+    f("role", m.role); f("channel", m.channel); f("pattern", m.pattern); f("link", m.link);
+    f("capacity", m.capacity); f("senders", m.senders); f("redeliver", m.redeliver);
+  }
+};
+
+/// The reply has one descriptor: a new ZeroMQ IPC listener for a link that this client receives from.
+struct Listen {
+  static constexpr std::string_view op = "listen";
+  using Reply = Done;
+  std::uint32_t link = 0;
+  static void fields(auto& m, auto&& f) { f("link", m.link); }
+};
+
+struct List {
+  static constexpr std::string_view op = "list";
+  using Reply = Listing;
+  static void fields(auto& /*m*/, auto&& /*f*/) {}
+};
+
+struct Describe {
+  static constexpr std::string_view op = "describe";
+  using Reply = Description;
+  std::string session{};
+  std::optional<std::uint32_t> owner{};
+  static void fields(auto& m, auto&& f) { f("session", m.session); f("owner", m.owner); }
+};
+
+struct Create {
+  static constexpr std::string_view op = "create";
+  using Reply = Done;
+  std::string session{};
+  SessionSettings settings{};
+  static void fields(auto& m, auto&& f) { f("session", m.session); f("settings", m.settings); }
+};
+
+struct Purge {
+  static constexpr std::string_view op = "purge";
+  using Reply = Done;
+  std::string session{};
+  std::optional<std::uint32_t> owner{};
+  bool force = false;
+  bool dry_run = false;
+  static void fields(auto& m, auto&& f) { f("session", m.session); f("owner", m.owner); f("force", m.force); f("dry_run", m.dry_run); }
+};
+
+// clang-format on
+
+using Request = std::variant<Hello, Join, Rejoin, Open, Listen, List, Describe, Create, Purge>;
+using Reply = std::variant<Failure, Done, Spilled, Welcome, Joined, Opened, Listing, Description>;
+
+/// A reply has the id of its request, or 0 if the daemon could not read one.
+template <class Body>
+struct Envelope {
+  std::uint64_t id = 0;
+  Body body{};
+};
+
+std::string encode(const Envelope<Request>& request);
+std::string encode(const Envelope<Reply>& reply);
+/// These throw Refusal.
+Envelope<Request> decode_request(std::string_view packet);
+Envelope<Reply> decode_reply(std::string_view packet);
+
+Failure to_failure(Errc errc, std::string_view text);
+Errc errc_of(const Failure& failure);
+
+}  // namespace shmbroker::proto

@@ -1,0 +1,192 @@
+// The shared words that pack several fields, so that one atomic write changes them together.
+// Any bit pattern decodes to something: readers check the fields, never assert them.
+#pragma once
+
+#include <cstdint>
+
+namespace shmbroker::proto {
+
+using ClientId = std::uint32_t;
+using EndpointId = std::uint32_t;
+using LinkId = std::uint32_t;
+using TicketId = std::uint32_t;
+
+constexpr std::uint32_t nobody = 0xffff;  // in place of a ClientId or an EndpointId
+
+template <unsigned Shift, unsigned Width>
+struct Bits {
+  static constexpr std::uint64_t mask = (std::uint64_t{1} << Width) - 1;
+  static constexpr std::uint64_t put(std::uint64_t value) { return (value & mask) << Shift; }
+  static constexpr std::uint64_t get(std::uint64_t word) { return word >> Shift & mask; }
+  static constexpr std::uint32_t get32(std::uint64_t word) { return static_cast<std::uint32_t>(get(word)); }
+};
+
+enum class Phase : std::uint8_t {
+  unleased,   // in no lease, or being revoked
+  free,       // its lease's client may allocate it
+  allocated,  // held by the client `owner`, which allocated it
+  sent,       // on the link `owner`
+  taken,      // held by the client `owner`, which received it
+};
+
+/// Who has a ticket. The generation grows with each lease, allocation and send.
+struct TicketState {
+  using Generation = Bits<24, 40>;
+  using PhaseBits = Bits<20, 4>;
+  using Owner = Bits<0, 20>;
+
+  std::uint64_t generation = 0;
+  Phase phase = Phase::unleased;
+  std::uint32_t owner = 0;
+
+  [[nodiscard]] constexpr std::uint64_t pack() const {
+    return Generation::put(generation) | PhaseBits::put(static_cast<std::uint64_t>(phase)) |
+           Owner::put(owner);
+  }
+  static constexpr TicketState unpack(std::uint64_t word) {
+    return {Generation::get(word), static_cast<Phase>(PhaseBits::get(word)), Owner::get32(word)};
+  }
+};
+
+/// What names a message between processes.
+struct Handle {
+  using Index = Bits<0, 24>;
+
+  TicketId ticket = 0;
+  std::uint64_t generation = 0;
+
+  [[nodiscard]] constexpr std::uint64_t pack() const {
+    return TicketState::Generation::put(generation) | Index::put(ticket);
+  }
+  static constexpr Handle unpack(std::uint64_t word) {
+    return {Index::get32(word), TicketState::Generation::get(word)};
+  }
+};
+
+/// The size that travels with a handle.
+struct Extras {
+  using Size = Bits<0, 48>;
+  using Redeliveries = Bits<48, 16>;
+
+  std::uint64_t size = 0;
+  std::uint16_t redeliveries = 0;
+
+  [[nodiscard]] constexpr std::uint64_t pack() const {
+    return Size::put(size) | Redeliveries::put(redeliveries);
+  }
+  static constexpr Extras unpack(std::uint64_t word) {
+    return {Size::get(word), static_cast<std::uint16_t>(Redeliveries::get(word))};
+  }
+};
+
+enum class Grip : std::uint8_t {
+  none,      // no endpoint has this end
+  offered,   // the endpoint has not seen it, so the daemon may take it back
+  attached,  // the endpoint uses it
+  released,  // the endpoint will not touch the link again
+};
+
+/// One end of a link. The daemon and the endpoint both change it, by compare-and-swap.
+struct LinkEnd {
+  using Serial = Bits<32, 32>;
+  using Endpoint = Bits<16, 16>;
+  using Closing = Bits<2, 1>;
+  using GripBits = Bits<0, 2>;
+
+  std::uint32_t serial = 0;  // of the link; unlike its id, never reused
+  EndpointId endpoint = nobody;
+  Grip grip = Grip::none;
+  bool closing = false;  // to a sender: stop writing; to a receiver: nothing more will be written
+
+  [[nodiscard]] constexpr std::uint64_t pack() const {
+    return Serial::put(serial) | Endpoint::put(endpoint) | Closing::put(closing ? 1 : 0) |
+           GripBits::put(static_cast<std::uint64_t>(grip));
+  }
+  static constexpr LinkEnd unpack(std::uint64_t word) {
+    return {Serial::get32(word), Endpoint::get32(word), static_cast<Grip>(GripBits::get(word)),
+            Closing::get(word) != 0};
+  }
+};
+
+enum class Wiring : std::uint8_t {
+  none,       // the receiver reads the journal
+  listening,  // so it does, and the sender may connect
+  accepted,   // the sender sends frames
+};
+
+/// How far the ZeroMQ connection of a link has come.
+struct Wire {
+  std::uint32_t invitation = 0;  // differs for each listener, so that the sender connects to each once
+  Wiring wiring = Wiring::none;
+
+  [[nodiscard]] constexpr std::uint64_t pack() const {
+    return Bits<32, 32>::put(invitation) | static_cast<std::uint64_t>(wiring);
+  }
+  static constexpr Wire unpack(std::uint64_t word) {
+    return {Bits<32, 32>::get32(word), static_cast<Wiring>(Bits<0, 2>::get(word))};
+  }
+};
+
+/// How a channel's senders have ended. The counts only grow, and wrap.
+struct Stream {
+  using Ended = Bits<32, 32>;
+  using Lost = Bits<1, 31>;
+
+  std::uint32_t ended = 0;
+  std::uint32_t lost = 0;  // of those, by death or abort
+  bool drained = false;    // no sender is open, and nothing is queued
+
+  [[nodiscard]] constexpr std::uint64_t pack() const {
+    return Ended::put(ended) | Lost::put(lost) | (drained ? 1U : 0U);
+  }
+  static constexpr Stream unpack(std::uint64_t word) {
+    return {Ended::get32(word), Lost::get32(word), (word & 1U) != 0};
+  }
+};
+
+enum class Bell : std::uint8_t { awake, futex, fifo };
+
+/// An endpoint's notice that it sleeps. Each sleep has a word of its own, so a waker rings once for it.
+struct Sleeper {
+  std::uint32_t endpoint_serial = 0;
+  std::uint32_t count = 0;
+  Bell bell = Bell::awake;
+
+  [[nodiscard]] constexpr std::uint64_t pack() const {
+    return Bits<32, 32>::put(endpoint_serial) | Bits<2, 30>::put(count) | static_cast<std::uint64_t>(bell);
+  }
+  static constexpr Bell bell_of(std::uint64_t word) { return static_cast<Bell>(Bits<0, 2>::get(word)); }
+};
+
+enum class Urgency : std::uint8_t {
+  none,
+  spare,    // grant it if that costs nobody anything, or else decline
+  waiting,  // a call waits: take idle leases back, and keep trying
+};
+
+/// A request for a lease. It stands until it is answered or withdrawn.
+struct Want {
+  using Size = Bits<0, 44>;
+  using Nonce = Bits<44, 14>;
+  using Round = Bits<58, 4>;
+  using UrgencyBits = Bits<62, 2>;
+
+  std::uint64_t size = 0;
+  std::uint32_t nonce = 0;  // tells one request from the one before
+  std::uint32_t round = 0;  // how many answers the client has read; the daemon answers once per round
+  Urgency urgency = Urgency::none;
+
+  [[nodiscard]] constexpr bool is_for(std::uint32_t answers) const {
+    return round == (answers & Round::mask);
+  }
+  [[nodiscard]] constexpr std::uint64_t pack() const {
+    return Size::put(size) | Nonce::put(nonce) | Round::put(round) |
+           UrgencyBits::put(static_cast<std::uint64_t>(urgency));
+  }
+  static constexpr Want unpack(std::uint64_t word) {
+    return {Size::get(word), Nonce::get32(word), Round::get32(word),
+            static_cast<Urgency>(UrgencyBits::get(word))};
+  }
+};
+
+}  // namespace shmbroker::proto
