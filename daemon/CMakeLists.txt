@@ -1,0 +1,12 @@
+add_library(shmbroker_core STATIC
+  core/access.cpp core/accounts.cpp core/arena.cpp core/broker.cpp core/channel_options.cpp core/channels.cpp
+  core/config.cpp core/config_text.cpp core/extent_set.cpp core/lender.cpp core/links.cpp core/reaper.cpp
+  core/registry.cpp core/session.cpp core/state_log.cpp core/store.cpp)
+shmbroker_layer(shmbroker_core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/core)
+target_link_libraries(shmbroker_core PUBLIC shmbroker_proto)
+
+add_executable(shmbrokerd
+  io/daemon.cpp io/event_loop.cpp io/linux_host.cpp io/log.cpp io/machine.cpp io/main.cpp io/runtime_folder.cpp
+  io/server.cpp io/service_manager.cpp)
+shmbroker_layer(shmbrokerd PRIVATE ${CMAKE_CURRENT_SOURCE_DIR}/io)
+target_link_libraries(shmbrokerd PRIVATE shmbroker_core shmbroker_os CLI11::CLI11 spdlog::spdlog PkgConfig::systemd)

@@ -1,0 +1,289 @@
+#include "core/arena.hpp"
+
+#include <algorithm>
+#include <ranges>
+
+#include "proto/crash_point.hpp"
+#include "proto/tickets.hpp"
+
+namespace shmbroker::core {
+namespace {
+
+using proto::Obstacle;
+using proto::Phase;
+using proto::relaxed;
+
+/// The kernel frees about 8 GiB a second, so this keeps a turn near 2 ms.
+constexpr std::uint64_t give_back_step = std::uint64_t{16} << 20U;
+/// With the session's size, this bounds its state however small its leases are.
+constexpr std::size_t max_leases = 1U << 18U;
+
+}  // namespace
+
+Arena::Arena(Context& context)
+    : context_(context),
+      store_(context.store),
+      size_(proto::round_up(store_.session().size, proto::page_size)),
+      unleased_({0, size_}),
+      charge_(context.accounts, context.uid(), Resource::bytes, 0) {
+  for (const auto& [id, pages] : store_.pages) {
+    for (const Extent extent : pages.committed) committed_.add(extent);
+  }
+  for (const auto& [id, client] : store_.clients) {
+    if (client.reserve.size == 0) continue;
+    unleased_.remove(client.reserve);
+    reserves_[id].add(client.reserve);
+  }
+  for (const auto& [id, lease] : store_.leases) {
+    index(id, lease);
+    roll_back(lease, lease.slots);
+  }
+  publish();
+}
+
+Fit Arena::fit(ClientId client, Shape shape) const {
+  const std::uint64_t bytes = shape.bytes();
+  if (client != nobody) {
+    const auto& cap = store_.clients.at(client).cap;
+    if (cap && leased_by(client) + bytes > proto::round_up(*cap, proto::page_size)) return {Obstacle::cap};
+  }
+  std::optional<std::uint64_t> offset;
+  if (const auto reserve = reserves_.find(client); reserve != reserves_.end()) {
+    offset = reserve->second.best_fit(bytes);
+  }
+  const bool reserved = offset.has_value();
+  if (!offset) offset = unleased_.best_fit(bytes);
+  if (!offset) return {Obstacle::space};
+  const auto first = free_tickets_.best_fit(shape.slots);
+  if (!first || store_.leases.size() >= max_leases) return {Obstacle::tickets};
+
+  Fit fit{.extent = {*offset, bytes}, .first_ticket = static_cast<TicketId>(*first)};
+  const std::uint64_t limit = store_.session().ticket_limit;
+  fit.new_bytes = bytes - committed_.overlap(fit.extent) +
+                  (std::max(*first + shape.slots, limit) - limit) * sizeof(proto::Ticket);
+  if (reserved) return fit;  // a reserve is a promise, so its tickets may overdraw the account
+  if (fit.new_bytes > context_.accounts.user_room(context_.uid(), Resource::bytes)) {
+    fit.obstacle = Obstacle::quota;
+  } else if (fit.new_bytes > context_.accounts.node_room(Resource::bytes)) {
+    fit.obstacle = Obstacle::budget;
+  }
+  return fit;
+}
+
+LeaseId Arena::lend(EndpointId endpoint, Shape shape, const Fit& fit) {
+  const LeaseId id = store_.take_serial();
+  for (std::uint32_t slot = 0; slot < shape.slots; ++slot) {
+    proto::Ticket& ticket = context_.control.ticket(fit.first_ticket + slot);
+    ticket.offset.store(fit.extent.offset + slot * shape.slot_size, relaxed);
+    ticket.lease.store(id, relaxed);
+    ticket.endpoint.store(static_cast<std::uint16_t>(endpoint), relaxed);
+    // release: pairs with the acquire in proto::allocate
+    ticket.state.store(proto::TicketState{proto::state_of(ticket).generation + 1, Phase::free, 0}.pack(),
+                       proto::release);
+  }
+  proto::crash_point("lease.prepared");
+  index(id, store_.leases.edit(id) = {.client = store_.endpoints.at(endpoint).client,
+                                      .endpoint = endpoint,
+                                      .extent = fit.extent,
+                                      .slot_size = shape.slot_size,
+                                      .first_ticket = fit.first_ticket,
+                                      .slots = shape.slots});
+  std::uint32_t& ticket_limit = store_.edit_session().ticket_limit;
+  ticket_limit = std::max(ticket_limit, fit.first_ticket + shape.slots);
+  note_committed(fit.extent);
+  store_.commit();
+  publish();
+  return id;
+}
+
+bool Arena::revoke(LeaseId id) {
+  const LeaseRecord lease = store_.leases.at(id);
+  for (std::uint32_t slot = 0; slot < lease.slots; ++slot) {
+    if (!proto::revoke(context_.control.ticket(lease.first_ticket + slot))) {
+      busy_slot_[id] = slot;
+      roll_back(lease, slot);
+      // It may have looked for a free slot while these were withheld.
+      if (lease.endpoint != nobody) context_.wake(lease.endpoint);
+      return false;
+    }
+    proto::crash_point("lease.revoking");
+  }
+  space_around(lease).add(lease.extent);
+  free_tickets_.add({lease.first_ticket, lease.slots});
+  by_offset_.erase(lease.extent.offset);
+  if (lease.client != nobody) leased_[lease.client] -= lease.extent.size;
+  if (lease.endpoint != nobody) slots_[{lease.endpoint, lease.slot_size}] -= lease.slots;
+  retired_.erase(id);
+  busy_slot_.erase(id);
+  store_.leases.erase(id);
+  store_.commit();
+  // This is how its client learns to drop it.
+  for (std::uint32_t slot = 0; slot < lease.slots; ++slot) {
+    context_.control.ticket(lease.first_ticket + slot).lease.store(0, relaxed);
+  }
+  publish();
+  return true;
+}
+
+bool Arena::is_idle(LeaseId id) const {
+  const LeaseRecord& lease = store_.leases.at(id);
+  if (lease.endpoint != nobody) {
+    // Two waiters must not take turns revoking what the other has just been granted.
+    const proto::EndpointSlot& slot = context_.control.endpoint(lease.endpoint);
+    const auto want = proto::Want::unpack(slot.want.load(proto::acquire));
+    if (want.urgency == proto::Urgency::waiting && !want.is_for(slot.answer.count.load(relaxed)) &&
+        slot.answer.lease.load(relaxed) == id) {
+      return false;
+    }
+  }
+  std::uint32_t& busy = busy_slot_[id];
+  for (std::uint32_t tried = 0; tried < lease.slots; ++tried, busy = (busy + 1) % lease.slots) {
+    if (proto::state_of(context_.control.ticket(lease.first_ticket + busy)).phase != Phase::free)
+      return false;
+  }
+  return true;
+}
+
+void Arena::collect_retired() {
+  constexpr std::uint64_t tickets_per_call = 1U << 16U;  // the rest waits for the next call, or for pressure
+  std::uint64_t tickets = 0;
+  for (auto next = retired_.begin(); next != retired_.end() && tickets < tickets_per_call;) {
+    const LeaseId id = *next++;
+    if (!is_idle(id)) continue;
+    tickets += store_.leases.at(id).slots + 256;  // and the commit
+    revoke(id);
+  }
+}
+
+void Arena::retire(EndpointId endpoint) {
+  for (const auto& [id, lease] : store_.leases) {
+    if (lease.endpoint != endpoint) continue;
+    slots_.erase({endpoint, lease.slot_size});
+    store_.leases.edit(id).endpoint = nobody;
+    retired_.insert(id);
+  }
+  slots_.erase(slots_.lower_bound({endpoint, 0}), slots_.lower_bound({endpoint + 1, 0}));
+}
+
+void Arena::set_reserve(ClientId client, Extent extent) {
+  store_.clients.edit(client).reserve = extent;
+  unleased_.remove(extent);
+  reserves_[client].add(extent);
+  note_committed(extent);
+  publish();
+}
+
+void Arena::forget(ClientId client) {
+  if (const auto reserve = reserves_.extract(client)) {
+    for (const Extent extent : reserve.mapped().extents()) unleased_.add(extent);
+  }
+  for (const auto& [id, lease] : store_.leases) {
+    if (lease.client == client) store_.leases.edit(id).client = nobody;
+  }
+  leased_.erase(client);
+  publish();
+}
+
+ExtentSet Arena::obtainable(ClientId reserve_of) const {
+  if (reserve_of != nobody && !reserves_.contains(reserve_of)) return {};
+  ExtentSet space = reserve_of == nobody ? unleased_ : reserves_.at(reserve_of);
+  for (const auto& [id, lease] : store_.leases) {
+    if (reserve_around(lease) == reserve_of && is_idle(id)) space.add(lease.extent);
+  }
+  return space;
+}
+
+void Arena::clear(Extent extent) {
+  for (auto next = by_offset_.lower_bound(extent.offset);
+       next != by_offset_.end() && next->first < extent.end();) {
+    revoke((next++)->second);
+  }
+}
+
+std::uint64_t Arena::spare_bytes() const {
+  std::uint64_t spare = 0;
+  for (const Extent extent : obtainable(nobody).extents()) spare += committed_.overlap(extent);
+  return spare;
+}
+
+std::uint64_t Arena::give_back(std::uint64_t bytes) {
+  bytes = std::min(proto::round_up(bytes, proto::page_size), give_back_step);
+  const auto unused = [&] { return committed_.total() - (size_ - unleased_.total()); };
+  for (auto next = store_.leases.begin(); next != store_.leases.end() && unused() < bytes;) {
+    const auto& [id, lease] = *next++;
+    if (reserve_around(lease) == nobody && is_idle(id)) revoke(id);
+  }
+
+  // From the top, because new leases come from the bottom of a hole.
+  std::uint64_t given = 0;
+  const std::vector<Extent> holes = unleased_.extents();
+  for (const Extent hole : holes | std::views::reverse) {
+    const std::vector<Extent> parts = committed_.within(hole);
+    for (const Extent part : parts | std::views::reverse) {
+      const std::uint64_t size = std::min(part.size, bytes - given);
+      if (size == 0) break;
+      context_.host.discard(Memory::segment, {part.end() - size, size});
+      committed_.remove({part.end() - size, size});
+      given += size;
+    }
+  }
+  if (given == 0) return 0;
+  store_.pages.edit(0).committed = committed_.extents();
+  store_.commit();
+  publish();
+  return given;
+}
+
+std::uint64_t Arena::leased_by(ClientId client) const {
+  const auto found = leased_.find(client);
+  return found == leased_.end() ? 0 : found->second;
+}
+
+std::uint64_t Arena::slots_of(EndpointId endpoint, std::uint64_t slot_size) const {
+  const auto found = slots_.find({endpoint, slot_size});
+  return found == slots_.end() ? 0 : found->second;
+}
+
+void Arena::index(LeaseId id, const LeaseRecord& lease) {
+  space_around(lease).remove(lease.extent);
+  free_tickets_.remove({lease.first_ticket, lease.slots});
+  by_offset_[lease.extent.offset] = id;
+  if (lease.client != nobody) leased_[lease.client] += lease.extent.size;
+  if (lease.endpoint == nobody) {
+    retired_.insert(id);
+  } else {
+    slots_[{lease.endpoint, lease.slot_size}] += lease.slots;
+  }
+}
+
+ClientId Arena::reserve_around(const LeaseRecord& lease) const {
+  const bool inside = reserves_.contains(lease.client) &&
+                      store_.clients.at(lease.client).reserve.contains(lease.extent.offset);
+  return inside ? lease.client : nobody;
+}
+
+ExtentSet& Arena::space_around(const LeaseRecord& lease) {
+  const ClientId owner = reserve_around(lease);
+  return owner == nobody ? unleased_ : reserves_.at(owner);
+}
+
+void Arena::roll_back(const LeaseRecord& lease, std::uint32_t slots) {
+  for (std::uint32_t slot = 0; slot < slots; ++slot) {
+    proto::Ticket& ticket = context_.control.ticket(lease.first_ticket + slot);
+    const proto::TicketState state = proto::state_of(ticket);
+    if (state.phase == Phase::unleased) proto::make_free(ticket, state.generation);
+  }
+}
+
+void Arena::note_committed(Extent extent) {
+  if (committed_.overlap(extent) == extent.size) return;
+  committed_.add(extent);
+  store_.pages.edit(0).committed = committed_.extents();
+}
+
+void Arena::publish() {
+  charge_.set(committed_.total() + std::uint64_t{store_.session().ticket_limit} * sizeof(proto::Ticket));
+  context_.control.header().unleased_bytes.store(unleased_.total(), relaxed);
+}
+
+}  // namespace shmbroker::core

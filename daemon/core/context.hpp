@@ -1,0 +1,52 @@
+#pragma once
+
+#include <set>
+#include <stdexcept>
+#include <string>
+
+#include "core/accounts.hpp"
+#include "core/host.hpp"
+#include "core/store.hpp"
+#include "proto/layout.hpp"
+#include "proto/text.hpp"
+
+namespace shmbroker::core {
+
+/// Control memory holds what no correct client writes. It ends that session, and no other.
+class Corruption : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// What the parts of one session share.
+struct Context {
+  Host& node;
+  Accounts& accounts;
+  SessionHost& host;
+  proto::Control control;
+  Store store;
+  std::set<ClientId> dead{};  // by the kernel's word, and not yet cleaned up
+
+  [[nodiscard]] std::uint32_t uid() const { return store.session().uid; }
+
+  void log(Severity severity, const std::string& line) const {
+    node.log(severity,
+             proto::text("session ", proto::quote(store.session().name), " of user ", uid(), ": ", line));
+  }
+
+  /// Rings the endpoint's bell if it sleeps. The caller has written what the endpoint waits for.
+  void wake(EndpointId id) const {
+    proto::fence();  // pairs with the fence after a sleeper's notice
+    const proto::EndpointSlot& slot = control.endpoint(id);
+    for (const proto::Word64* sleeper : {&slot.link_sleeper, &slot.memory_sleeper}) {
+      const proto::Bell bell = proto::Sleeper::bell_of(sleeper->load(proto::relaxed));
+      if (bell != proto::Bell::awake) host.ring(store.endpoints.at(id).client, id, bell);
+    }
+  }
+
+  void wake_all() const {
+    for (const auto& [id, endpoint] : store.endpoints) wake(id);
+  }
+};
+
+}  // namespace shmbroker::core

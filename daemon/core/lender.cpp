@@ -1,0 +1,195 @@
+#include "core/lender.hpp"
+
+#include <algorithm>
+
+#include "proto/crash_point.hpp"
+#include "proto/size_classes.hpp"
+
+namespace shmbroker::core {
+namespace {
+
+using proto::Obstacle;
+using proto::relaxed;
+
+constexpr std::uint64_t first_lease_bytes = 16384;
+constexpr std::uint64_t max_lease_bytes = std::uint64_t{8} << 20U;
+constexpr std::uint64_t max_lease_slots = 16384;
+/// One held slot pins a whole lease, so a lease of several slots stays a small share of what it draws on.
+constexpr std::uint64_t min_leases_per_space = 64;
+constexpr int grants_per_turn = 8;
+/// Releases ring for the daemon at most this often, and looking for room takes at most a fifth of its time.
+constexpr std::chrono::milliseconds pressing_interval{1};
+
+/// The least that holds `size`: whole pages, cut into as many slots as they take.
+Shape smallest_shape(std::uint64_t size) {
+  const std::uint64_t slot = std::min(proto::slot_size_for(size),
+                                      proto::round_up(std::max<std::uint64_t>(size, 1), proto::page_size));
+  return {slot, static_cast<std::uint32_t>(std::max<std::uint64_t>(proto::page_size / slot, 1))};
+}
+
+}  // namespace
+
+std::optional<TimePoint> Lender::serve() {
+  const TimePoint start = context_.node.now();
+  proto::Word64& pressure = context_.control.header().pressure;
+  std::vector<Request> waiting;
+  int grants = 0;
+  for (const Request& request : gather()) {
+    if (grants == grants_per_turn) return start;
+    if (grant(request)) {
+      ++grants;
+    } else if (request.want.urgency == proto::Urgency::waiting) {
+      waiting.push_back(request);
+    } else {
+      answer(request, 0);
+    }
+  }
+  if (waiting.empty()) {
+    if (pressure.load(relaxed) != 0) pressure.store(0, relaxed);
+    return std::nullopt;
+  }
+  if (start < next_pressing_) return next_pressing_;
+
+  pressure.store(static_cast<std::uint64_t>(start.time_since_epoch().count()) | 1U, relaxed);
+  proto::fence();  // pairs with make_free: either that release sees the pressure, or we see its slot
+  bool again = false;
+  for (const Request& request : waiting) {
+    const Relief relief = press(request);
+    if (relief == Relief::partial) return start;
+    again = again || relief == Relief::made;
+  }
+  const TimePoint end = context_.node.now();
+  next_pressing_ = end + std::max<TimePoint::duration>(pressing_interval, 4 * (end - start));
+  return again ? std::optional(next_pressing_) : std::nullopt;
+}
+
+/// The Wants that await an answer, oldest first.
+std::vector<Lender::Request> Lender::gather() {
+  std::vector<Request> requests;
+  std::map<EndpointId, std::uint64_t> arrivals;
+  for (const auto& [id, endpoint] : context_.store.endpoints) {
+    const proto::EndpointSlot& slot = context_.control.endpoint(id);
+    const std::uint64_t word = slot.want.load(proto::acquire);
+    const auto want = proto::Want::unpack(word);
+    if (want.urgency == proto::Urgency::none || !want.is_for(slot.answer.count.load(relaxed)) ||
+        context_.dead.contains(endpoint.client)) {
+      continue;
+    }
+    if (want.size > context_.store.session().size || want.urgency > proto::Urgency::waiting) {
+      throw Corruption("a request for memory is impossible");
+    }
+    const auto known = arrivals_.find(id);
+    arrivals[id] = known == arrivals_.end() ? ++last_arrival_ : known->second;
+    requests.push_back({arrivals[id], id, word, want});
+  }
+  arrivals_ = std::move(arrivals);
+  std::ranges::sort(requests, {}, &Request::arrival);
+  return requests;
+}
+
+/// Doubles the endpoint's slots of that size, or adds as many as fit.
+bool Lender::grant(const Request& request) {
+  const ClientId client = context_.store.endpoints.at(request.endpoint).client;
+  const ClientRecord& record = context_.store.clients.at(client);
+  const std::uint64_t size = context_.store.session().size;
+  const std::uint64_t space = std::min(record.cap.value_or(size), size);
+  const std::uint64_t most_bytes = std::min(
+      {max_lease_bytes, space / min_leases_per_space, (arena_.unleased_bytes() + record.reserve.size) / 4});
+  const std::uint64_t slot = proto::slot_size_for(request.want.size);
+  std::uint64_t slots = std::max(arena_.slots_of(request.endpoint, slot), first_lease_bytes / slot);
+  slots = std::max<std::uint64_t>(std::min({slots, most_bytes / slot, max_lease_slots}), 1);
+
+  const auto try_shape = [&](Shape shape) {
+    shape.slots = static_cast<std::uint32_t>(shape.bytes() / shape.slot_size);
+    const Fit fit = arena_.fit(client, shape);
+    if (fit.obstacle == Obstacle::none) answer(request, arena_.lend(request.endpoint, shape, fit));
+    return fit.obstacle == Obstacle::none;
+  };
+  for (; slots > 0; slots /= 2) {
+    if (try_shape({slot, static_cast<std::uint32_t>(slots)})) return true;
+  }
+  return try_shape(smallest_shape(request.want.size));
+}
+
+Relief Lender::press(const Request& request) {
+  Relief relief = Relief::made;
+  const Fit fit = make_room(context_.store.endpoints.at(request.endpoint).client,
+                            smallest_shape(request.want.size), relief);
+  if (relief == Relief::made) grant(request);
+  if (relief == Relief::none || relief == Relief::never) explain(request, fit.obstacle);
+  if (relief == Relief::never) answer(request, 0);
+  return relief;
+}
+
+Fit Lender::make_room(ClientId client, Shape shape, Relief& relief) {
+  // One round for each obstacle, and some for clients that win the race for an idle lease.
+  constexpr int rounds = 8;
+  Fit fit = arena_.fit(client, shape);
+  relief = Relief::made;
+  for (int round = 0; fit.obstacle != Obstacle::none; ++round) {
+    relief = round == rounds ? Relief::none : relieve(client, shape, fit);
+    if (relief != Relief::made) break;
+    fit = arena_.fit(client, shape);
+  }
+  return fit;
+}
+
+Relief Lender::relieve(ClientId client, Shape shape, const Fit& fit) {
+  const auto clear_within = [&](ClientId reserve_of) {
+    const auto offset = arena_.obtainable(reserve_of).best_fit(shape.bytes());
+    if (offset) arena_.clear({*offset, shape.bytes()});
+    return offset.has_value();
+  };
+  if (fit.obstacle != Obstacle::cap && fit.obstacle != Obstacle::tickets) {
+    if (client != nobody && clear_within(client)) return Relief::made;
+    if (fit.obstacle == Obstacle::space) return clear_within(nobody) ? Relief::made : Relief::none;
+    return treasurer_.relieve(arena_, context_.uid(), fit);
+  }
+
+  std::vector<LeaseId> idle;
+  for (const auto& [id, lease] : context_.store.leases) {
+    if ((fit.obstacle == Obstacle::tickets || lease.client == client) && arena_.is_idle(id))
+      idle.push_back(id);
+  }
+  for (const LeaseId id : idle) {
+    arena_.revoke(id);
+    if (arena_.fit(client, shape).obstacle != fit.obstacle) return Relief::made;
+  }
+  return Relief::none;
+}
+
+void Lender::answer(const Request& request, LeaseId lease) {
+  proto::Answer& answer = context_.control.endpoint(request.endpoint).answer;
+  answer.want.store(request.word, relaxed);
+  answer.lease.store(lease, relaxed);
+  if (const LeaseRecord* record = context_.store.leases.find(lease)) {
+    answer.offset.store(record->extent.offset, relaxed);
+    answer.slot_size.store(record->slot_size, relaxed);
+    answer.first_ticket.store(record->first_ticket, relaxed);
+    answer.slots.store(record->slots, relaxed);
+  }
+  proto::crash_point("lease.answering");
+  answer.count.store(answer.count.load(relaxed) + 1, proto::release);  // pairs with Pool::read_answer
+  proto::crash_point("lease.answered");
+  arrivals_.erase(request.endpoint);
+  context_.wake(request.endpoint);
+}
+
+void Lender::explain(const Request& request, Obstacle obstacle) {
+  const ClientId client = context_.store.endpoints.at(request.endpoint).client;
+  const ExtentSet shared = arena_.obtainable(nobody);
+  const ExtentSet reserved = arena_.obtainable(client);
+  const Limits& limits = context_.accounts.limits();
+  std::uint64_t limit = context_.store.clients.at(client).cap.value_or(0);
+  if (obstacle == Obstacle::quota) limit = limits.of(context_.uid())[Resource::bytes];
+  if (obstacle == Obstacle::budget) limit = limits.budget;
+
+  proto::Shortage& shortage = context_.control.endpoint(request.endpoint).shortage;
+  shortage.free_bytes.store(shared.total() + reserved.total(), relaxed);
+  shortage.largest_free.store(std::max(shared.largest(), reserved.largest()), relaxed);
+  shortage.limit.store(limit, relaxed);
+  shortage.obstacle.store(static_cast<std::uint32_t>(obstacle), relaxed);
+  if (shortage.want.exchange(request.word) != request.word) context_.wake(request.endpoint);
+}
+
+}  // namespace shmbroker::core

@@ -1,0 +1,64 @@
+// Answers the Wants that endpoints post in control memory: how large a lease is, and whose idle leases make
+// room for it. It keeps no durable state, since a Want stands until it is answered.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+
+#include "core/arena.hpp"
+
+namespace shmbroker::core {
+
+/// What came of an attempt to make room.
+enum class Relief : std::uint8_t {
+  made,     // look again now
+  partial,  // look again next turn
+  none,     // only a release in this session can help
+  never,    // not even that can: other sessions use the memory
+};
+
+/// Finds budget across sessions.
+class Treasurer {
+ public:
+  virtual ~Treasurer() = default;
+  /// `fit` has the obstacle quota or budget.
+  virtual Relief relieve(Arena& arena, std::uint32_t uid, const Fit& fit) = 0;
+};
+
+class Lender {
+ public:
+  Lender(Context& context, Arena& arena, Treasurer& treasurer)
+      : context_(context), arena_(arena), treasurer_(treasurer) {}
+
+  /// Does a bounded amount of work, and returns when it wants another turn, if without a doorbell.
+  std::optional<TimePoint> serve();
+
+  /// Takes back what is idle until `shape` fits, and returns the fit. Its obstacle stays if `relief` is not
+  /// made.
+  Fit make_room(ClientId client, Shape shape, Relief& relief);
+
+ private:
+  struct Request {
+    std::uint64_t arrival;
+    EndpointId endpoint;
+    std::uint64_t word;
+    proto::Want want;
+  };
+
+  std::vector<Request> gather();
+  bool grant(const Request& request);
+  Relief press(const Request& request);
+  Relief relieve(ClientId client, Shape shape, const Fit& fit);
+  void answer(const Request& request, LeaseId lease);
+  void explain(const Request& request, proto::Obstacle obstacle);
+
+  Context& context_;
+  Arena& arena_;
+  Treasurer& treasurer_;
+  std::map<EndpointId, std::uint64_t> arrivals_;
+  std::uint64_t last_arrival_ = 0;
+  TimePoint next_pressing_{};
+};
+
+}  // namespace shmbroker::core

@@ -1,0 +1,115 @@
+#include "core/links.hpp"
+
+#include <algorithm>
+
+namespace shmbroker::core {
+namespace {
+
+using proto::Grip;
+using proto::LinkEnd;
+using proto::relaxed;
+
+Extent journal_of(const LinkRecord& link) { return {link.journal, proto::journal_bytes(link.capacity)}; }
+
+void publish_end(proto::Word64& word, std::uint32_t serial, EndpointId endpoint, bool closing) {
+  // Its endpoint changes the word twice at most: to attach and to release.
+  for (int attempt = 0; attempt < 3; ++attempt) {
+    std::uint64_t seen = word.load();
+    LinkEnd end = LinkEnd::unpack(seen);
+    if (end.serial != serial || end.endpoint != endpoint) {
+      end = {serial, endpoint, endpoint == nobody ? Grip::none : Grip::offered};
+    }
+    end.closing = closing;
+    if (end.pack() == seen || word.compare_exchange_strong(seen, end.pack())) return;
+  }
+  throw Corruption("the end of a link keeps changing");
+}
+
+}  // namespace
+
+Links::Links(Context& context)
+    : context_(context), charge_(context.accounts, context.uid(), Resource::bytes, 0) {
+  for (const auto& [id, link] : context.store.links) free_journals_.remove(journal_of(link));
+  for (LinkId id = 0; id < context.store.session().link_limit; ++id) {
+    if (context.store.links.find(id) == nullptr) removed_.push_back(id);
+  }
+}
+
+bool Links::has_room(std::size_t count, std::uint32_t capacity) const {
+  std::uint64_t journals = 0;
+  for (const Extent hole : free_journals_.extents()) journals += hole.size / proto::journal_bytes(capacity);
+  return count <= journals && context_.store.links.size() + count <= proto::max_links;
+}
+
+LinkId Links::create(LinkRecord link) {
+  Store& store = context_.store;
+  const LinkId id = first_vacancy_ = store.links.vacancy(first_vacancy_);
+  const auto offset = free_journals_.best_fit(proto::journal_bytes(link.capacity));
+  if (!offset) throw std::logic_error("a link was created without room");
+  link.serial = store.take_serial();
+  link.journal = *offset;
+  free_journals_.remove(journal_of(link));
+  context_.host.discard(Memory::control, {proto::journals_at + link.journal, journal_of(link).size});
+
+  proto::LinkSlot& slot = context_.control.link(id);
+  slot.journal.store(link.journal, relaxed);
+  slot.capacity.store(link.capacity, relaxed);
+  slot.sender_serial.store(link.sender == nobody ? 0 : store.endpoints.at(link.sender).serial, relaxed);
+  slot.wire.store(0, relaxed);
+  slot.tail.store(0, relaxed);
+
+  store.links.edit(id) = link;
+  std::uint32_t& limit = store.edit_session().link_limit;
+  limit = std::max(limit, id + 1);
+  return id;
+}
+
+void Links::remove(LinkId id) {
+  const Extent journal = journal_of(context_.store.links.at(id));
+  context_.host.discard(Memory::control, {proto::journals_at + journal.offset, journal.size});
+  free_journals_.add(journal);
+  context_.store.links.erase(id);
+  removed_.push_back(id);
+  first_vacancy_ = std::min(first_vacancy_, id);
+}
+
+proto::Journal Links::journal(LinkId id) const {
+  const LinkRecord& link = context_.store.links.at(id);
+  return {context_.control, id, link.journal, link.capacity};
+}
+
+void Links::skip_claimed(LinkId id) const {
+  proto::JournalReader reader(journal(id));
+  for (std::uint32_t left = reader.journal().capacity(); left > 0; --left) {
+    if (!reader.has_next() || reader.is_waiting(proto::Handle::unpack(reader.peek().handle))) break;
+    reader.skip();
+  }
+  reader.acknowledge();
+}
+
+bool Links::withdraw(proto::Word64& end) {
+  std::uint64_t seen = end.load();
+  LinkEnd released = LinkEnd::unpack(seen);
+  if (released.grip != Grip::offered) return released.grip != Grip::attached;
+  released.grip = Grip::released;
+  return end.compare_exchange_strong(seen, released.pack());
+}
+
+void Links::publish(LinkId id) const {
+  const LinkRecord& link = context_.store.links.at(id);
+  proto::LinkEnds& ends = context_.control.link_ends(id);
+  publish_end(ends.receiver, link.serial, link.receiver, link.writer == nobody);
+  proto::crash_point("link.publishing");
+  publish_end(ends.sender, link.serial, link.sender, link.retired);
+}
+
+void Links::publish_removals() {
+  for (const LinkId id : std::exchange(removed_, {})) {
+    context_.control.link_ends(id).sender.store(0);
+    context_.control.link_ends(id).receiver.store(0);
+  }
+  context_.control.header().link_limit.store(context_.store.session().link_limit);
+  charge_.set(proto::journals_size - free_journals_.total());
+}
+
+}  // namespace shmbroker::core

@@ -1,0 +1,43 @@
+// A session's links: their ids, their journals, and the two words that give each an owner at either end.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "core/context.hpp"
+#include "proto/journal.hpp"
+
+namespace shmbroker::core {
+
+class Links {
+ public:
+  explicit Links(Context& context);
+
+  /// Whether `count` more of that capacity can be created.
+  [[nodiscard]] bool has_room(std::size_t count, std::uint32_t capacity) const;
+  /// Fills in the serial and the journal. There must be room.
+  LinkId create(LinkRecord link);
+  void remove(LinkId id);
+
+  [[nodiscard]] proto::Journal journal(LinkId id) const;
+  /// Steps over what a dead receiver claimed but did not acknowledge.
+  void skip_claimed(LinkId id) const;
+
+  /// Whether the endpoint at that end is done with it. If it never saw the link, this takes it back.
+  [[nodiscard]] static bool withdraw(proto::Word64& end);
+
+  // After a commit, these bring control memory in line with the records. Both may be repeated.
+  void publish(LinkId id) const;
+  void publish_removals();
+
+  [[nodiscard]] std::uint64_t charged_bytes() const { return charge_.amount(); }
+
+ private:
+  Context& context_;
+  ExtentSet free_journals_{{0, proto::journals_size}};
+  std::vector<LinkId> removed_;
+  LinkId first_vacancy_ = 0;
+  Charge charge_;
+};
+
+}  // namespace shmbroker::core

@@ -1,0 +1,128 @@
+// What the daemon must know of a session after a restart. Everything else is derived from these records or
+// read from control memory. Fields may be added; a record that lacks one reads it as its default.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/extent_set.hpp"
+#include "proto/names.hpp"
+#include "proto/words.hpp"
+
+namespace shmbroker::core {
+
+using proto::ClientId;
+using proto::EndpointId;
+using proto::LinkId;
+using proto::nobody;
+using proto::TicketId;
+/// Serials, which unlike table indexes are not reused.
+using ChannelId = std::uint32_t;
+using LeaseId = std::uint32_t;
+
+// clang-format off
+
+struct SessionRecord {
+  std::string name{};
+  std::uint32_t uid = 0;
+  std::uint64_t size = 0;
+  bool persistent = false;
+  std::vector<std::uint32_t> users{};
+  std::optional<std::uint32_t> group{};
+  std::uint32_t last_serial = 0;
+  std::uint32_t link_limit = 0;
+  std::uint32_t ticket_limit = 0;
+  std::uint64_t lost = 0;
+  static void fields(auto& m, auto&& f) {
+    f("name", m.name); f("uid", m.uid); f("size", m.size); f("persistent", m.persistent); f("users", m.users);
+    f("group", m.group); f("last_serial", m.last_serial); f("link_limit", m.link_limit);
+    f("ticket_limit", m.ticket_limit); f("lost", m.lost);
+  }
+};
+
+/// The parts of the segment that may have pages.
+struct PagesRecord {
+  std::vector<Extent> committed{};
+  static void fields(auto& m, auto&& f) { f("committed", m.committed); }
+};
+
+struct ClientRecord {
+  std::uint32_t serial = 0;
+  std::uint32_t uid = 0;
+  std::uint32_t pid = 0;
+  std::string name{};
+  std::optional<std::uint64_t> cap{};
+  Extent reserve{};
+  bool losses_counted = false;  // it is dead, and what it lost is in the channels' counts
+  static void fields(auto& m, auto&& f) {
+    f("serial", m.serial); f("uid", m.uid); f("pid", m.pid); f("name", m.name); f("cap", m.cap);
+    f("reserve", m.reserve); f("losses_counted", m.losses_counted);
+  }
+};
+
+struct ChannelRecord {
+  std::string name{};
+  Pattern pattern = Pattern::queue;
+  Link link = Link::zeromq;
+  std::uint32_t capacity = 1024;
+  std::optional<std::uint32_t> senders{};
+  std::optional<std::uint32_t> redeliver{};
+  std::uint32_t ended_senders = 0;
+  std::uint32_t lost_senders = 0;
+  std::uint32_t lost_receivers = 0;
+  std::uint64_t reported = 0;  // the proto::Stream of the last end that any receiver reported
+  bool owes_end = true;        // no receiver came yet, or the last to leave died: keep the end for the next
+  std::uint64_t lost = 0;
+  std::uint64_t redelivered = 0;
+  static void fields(auto& m, auto&& f) {
+    f("name", m.name); f("pattern", m.pattern); f("link", m.link); f("capacity", m.capacity);
+    f("senders", m.senders); f("redeliver", m.redeliver); f("ended_senders", m.ended_senders);
+    f("lost_senders", m.lost_senders); f("lost_receivers", m.lost_receivers); f("reported", m.reported);
+    f("owes_end", m.owes_end); f("lost", m.lost); f("redelivered", m.redelivered);
+  }
+};
+
+struct EndpointRecord {
+  std::uint32_t serial = 0;
+  ClientId client = nobody;
+  proto::Role role = proto::Role::allocator;
+  ChannelId channel = 0;
+  std::uint64_t request = 0;  // the id of the request that opened it
+  static void fields(auto& m, auto&& f) {
+    f("serial", m.serial); f("client", m.client); f("role", m.role); f("channel", m.channel); f("request", m.request);
+  }
+};
+
+struct LinkRecord {
+  std::uint32_t serial = 0;
+  ChannelId channel = 0;
+  EndpointId sender = nobody;
+  EndpointId receiver = nobody;
+  ClientId writer = nobody;  // who owns a ticket that is marked as sent here but was never published
+  bool retired = false;      // its receiver left, and the sender has a link of its own to the new one
+  std::uint64_t journal = 0;
+  std::uint32_t capacity = 0;
+  static void fields(auto& m, auto&& f) {
+    f("serial", m.serial); f("channel", m.channel); f("sender", m.sender); f("receiver", m.receiver);
+    f("writer", m.writer); f("retired", m.retired); f("journal", m.journal); f("capacity", m.capacity);
+  }
+};
+
+struct LeaseRecord {
+  ClientId client = nobody;      // whose cap it counts against
+  EndpointId endpoint = nobody;  // who allocates from it; once nobody, it lasts until its last slot returns
+  Extent extent{};
+  std::uint64_t slot_size = 0;
+  TicketId first_ticket = 0;
+  std::uint32_t slots = 0;
+  static void fields(auto& m, auto&& f) {
+    f("client", m.client); f("endpoint", m.endpoint); f("extent", m.extent); f("slot_size", m.slot_size);
+    f("first_ticket", m.first_ticket); f("slots", m.slots);
+  }
+};
+
+// clang-format on
+
+}  // namespace shmbroker::core

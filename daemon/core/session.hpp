@@ -1,0 +1,72 @@
+// One session: its clients, and the turn in which it acts on what they wrote to control memory.
+// A turn looks at state, not at events, so a lost doorbell or a restart costs time and nothing else.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "core/access.hpp"
+#include "core/channels.hpp"
+#include "core/lender.hpp"
+#include "core/reaper.hpp"
+
+namespace shmbroker::core {
+
+class Session {
+ public:
+  /// `store` holds a committed session: a new one, or one from before a restart.
+  Session(Host& node, Accounts& accounts, Treasurer& treasurer, std::unique_ptr<SessionHost> host,
+          Store store);
+
+  [[nodiscard]] const SessionRecord& record() const { return context_.store.session(); }
+  [[nodiscard]] const Context& context() const { return context_; }
+  [[nodiscard]] std::uint64_t token() const { return host_->token(); }
+  [[nodiscard]] Arena& arena() { return arena_; }
+  [[nodiscard]] bool has_clients() const { return !context_.store.clients.empty(); }
+  [[nodiscard]] bool is_cleaning_up() const { return !context_.dead.empty(); }
+
+  // Requests. They throw proto::Refusal. An empty result means: ask again after a turn.
+  std::optional<proto::Joined> join(const Peer& peer, const proto::Join& request);
+  proto::Opened open(ClientId client, std::uint64_t request_id, const proto::Open& request);
+  void listen(ClientId client, LinkId link);
+  proto::Description describe();
+  void make_persistent();
+
+  /// Asks the kernel about every client.
+  void find_dead();
+  /// A client's connection has closed. Its lock may go a moment later, or never.
+  void suspect(ClientId client);
+
+  /// Does a bounded amount of work, and returns when it wants another turn. Throws Corruption.
+  std::optional<TimePoint> turn();
+
+  /// Makes every call of every client fail from now on, or with Fate::running just ends.
+  void end(proto::Fate fate);
+
+ private:
+  struct Suspicion {
+    TimePoint due;
+    TimePoint::duration interval;
+  };
+
+  std::optional<Extent> find_reserve(std::uint64_t bytes);
+  void check_suspects(TimePoint now);
+  void part_closed_endpoints();
+  void part(EndpointId id, proto::Parting parting);
+  void remove(ClientId client, const Estate& estate);
+
+  std::unique_ptr<SessionHost> host_;
+  Context context_;
+  Charge session_charge_;
+  Charge fd_charge_;
+  std::map<ClientId, Charge> client_charges_;
+  Arena arena_;
+  Lender lender_;
+  Channels channels_;
+  Reaper reaper_;
+  std::map<ClientId, Suspicion> suspects_;
+  bool wake_all_ = true;  // whoever ran before us may have died between a write and its wake
+};
+
+}  // namespace shmbroker::core

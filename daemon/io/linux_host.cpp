@@ -1,0 +1,185 @@
+#include "io/linux_host.hpp"
+
+#include <fcntl.h>
+#include <sys/random.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+#include <charconv>
+
+#include "io/log.hpp"
+#include "io/service_manager.hpp"
+#include "os/fifo.hpp"
+#include "os/futex.hpp"
+#include "os/mapping.hpp"
+#include "os/memfd.hpp"
+#include "os/socket.hpp"
+#include "proto/crash_point.hpp"
+
+namespace shmbroker::io {
+namespace {
+
+/// The descriptors that make a session. Each is stored as TOKEN.NAME.
+struct SessionFds {
+  os::Fd state;
+  os::Fd control;
+  os::Fd segment;
+  os::Fd doorbell;       // the daemon's end; once nobody holds it, clients know that they are on their own
+  os::Fd doorbell_push;  // the end that clients share
+
+  template <class Visit>
+  void each(std::uint64_t token, Visit visit) {
+    const std::string prefix = std::to_string(token) + ".";
+    visit(prefix + "state", state);
+    visit(prefix + "control", control);
+    visit(prefix + "segment", segment);
+    visit(prefix + "doorbell", doorbell);
+    visit(prefix + "doorbell_push", doorbell_push);
+  }
+
+  void remove_from_store(std::uint64_t token) {
+    each(token, [](const std::string& name, const os::Fd& /*fd*/) { remove_stored_fd(name); });
+  }
+};
+
+class LinuxSession final : public core::SessionHost {
+ public:
+  LinuxSession(Surroundings& surroundings, std::uint64_t token, SessionFds fds)
+      : surroundings_(surroundings),
+        token_(token),
+        fds_(std::move(fds)),
+        control_(fds_.control, os::Access::read_write),
+        state_(fds_.state, os::Access::read_write),
+        folder_(surroundings.folder.open_session(std::to_string(token))) {
+    surroundings.loop.on_readable(doorbell_source_, fds_.doorbell, [this] { hear_doorbell(); });
+  }
+
+  LinuxSession(const LinuxSession&) = delete;
+  LinuxSession& operator=(const LinuxSession&) = delete;
+  ~LinuxSession() override {
+    doorbell_source_.reset();
+    surroundings_.janitor.dispose(std::tuple(std::move(fds_), std::move(control_), std::move(state_)));
+  }
+
+  void store() { fds_.each(token_, store_fd); }
+
+  [[nodiscard]] std::uint64_t token() const override { return token_; }
+  [[nodiscard]] proto::Control control() const override { return proto::Control(control_.bytes().data()); }
+  [[nodiscard]] std::span<std::byte> state() const override { return state_.bytes(); }
+
+  void discard(core::Memory memory, core::Extent extent) override {
+    const os::Fd* file = &fds_.segment;
+    if (memory == core::Memory::control) file = &fds_.control;
+    if (memory == core::Memory::state) file = &fds_.state;
+    os::punch_hole(*file, extent.offset, extent.size);
+  }
+
+  [[nodiscard]] bool is_alive(proto::ClientId client) const override {
+    return os::is_byte_locked(fds_.control, client);
+  }
+
+  void create_bell(proto::EndpointId endpoint) override {
+    os::create_fifo(folder_, proto::fifo_name(endpoint));
+  }
+
+  void ring(proto::ClientId client, proto::EndpointId endpoint, proto::Bell bell) override {
+    if (bell == proto::Bell::futex) {
+      os::futex_ring(control().client(client).futex, proto::futex_bit(endpoint));
+    } else if (const os::Fd fifo = os::open_fifo(folder_, proto::fifo_name(endpoint))) {
+      os::ring_fifo(fifo);
+    }
+  }
+
+  void hand_out_membership(proto::ClientId client) override {
+    // The lock lives in this description, which only the client will have: by its mapping, in the end.
+    os::Fd token = fds_.control.reopen(O_RDWR);
+    os::lock_byte(token, client);
+    surroundings_.outbox.push_back(std::move(token));
+    surroundings_.outbox.push_back(fds_.segment.reopen(O_RDWR));
+    surroundings_.outbox.push_back(fds_.doorbell_push.duplicate());
+    surroundings_.outbox.push_back(folder_.duplicate());
+  }
+
+  void hand_out_listener(proto::LinkId link) override {
+    const std::string path = folder_.path() + "/" + proto::listener_name(link);
+    ::unlink(path.c_str());
+    surroundings_.outbox.push_back(os::listen_at(path, SOCK_STREAM));
+  }
+
+  void hand_out_view() override { surroundings_.outbox.push_back(fds_.control.reopen(O_RDONLY)); }
+
+  void end() override {
+    fds_.remove_from_store(token_);
+    ::shutdown(fds_.doorbell.get(), SHUT_RDWR);
+    surroundings_.folder.remove_session(std::to_string(token_));
+  }
+
+ private:
+  void hear_doorbell() {
+    os::Packet rings = os::receive_packet(fds_.doorbell, 4096);
+    const bool broken = rings.kind == os::Packet::Kind::closed || !rings.fds.empty();
+    if (!rings.fds.empty()) surroundings_.janitor.dispose(std::move(rings.fds));
+    surroundings_.on_doorbell(token_, broken);
+  }
+
+  Surroundings& surroundings_;
+  std::uint64_t token_;
+  SessionFds fds_;
+  os::Mapping control_;
+  os::Mapping state_;
+  os::Fd folder_;
+  EventSource doorbell_source_;
+};
+
+}  // namespace
+
+std::unique_ptr<core::SessionHost> LinuxHost::create_session(std::uint64_t segment_size) {
+  std::uint64_t token = 0;
+  os::check(os::restarting([&] { return ::getrandom(&token, sizeof token, 0); }), "draw a random number");
+  os::SocketPair doorbell = os::stream_pair();
+  auto session =
+      std::make_unique<LinuxSession>(surroundings_, token,
+                                     SessionFds{os::create_memfd("shmbroker-state", core::state_size),
+                                                os::create_memfd("shmbroker-control", proto::control_size),
+                                                os::create_memfd("shmbroker-segment", segment_size),
+                                                std::move(doorbell.first), std::move(doorbell.second)});
+  try {
+    session->store();
+  } catch (const std::system_error&) {
+    session->end();
+    throw;
+  }
+  return session;
+}
+
+void LinuxHost::log(core::Severity severity, const std::string& line) { io::log(severity, line); }
+
+std::vector<std::unique_ptr<core::SessionHost>> LinuxHost::recover(std::map<std::string, os::Fd> fds) {
+  std::set<std::uint64_t> tokens;
+  for (const auto& [name, fd] : fds) {
+    std::uint64_t token = 0;
+    if (std::from_chars(name.data(), name.data() + name.size(), token).ec == std::errc{})
+      tokens.insert(token);
+  }
+  std::vector<std::unique_ptr<core::SessionHost>> sessions;
+  std::set<std::string> folders;
+  for (const std::uint64_t token : tokens) {
+    SessionFds set;
+    bool whole = true;
+    set.each(token, [&](const std::string& name, os::Fd& fd) {
+      fd = std::move(fds[name]);
+      whole = whole && fd;
+    });
+    if (whole) {
+      sessions.push_back(std::make_unique<LinuxSession>(surroundings_, token, std::move(set)));
+      folders.insert(std::to_string(token));
+    } else {
+      set.remove_from_store(token);
+    }
+  }
+  surroundings_.folder.remove_sessions_except(folders);
+  return sessions;
+}
+
+}  // namespace shmbroker::io

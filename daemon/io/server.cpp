@@ -1,0 +1,183 @@
+#include "io/server.hpp"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "io/log.hpp"
+#include "os/memfd.hpp"
+#include "proto/crash_point.hpp"
+
+namespace shmbroker::io {
+namespace {
+
+using namespace std::chrono_literals;
+using proto::to_failure;
+
+os::Fd accept_from(const os::Fd& listener) {
+  return os::Fd(::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+}
+
+void send_failure(const os::Fd& socket, const proto::Failure& failure) {
+  os::send_packet(socket, proto::encode(proto::Envelope<proto::Reply>{0, failure}));
+}
+
+}  // namespace
+
+Server::Server(EventLoop& loop, RuntimeFolder& folder, const core::Limits& limits,
+               std::map<std::string, os::Fd> inherited)
+    : loop_(loop),
+      surroundings_{loop, folder,
+                    [this](std::uint64_t token, bool broken) {
+                      broken ? broker_.doorbell_broken(token) : broker_.doorbell(token);
+                    }},
+      host_(surroundings_),
+      broker_(host_, limits, ::geteuid()) {
+  broker_.registry().restore(host_.recover(std::move(inherited)));
+  listener_ = folder.listen();
+  spare_ = listener_.duplicate();
+  loop.on_readable(listener_source_, listener_, [this] { accept(); });
+  loop.on_timer(timer_, [this] { on_timer(); });
+}
+
+void Server::set_timer() {
+  std::optional<core::TimePoint> next = broker_.registry().next_due();
+  if (next_chores_) next = std::min(next.value_or(*next_chores_), *next_chores_);
+  timer_.set_time(deferred_.empty() ? next : host_.now());
+}
+
+void Server::end_sessions() {
+  core::Registry& registry = broker_.registry();
+  while (!registry.sessions().empty()) {
+    registry.end(*registry.sessions().begin()->second, proto::Fate::running, "ended with the daemon");
+  }
+}
+
+void Server::accept() {
+  os::Fd socket = accept_from(listener_);
+  if (!socket) {
+    if (errno == EAGAIN || errno == EINTR || errno == ECONNABORTED) return;
+    const std::string cause = std::generic_category().message(errno);
+    spare_.reset();
+    if (const os::Fd refused = accept_from(listener_)) {
+      send_failure(refused, to_failure(Errc::limit_exceeded,
+                                       "the daemon cannot take another connection: " + cause +
+                                           "; end some clients, or raise its limit on open files"));
+    } else {
+      listener_source_.set_enabled(false);  // or the loop would spin on it
+      next_chores_ = host_.now() + 100ms;
+    }
+    log_refusal("cannot accept a connection: " + cause);
+    spare_.reset(::dup(listener_.get()));
+    return;
+  }
+
+  const os::Credentials peer = os::peer_credentials(socket);
+  try {
+    broker_.accounts().require(peer.uid, core::Resource::fds, 1);
+  } catch (const proto::Refusal& refusal) {
+    return turn_away(std::move(socket), to_failure(refusal.errc(), refusal.what()));
+  }
+  const auto place = connections_.emplace(connections_.end(), std::move(socket), peer, broker_.accounts());
+  loop_.on_readable(place->source, place->socket, [this, place] { read(place); });
+}
+
+void Server::turn_away(os::Fd socket, const proto::Failure& failure) {
+  log_refusal("refused a connection: " + failure.text);
+  send_failure(socket, failure);
+  strangers_.dispose(std::move(socket));
+}
+
+void Server::read(Place place) {
+  os::Packet packet = os::receive_packet(place->socket, proto::max_packet_size);
+  const bool has_fds = !packet.fds.empty() || packet.kind == os::Packet::Kind::fds_dropped;
+  if (has_fds) strangers_.dispose(std::move(packet.fds));
+  if (packet.kind == os::Packet::Kind::none_yet) return;
+  if (packet.kind == os::Packet::Kind::closed) return drop(place, std::nullopt);
+  proto::Envelope<proto::Request> request;
+  try {
+    if (has_fds) proto::refuse(Errc::protocol_error, "a request must carry no descriptor");
+    if (packet.kind == os::Packet::Kind::too_long) {
+      proto::refuse(Errc::protocol_error, "a request must not exceed ", proto::max_packet_size, " bytes");
+    }
+    // Descriptors in unread replies count against the daemon's own limit, so each connection gets one reply.
+    if (os::has_unread_output(place->socket)) {
+      proto::refuse(Errc::protocol_error, "a request came before the last reply was read");
+    }
+    request = proto::decode_request(packet.text);
+  } catch (const proto::Refusal& refusal) {
+    return drop(place, to_failure(refusal.errc(), refusal.what()));
+  }
+  serve(place, request);
+}
+
+void Server::serve(Place place, const proto::Envelope<proto::Request>& request) {
+  const std::optional<proto::Reply> reply = broker_.handle(place->caller, request);
+  std::vector<os::Fd> fds = std::exchange(surroundings_.outbox, {});
+  place->source.set_enabled(reply.has_value());
+  if (!reply) return deferred_.push_back({place, request});
+
+  proto::crash_point("request.handled");
+  if (const auto* failure = std::get_if<proto::Failure>(&*reply)) {
+    fds.clear();
+    if (proto::errc_of(*failure) == Errc::limit_exceeded) log_refusal("refused a request: " + failure->text);
+  }
+  std::string text = proto::encode(proto::Envelope<proto::Reply>{request.id, *reply});
+  try {
+    if (text.size() > proto::max_packet_size) {
+      fds.push_back(os::create_memfd_of("shmbroker-reply", text));
+      text = proto::encode(proto::Envelope<proto::Reply>{request.id, proto::Spilled{}});
+    }
+    errno = os::send_packet(place->socket, text, fds);
+    if (errno != 0) os::throw_errno("send a reply");
+  } catch (const std::system_error& error) {
+    fds.clear();
+    const bool peer_left =
+        error.code() == std::errc::broken_pipe || error.code() == std::errc::connection_reset;
+    drop(place, peer_left
+                    ? std::nullopt
+                    : std::optional(to_failure(Errc::system, proto::text("the daemon ", error.what()))));
+  }
+}
+
+void Server::drop(Place place, const std::optional<proto::Failure>& failure) {
+  place->source.reset();
+  const core::Caller caller = place->caller;
+  const bool unread = os::has_unread_output(place->socket);
+  if (failure) {
+    log_refusal(proto::text("dropped a connection of user ", caller.peer.uid, ", pid ", caller.peer.pid, ": ",
+                            failure->text));
+    send_failure(place->socket, *failure);
+  }
+  ::shutdown(place->socket.get(), SHUT_RDWR);
+  if (unread) {
+    unread_.splice(unread_.end(), connections_, place);
+    if (!next_chores_) next_chores_ = host_.now() + 100ms;
+  } else {
+    strangers_.dispose(std::move(place->socket));
+    connections_.erase(place);
+  }
+  broker_.hang_up(caller);
+}
+
+void Server::on_timer() {
+  broker_.registry().run_due();
+  for (const Deferred& deferred : std::exchange(deferred_, {})) serve(deferred.place, deferred.request);
+  if (!next_chores_ || host_.now() < *next_chores_) return;
+
+  listener_source_.set_enabled(true);
+  for (auto next = unread_.begin(); next != unread_.end();) {
+    const auto place = next++;
+    if (os::has_unread_output(place->socket)) continue;
+    strangers_.dispose(std::move(place->socket));
+    unread_.erase(place);
+  }
+  next_chores_ = unread_.empty() ? std::nullopt : std::optional(host_.now() + 1s);
+}
+
+void Server::log_refusal(const std::string& line) {
+  if (host_.now() < next_refusal_line_) return;
+  next_refusal_line_ = host_.now() + 1s;
+  log(core::Severity::warning, line);
+}
+
+}  // namespace shmbroker::io

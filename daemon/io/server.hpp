@@ -1,0 +1,69 @@
+// The control socket: it carries requests to the core and replies back, one of each at a time per connection.
+// It never waits for a client. One that breaks the protocol gets an error and is dropped.
+#pragma once
+
+#include <list>
+#include <optional>
+#include <set>
+
+#include "core/broker.hpp"
+#include "io/linux_host.hpp"
+#include "os/socket.hpp"
+
+namespace shmbroker::io {
+
+class Server {
+ public:
+  /// Takes up the sessions in `inherited`, then listens. Throws core::UnknownState.
+  Server(EventLoop& loop, RuntimeFolder& folder, const core::Limits& limits,
+         std::map<std::string, os::Fd> inherited);
+
+  /// Call before each wait of the loop.
+  void set_timer();
+  /// For an exit that no restart follows.
+  void end_sessions();
+
+ private:
+  struct Connection {
+    Connection(os::Fd accepted, const os::Credentials& peer, core::Accounts& accounts)
+        : socket(std::move(accepted)),
+          caller{{peer.uid, peer.pid, peer.groups}},
+          charge(accounts, peer.uid, core::Resource::fds, 1) {}
+
+    os::Fd socket;
+    core::Caller caller;
+    core::Charge charge;
+    EventSource source;
+  };
+  using Place = std::list<Connection>::iterator;
+  struct Deferred {
+    Place place;
+    proto::Envelope<proto::Request> request;
+  };
+
+  void accept();
+  void turn_away(os::Fd socket, const proto::Failure& failure);
+  void read(Place place);
+  void serve(Place place, const proto::Envelope<proto::Request>& request);
+  void drop(Place place, const std::optional<proto::Failure>& failure);
+  void on_timer();
+  /// At most one line a second, however many clients are refused.
+  void log_refusal(const std::string& line);
+
+  EventLoop& loop_;
+  Surroundings surroundings_;
+  LinuxHost host_;
+  core::Broker broker_;
+  Janitor strangers_;  // for descriptors that clients chose, and sockets that may hold some
+  os::Fd listener_;
+  os::Fd spare_;  // given up to accept one connection when no descriptor is left, and tell it so
+  EventSource listener_source_;
+  EventSource timer_;
+  std::list<Connection> connections_;
+  std::list<Connection> unread_;  // dropped, but charged until their peer reads or closes
+  std::vector<Deferred> deferred_;
+  std::optional<core::TimePoint> next_chores_;
+  core::TimePoint next_refusal_line_{};
+};
+
+}  // namespace shmbroker::io
