@@ -1,0 +1,159 @@
+// What senders, receivers and allocators have in common: a slot in control memory, and the way they wait.
+//
+// A sleeper posts its notice, fences, and looks once more. A waker writes, fences, and reads the notice.
+// Only the sleeper clears it. A sleep is cut short twice a second to ask the kernel whether the daemon still
+// exists, since the SDK has no thread that could notice.
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <string>
+
+#include "client/channel/wake_set.hpp"
+#include "client/session/client.hpp"
+#include "proto/crash_point.hpp"
+
+namespace shmbroker::detail {
+
+/// How much an attempt may cost.
+enum class Look : std::uint8_t {
+  quick,
+  before_sleep,  // it must deal with all that makes the wake set readable
+  thorough,      // and find whatever a stopped peer has not announced
+};
+
+inline void relax_cpu() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+inline void prefetch_for_write(const void* address) {
+#if defined(__x86_64__)
+  asm("prefetchw (%0)"
+      :
+      : "r"(address));  // the builtin needs -mprfchw; processors without it take it as a no-op
+#else
+  __builtin_prefetch(address, 1);
+#endif
+}
+
+class Endpoint {
+ public:
+  Endpoint(Client& client, const proto::Open& request, Wait wait);
+  Endpoint(const Endpoint&) = delete;
+  Endpoint& operator=(const Endpoint&) = delete;
+  /// Parts. From then on the daemon may give the slot, the links and the leases to others.
+  ~Endpoint();
+
+  [[nodiscard]] const Birth& birth() const { return birth_; }
+  [[nodiscard]] Client& client() const { return *client_; }
+  [[nodiscard]] proto::EndpointSlot& slot() const { return *slot_; }
+  [[nodiscard]] const proto::Opened& opened() const { return opened_; }
+  [[nodiscard]] const std::string& subject() const { return subject_; }
+
+  void set_parting(proto::Parting parting) { parting_ = parting; }
+  /// Whether an exception that began after this endpoint did is unwinding the stack.
+  [[nodiscard]] bool is_unwinding() const { return std::uncaught_exceptions() > exceptions_; }
+
+  // References to the client for messages. They are taken in bulk, so that most cost no atomic operation.
+  void take_reference() {
+    if (spare_references_ == 0) [[unlikely]]
+      client_->retain(spare_references_ = 4096);
+    --spare_references_;
+  }
+  void keep_reference() { ++spare_references_; }
+
+  [[nodiscard]] bool has_changed() const { return slot_->epoch.load(proto::acquire) != epoch_; }
+  /// Before reading what changed. Throws if the session has been ended.
+  void note_change();
+
+  /// From then on it sleeps on this, not on the futex.
+  WakeSet& wake_set();
+  /// Leaves a notice standing for a sleep in the user's own poll.
+  void post_notice(proto::Word64& sleeper, proto::Bell bell);
+
+  /// Calls `attempt(Look)` until it is true. `pauses` spaces the attempts while it spins.
+  template <class Attempt>
+  Status wait(proto::Activity activity, Deadline& deadline, unsigned pauses, Attempt attempt) {
+    const Waiting waiting(*this, activity);
+    if (!deadline.is_immediate() && spin(deadline, pauses, attempt)) return Status::ok;
+    for (bool woken = false;; woken = true) {
+      if (client_->is_interrupted()) return Status::interrupted;
+      const Clock::time_point now = Clock::now();
+      const bool expired = deadline.is_immediate() || now >= deadline.time();
+      if (expired || now >= next_check_) {
+        if (attempt(Look::thorough)) return Status::ok;
+        if (now >= next_check_ || !deadline.is_immediate() || wake_set_) check_daemon(now);
+        if (expired) return Status::timeout;
+      }
+      if (wait_ == Wait::spin) {
+        if (spin(deadline, pauses, attempt)) return Status::ok;
+        continue;
+      }
+      const std::uint32_t futex = prepare_sleep(waiting);
+      if (attempt(Look::before_sleep)) return Status::ok;
+      if (woken) check_daemon(now);  // for nothing, it seems, which is what the daemon's end looks like
+      sleep(waiting, futex, std::min(deadline.time(), next_check_), now);
+      if (attempt(Look::quick)) return Status::ok;
+    }
+  }
+
+ private:
+  /// Shows the activity to shmctl, and withdraws the notice, for the time of one wait.
+  class Waiting {
+   public:
+    Waiting(Endpoint& endpoint, proto::Activity activity);
+    Waiting(const Waiting&) = delete;
+    Waiting& operator=(const Waiting&) = delete;
+    ~Waiting();
+
+    proto::Word64& sleeper;
+
+   private:
+    proto::EndpointSlot& slot_;
+  };
+
+  template <class Attempt>
+  bool spin(Deadline& deadline, unsigned pauses, Attempt& attempt) {
+    if (spin_time_ == Clock::duration::zero()) return false;
+    // The clock is first read after a round, so that a short wait does not pay for it.
+    std::optional<Clock::time_point> end;
+    do {
+      for (unsigned paused = 0; paused < 64; paused += pauses) {
+        for (unsigned pause = 0; pause < pauses; ++pause) relax_cpu();
+        if (attempt(Look::quick)) return true;
+      }
+      if (!end) end = std::min(deadline.time(), Clock::now() + spin_time_);
+    } while (!client_->is_interrupted() && Clock::now() < *end);
+    if (wait_ == Wait::adaptive)
+      spin_time_ = spin_time_ > shortest_spin ? spin_time_ / 2 : Clock::duration::zero();
+    return false;
+  }
+
+  std::uint32_t prepare_sleep(const Waiting& waiting);
+  void sleep(const Waiting& waiting, std::uint32_t futex, Clock::time_point until, Clock::time_point now);
+  void check_daemon(Clock::time_point now);
+
+  static constexpr std::chrono::microseconds shortest_spin{2};
+  static constexpr std::chrono::microseconds longest_spin{32};
+
+  Birth birth_;
+  Client* client_;
+  std::string subject_;
+  proto::Opened opened_;
+  proto::EndpointSlot* slot_;
+  std::uint32_t epoch_;
+  std::uint64_t spare_references_ = 0;
+  Wait wait_;
+  Clock::duration spin_time_;
+  Clock::time_point next_check_{};
+  std::uint32_t sleeps_ = 0;
+  std::optional<WakeSet> wake_set_;
+  proto::Parting parting_ = proto::Parting::closed;
+  int exceptions_ = std::uncaught_exceptions();
+};
+
+}  // namespace shmbroker::detail

@@ -1,0 +1,243 @@
+#include "client/channel/queue_receiver.hpp"
+
+#include <map>
+
+#include "client/memory/message_access.hpp"
+
+namespace shmbroker::detail {
+namespace {
+
+using proto::relaxed;
+
+constexpr std::size_t longest_run = 32;
+constexpr std::uint64_t prefetch_distance = 6;
+
+}  // namespace
+
+QueueReceiver::QueueReceiver(Client& client, const proto::Open& request, Wait wait)
+    : endpoint_(client, request, wait) {
+  if (endpoint_.opened().link == Link::zeromq) inlet_.emplace(endpoint_);
+}
+
+Status QueueReceiver::receive(std::span<Message> messages, Timeout timeout, std::size_t& count) {
+  if (endpoint_.client().is_interrupted()) [[unlikely]]
+    return Status::interrupted;
+  count = collect(messages, Look::quick);
+  const Status status = count != 0 ? Status::ok : wait(messages, timeout, count);
+  if (watched_ && status != Status::timeout && !fd_readable_) [[unlikely]] {
+    endpoint_.slot().link_sleeper.store(0, relaxed);
+    endpoint_.wake_set().ring();
+    fd_readable_ = true;
+  }
+  return status;
+}
+
+int QueueReceiver::fd() {
+  WakeSet& wake_set = endpoint_.wake_set();
+  if (!std::exchange(watched_, true)) {
+    wake_set.ring();
+    fd_readable_ = true;
+  }
+  return wake_set.fd();
+}
+
+Status QueueReceiver::wait(std::span<Message> messages, Timeout timeout, std::size_t& count) {
+  std::optional<Status> end;
+  const auto attempt = [&](Look look) {
+    return (count = collect(messages, look)) != 0 || (end = report_end());
+  };
+  Deadline deadline(timeout);
+  fd_readable_ = false;
+  // Each look at an empty ZeroMQ socket is a system call.
+  const Status status = endpoint_.wait(proto::Activity::message, deadline, inlet_ ? 16 : 1, attempt);
+  if (status == Status::timeout && watched_) {
+    endpoint_.post_notice(endpoint_.slot().link_sleeper, proto::Bell::fifo);
+    if (!attempt(Look::before_sleep)) return Status::timeout;
+  } else if (status != Status::ok) {
+    return status;
+  }
+  return end.value_or(Status::ok);
+}
+
+std::size_t QueueReceiver::collect(std::span<Message> messages, Look look) {
+  if (endpoint_.has_changed() || link_finished_) [[unlikely]]
+    refresh();
+  if (!inlet_) return collect_from_journals(messages, true);
+
+  inlet_->connect_links(look);
+  const bool all = look == Look::thorough;
+  if (unannounced_ == 0 && !all) [[likely]]
+    return collect_from_frames(*inlet_, messages);
+  // The two take turns, so that neither can starve the other.
+  frames_first_ = !frames_first_;
+  std::size_t count = frames_first_ ? 0 : collect_from_journals(messages, false);
+  if (count == 0) count = collect_from_frames(*inlet_, messages);
+  return count != 0 ? count : collect_from_journals(messages, all);
+}
+
+std::size_t QueueReceiver::collect_from_journals(std::span<Message> messages, bool all) {
+  std::size_t count = 0;
+  for (std::size_t idle = 0; idle <= links_.size() && count < messages.size() && !links_.empty();) {
+    InLink& link = links_[current_];
+    if (run_ < longest_run && (all || !link.announced) && link.reader.has_next()) {
+      const std::size_t got = link.has_siblings
+                                  ? read_journal(eldest_sibling(link), messages.subspan(count, 1))
+                                  : read_journal(link, messages.subspan(count));
+      count += got;
+      run_ += std::max<std::size_t>(got, 1);
+      idle = 0;
+    } else {
+      idle += run_ < longest_run ? 1 : 0;
+      if (idle == links_.size()) break;
+      run_ = 0;
+      if (++current_ == links_.size()) current_ = 0;
+    }
+  }
+  return count;
+}
+
+std::size_t QueueReceiver::read_journal(InLink& link, std::span<Message> messages) {
+  const proto::Journal& journal = link.reader.journal();
+  const std::byte* segment = endpoint_.client().segment().data();
+  const auto payload_of = [&](const proto::Entry& entry) {
+    // As a number, since the offset is unchecked and a prefetch of any address is harmless.
+    return reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(segment) +
+                                         entry.offset.load(relaxed));  // NOLINT(performance-no-int-to-ptr)
+  };
+  std::size_t count = 0;
+  do {
+    __builtin_prefetch(payload_of(journal.entry(link.reader.next())));
+    const proto::Parcel parcel = link.reader.peek();
+    prefetch_for_write(&journal.control().ticket(proto::Handle::unpack(parcel.handle).ticket));
+    if (const std::uint64_t ahead = link.reader.next() + prefetch_distance; journal.has(ahead)) {
+      const proto::Entry& entry = journal.entry(ahead);
+      prefetch_for_write(&journal.control().ticket(proto::Handle::unpack(entry.handle.load(relaxed)).ticket));
+      __builtin_prefetch(payload_of(entry));
+      __builtin_prefetch(&journal.entry(ahead + 8));
+    }
+    if (claim(link, parcel, messages[count])) ++count;
+  } while (count < messages.size() && link.reader.has_next());
+  acknowledge(link);
+  return count;
+}
+
+std::size_t QueueReceiver::collect_from_frames(Inlet& inlet, std::span<Message> messages) {
+  std::size_t count = 0;
+  std::size_t framed = 0;
+  while (count < messages.size() && inlet.fill()) {
+    const proto::FrameHeader& header = inlet.header();
+    const auto link =
+        std::ranges::lower_bound(links_, header.link, {}, [](const InLink& l) { return l.end.link(); });
+    if (link == links_.end() || link->end.serial() != header.link_serial || link->has_siblings ||
+        link->closing) {
+      inlet.pop();  // the link is gone, or is read from its journal
+      continue;
+    }
+    if (!std::exchange(link->announced, true)) --unannounced_;
+    const std::uint64_t before = link->reader.next();
+    while (count < messages.size() && !inlet.is_frame_done()) {
+      if (header.sequence > link->reader.next() && link->reader.has_next()) {
+        // Sent before the connection was up, or to an earlier receiver.
+        if (claim(*link, link->reader.peek(), messages[count])) ++count;
+        continue;
+      }
+      if (header.sequence == link->reader.next() && claim(*link, inlet.parcel(), messages[count])) {
+        ++count;
+        ++framed;
+      }
+      inlet.pop();
+    }
+    if (link->reader.next() != before) acknowledge(*link);
+  }
+  if (framed != 0) endpoint_.client().counter(Counter::zeromq_handles).fetch_add(framed, relaxed);
+  return count;
+}
+
+/// Of one sender's links, the one whose next message was sent first. That restores the order of a stream that
+/// was spread over receivers which have left. The sender publishes in order, so once an entry shows, every
+/// earlier one does.
+QueueReceiver::InLink& QueueReceiver::eldest_sibling(InLink& link) {
+  const auto order_of = [](const InLink& l) {
+    return l.reader.journal()
+        .control()
+        .ticket(proto::Handle::unpack(l.reader.peek().handle).ticket)
+        .order.load(relaxed);
+  };
+  InLink* eldest = &link;
+  for (InLink& other : links_) {
+    if (other.sender == link.sender && other.reader.has_next() &&
+        static_cast<std::int32_t>(order_of(other) - order_of(*eldest)) < 0) {
+      eldest = &other;
+    }
+  }
+  return *eldest;
+}
+
+bool QueueReceiver::claim(InLink& link, proto::Parcel parcel, Message& message) {
+  Client& client = endpoint_.client();
+  if (!link.reader.claim(parcel, client.id(), endpoint_.opened().channel, client.clock())) return false;
+  const auto handle = proto::Handle::unpack(parcel.handle);
+  const auto extras = proto::Extras::unpack(parcel.extras);
+  const std::uint64_t offset = client.control().ticket(handle.ticket).offset.load(relaxed);
+  const std::span<std::byte> segment = client.segment();
+  if (offset > segment.size() || extras.size > segment.size() - offset) [[unlikely]]
+    client.throw_corrupt();
+  MessageAccess::fill(message, endpoint_, handle, {segment.data() + offset, extras.size}, extras.redeliveries,
+                      writable_);
+  return true;
+}
+
+void QueueReceiver::acknowledge(InLink& link) {
+  link.reader.acknowledge();
+  proto::fence();  // pairs with the sender's after it posts a notice, and the daemon's after it closes the
+                   // link
+  link.end.wake_other(endpoint_.client());
+  if (link.end.is_closing() && !link.reader.has_next()) [[unlikely]] {
+    link_finished_ = true;
+    endpoint_.client().ring_doorbell();  // other receivers may be waiting for the end of the stream
+  }
+}
+
+std::optional<Status> QueueReceiver::report_end() {
+  proto::EndpointSlot& slot = endpoint_.slot();
+  const auto stream = proto::Stream::unpack(slot.stream.load(proto::acquire));
+  if (!stream.drained) [[likely]]
+    return std::nullopt;
+  const auto reported = proto::Stream::unpack(slot.reported.load(relaxed));
+  if (stream.ended - reported.ended < std::max(slot.senders.load(relaxed), 1U)) return std::nullopt;
+  endpoint_.client().check_fate();
+  slot.reported.store(stream.pack(), relaxed);
+  return stream.lost == reported.lost ? Status::end_of_stream : Status::peer_lost;
+}
+
+void QueueReceiver::refresh() {
+  endpoint_.note_change();
+  link_finished_ = false;
+  writable_ = endpoint_.slot().redeliver.load(relaxed) == 0;
+  attach_offered(endpoint_, &proto::LinkEnds::receiver, [&](HeldEnd end, const proto::Journal& journal) {
+    if (inlet_ && !end.is_closing()) inlet_->add(end.link());
+    links_.push_back(
+        {std::move(end), proto::JournalReader(journal), journal.slot().sender_serial.load(relaxed)});
+  });
+  const auto released = std::erase_if(links_, [&](InLink& link) {
+    link.closing = link.end.is_closing();
+    if (link.closing && inlet_) inlet_->remove(link.end.link());
+    if (!link.closing || link.reader.has_next()) return false;
+    link.end.let_go();
+    return true;
+  });
+  if (released != 0) endpoint_.client().ring_doorbell();
+
+  std::ranges::sort(links_, {}, [](const InLink& link) { return link.end.link(); });
+  std::map<std::uint32_t, int> links_of_sender;
+  for (const InLink& link : links_) ++links_of_sender[link.sender];
+  unannounced_ = 0;
+  for (InLink& link : links_) {
+    link.has_siblings = link.sender != 0 && links_of_sender[link.sender] > 1;
+    link.announced = link.announced && !link.has_siblings && !link.closing;
+    unannounced_ += link.announced ? 0 : 1;
+  }
+  if (current_ >= links_.size()) current_ = 0;
+}
+
+}  // namespace shmbroker::detail

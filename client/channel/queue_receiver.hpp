@@ -1,0 +1,58 @@
+// The receiver of a queue. It stays with one link for a short run of messages, then moves to the next.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "client/links/inlet.hpp"
+#include "client/links/link_end.hpp"
+
+namespace shmbroker::detail {
+
+class QueueReceiver {
+ public:
+  QueueReceiver(Client& client, const proto::Open& request, Wait wait);
+
+  [[nodiscard]] const Birth& birth() const { return endpoint_.birth(); }
+  [[nodiscard]] Endpoint& endpoint() { return endpoint_; }
+
+  /// `messages` are empty, and there is at least one. With Status::ok, `count` of them are filled.
+  Status receive(std::span<Message> messages, Timeout timeout, std::size_t& count);
+  int fd();
+
+ private:
+  struct InLink {
+    HeldEnd end;
+    proto::JournalReader reader;
+    std::uint32_t sender;       // its serial
+    bool announced = false;     // frames tell of its entries, so its journal need not be polled
+    bool closing = false;       // nothing more will be written
+    bool has_siblings = false;  // another link here has the same sender
+  };
+
+  Status wait(std::span<Message> messages, Timeout timeout, std::size_t& count);
+  std::size_t collect(std::span<Message> messages, Look look);
+  std::size_t collect_from_journals(std::span<Message> messages, bool all);
+  std::size_t collect_from_frames(Inlet& inlet, std::span<Message> messages);
+  std::size_t read_journal(InLink& link, std::span<Message> messages);
+  InLink& eldest_sibling(InLink& link);
+  bool claim(InLink& link, proto::Parcel parcel, Message& message);
+  void acknowledge(InLink& link);
+  std::optional<Status> report_end();
+  void refresh();
+
+  Endpoint endpoint_;
+  std::optional<Inlet> inlet_;
+  std::vector<InLink> links_;  // in order of id
+  std::size_t current_ = 0;
+  std::size_t run_ = 0;
+  std::size_t unannounced_ = 0;
+  bool frames_first_ = false;
+  bool link_finished_ = false;
+  bool writable_ = true;
+  bool watched_ = false;      // the user has the descriptor
+  bool fd_readable_ = false;  // and we have made it so
+};
+
+}  // namespace shmbroker::detail

@@ -1,0 +1,62 @@
+#include <shmbroker/receiver.hpp>
+
+#include "client/channel/queue_receiver.hpp"
+
+namespace shmbroker {
+namespace {
+
+detail::QueueReceiver& usable(detail::QueueReceiver* impl) {
+  if (impl == nullptr) [[unlikely]]
+    detail::throw_closed("Receiver");
+  impl->birth().require_own();
+  return *impl;
+}
+
+}  // namespace
+
+Receiver::Receiver(Receiver&& other) noexcept : impl_(std::exchange(other.impl_, nullptr)) {}
+
+Receiver& Receiver::operator=(Receiver&& other) noexcept {
+  Receiver old(std::move(other));
+  std::swap(impl_, old.impl_);
+  return *this;
+}
+
+Receiver::~Receiver() {
+  if (impl_ != nullptr && impl_->endpoint().is_unwinding())
+    impl_->endpoint().set_parting(proto::Parting::aborted);
+  close();
+}
+
+Result<Message> Receiver::receive() { return try_receive(Timeout::never()); }
+
+Result<Message> Receiver::try_receive(Timeout timeout) {
+  Result<Message> result(Status::ok);
+  std::size_t count = 0;
+  if (const Status status = usable(impl_).receive({&*result, 1}, timeout, count); status != Status::ok)
+    result = status;
+  return result;
+}
+
+Result<std::size_t> Receiver::receive_batch(std::span<Message> messages) {
+  return try_receive_batch(messages, Timeout::never());
+}
+
+Result<std::size_t> Receiver::try_receive_batch(std::span<Message> messages, Timeout timeout) {
+  detail::QueueReceiver& impl = usable(impl_);
+  if (messages.empty()) {
+    detail::fail(Errc::invalid_argument, impl.endpoint().subject(),
+                 "cannot receive into an empty span; give it room for one message or more");
+  }
+  for (Message& message : messages) message.reset();
+  std::size_t count = 0;
+  const Status status = impl.receive(messages, timeout, count);
+  if (status != Status::ok) return status;
+  return count;
+}
+
+int Receiver::fd() { return usable(impl_).fd(); }
+
+void Receiver::close() noexcept { detail::destroy(impl_); }
+
+}  // namespace shmbroker

@@ -1,0 +1,113 @@
+#include <shmbroker/sender.hpp>
+
+#include "client/channel/queue_sender.hpp"
+
+namespace shmbroker {
+namespace {
+
+using detail::require_ok;
+
+detail::QueueSender& usable(detail::QueueSender* impl) {
+  if (impl == nullptr) [[unlikely]]
+    detail::throw_closed("Sender");
+  impl->birth().require_own();
+  return *impl;
+}
+
+}  // namespace
+
+Sender::Sender(Sender&& other) noexcept : impl_(std::exchange(other.impl_, nullptr)) {}
+
+Sender& Sender::operator=(Sender&& other) noexcept {
+  Sender old(std::move(other));
+  std::swap(impl_, old.impl_);
+  return *this;
+}
+
+Sender::~Sender() { impl_ != nullptr && impl_->endpoint().is_unwinding() ? abort() : close(); }
+
+Message Sender::allocate(std::size_t size) {
+  Message message;
+  detail::Deadline deadline(Timeout::never());
+  require_ok(usable(impl_).pool().allocate(size, deadline, message));
+  return message;
+}
+
+Result<Message> Sender::try_allocate(std::size_t size, Timeout timeout) {
+  Message message;
+  detail::Deadline deadline(timeout);
+  const Status status = usable(impl_).pool().allocate(size, deadline, message);
+  if (status != Status::ok) return status;
+  return message;
+}
+
+void Sender::allocate_batch(std::size_t size, std::span<Message> messages) {
+  require_ok(try_allocate_batch(size, messages, Timeout::never()));
+}
+
+Status Sender::try_allocate_batch(std::size_t size, std::span<Message> messages, Timeout timeout) {
+  detail::Pool& pool = usable(impl_).pool();
+  const auto release_all = [&] {
+    for (Message& message : messages) message.reset();
+  };
+  release_all();
+  pool.check_fits(size, messages.size());
+  detail::Deadline deadline(timeout);
+  Status status = Status::ok;
+  try {
+    for (auto next = messages.begin(); next != messages.end() && status == Status::ok; ++next) {
+      status = pool.allocate(size, deadline, *next);
+    }
+  } catch (...) {
+    release_all();
+    throw;
+  }
+  if (status != Status::ok) release_all();
+  return status;
+}
+
+std::string Sender::explain_shortage() const { return usable(impl_).pool().explain_shortage(); }
+
+void Sender::send(Message&& message) { require_ok(usable(impl_).send({&message, 1}, Timeout::never())); }
+
+Status Sender::try_send(Message& message, Timeout timeout) {
+  return usable(impl_).send({&message, 1}, timeout);
+}
+
+void Sender::send_batch(std::span<Message> messages) {
+  require_ok(try_send_batch(messages, Timeout::never()));
+}
+
+Status Sender::try_send_batch(std::span<Message> messages, Timeout timeout) {
+  return usable(impl_).send(messages, timeout);
+}
+
+void Sender::wait_for_receivers(std::size_t count) {
+  require_ok(try_wait_for_receivers(count, Timeout::never()));
+}
+
+Status Sender::try_wait_for_receivers(std::size_t count, Timeout timeout) {
+  return usable(impl_).wait_for_receivers(count, timeout);
+}
+
+void Sender::drain(std::size_t at_most) { require_ok(try_drain(at_most, Timeout::never())); }
+
+Status Sender::try_drain(std::size_t at_most, Timeout timeout) {
+  return usable(impl_).drain(at_most, timeout);
+}
+
+std::size_t Sender::receivers() const { return usable(impl_).endpoint().slot().receivers.load(); }
+
+std::size_t Sender::lost_receivers() const {
+  const detail::Endpoint& endpoint = usable(impl_).endpoint();
+  return endpoint.slot().lost_receivers.load() - endpoint.opened().lost_receivers;
+}
+
+void Sender::close() noexcept { detail::destroy(impl_); }
+
+void Sender::abort() noexcept {
+  if (impl_ != nullptr) impl_->endpoint().set_parting(proto::Parting::aborted);
+  close();
+}
+
+}  // namespace shmbroker

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "client/session/client.hpp"
+
+namespace shmbroker::detail {
+
+/// An epoll descriptor that is readable when a receiver has something to look at: its pipe was rung, the
+/// session was interrupted, the daemon is gone, or a descriptor that was added is readable.
+class WakeSet {
+ public:
+  WakeSet(const Client& client, proto::EndpointId endpoint);
+
+  [[nodiscard]] int fd() const { return epoll_.get(); }
+
+  void add(int fd);
+  void remove(int fd) noexcept;
+  /// Some of the descriptors that are readable now.
+  [[nodiscard]] std::vector<int> ready() const;
+
+  void ring() const noexcept;
+  void quieten() const noexcept;
+
+ private:
+  void watch(int fd, std::uint32_t events);
+
+  os::Fd epoll_;
+  os::Fd fifo_;
+};
+
+}  // namespace shmbroker::detail

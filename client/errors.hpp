@@ -1,0 +1,42 @@
+// How failures inside the SDK become the public Error.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include <shmbroker/error.hpp>
+#include <shmbroker/result.hpp>
+
+#include "proto/text.hpp"
+
+namespace shmbroker::detail {
+
+template <class... Parts>
+[[noreturn]] void fail(Errc errc, const Parts&... parts) {
+  throw Error(errc, proto::text(parts...));
+}
+
+/// Rethrows the exception being handled as an Error whose text starts with `subject`.
+[[noreturn]] void rethrow_about(std::string_view subject);
+
+template <class Call>
+auto about(std::string_view subject, Call call) {
+  try {
+    return call();
+  } catch (const std::runtime_error&) {
+    rethrow_about(subject);
+  }
+}
+
+inline std::string session_subject(std::string_view name) {
+  return "session " + proto::quote(name.substr(0, proto::max_name_size)) + ": ";
+}
+
+/// For a blocking call, whose only other outcome is an interrupt.
+inline void require_ok(Status status) {
+  if (status != Status::ok) throw_status(status);
+}
+
+[[noreturn]] void throw_closed(std::string_view what);
+
+}  // namespace shmbroker::detail

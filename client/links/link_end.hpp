@@ -1,0 +1,77 @@
+// An endpoint's hold on its links: finding them, taking them up, letting them go, and waking the other end.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "client/channel/endpoint.hpp"
+#include "proto/journal.hpp"
+
+namespace shmbroker::detail {
+
+class HeldEnd {
+ public:
+  using Side = proto::Word64 proto::LinkEnds::*;
+
+  HeldEnd(proto::LinkEnds& ends, Side side, proto::LinkId link, std::uint32_t serial)
+      : own_(&(ends.*side)),
+        other_(side == &proto::LinkEnds::sender ? &ends.receiver : &ends.sender),
+        link_(link),
+        serial_(serial) {}
+
+  [[nodiscard]] proto::LinkId link() const { return link_; }
+  [[nodiscard]] std::uint32_t serial() const { return serial_; }
+  [[nodiscard]] bool is_closing() const { return proto::LinkEnd::unpack(own_->load(proto::acquire)).closing; }
+
+  /// After this the daemon may reuse the link at any moment. The caller rings the doorbell.
+  void let_go() {
+    own_->fetch_or(static_cast<std::uint64_t>(proto::Grip::released));
+    proto::crash_point("link.released");
+  }
+
+  /// After a write that the other end may wait for, and a fence.
+  void wake_other(Client& client) {
+    const proto::EndpointId other = proto::LinkEnd::unpack(other_->load(proto::relaxed)).endpoint;
+    if (other == proto::nobody) return;
+    const std::uint64_t sleeper = client.control().endpoint(other).link_sleeper.load(proto::relaxed);
+    if (proto::Sleeper::bell_of(sleeper) == proto::Bell::awake || sleeper == last_woken_) [[likely]]
+      return;
+    last_woken_ = sleeper;
+    if (std::exchange(fifo_owner_, other) != other) fifo_.reset();
+    client.wake(other, proto::Sleeper::bell_of(sleeper), fifo_);
+  }
+
+ private:
+  proto::Word64* own_;
+  proto::Word64* other_;
+  proto::LinkId link_;
+  std::uint32_t serial_;
+  std::uint64_t last_woken_ = 0;
+  proto::EndpointId fifo_owner_ = proto::nobody;
+  os::Fd fifo_;
+};
+
+/// Takes up every link that the daemon has offered to this endpoint, and calls `adopt(HeldEnd, Journal)` for
+/// it.
+template <class Adopt>
+void attach_offered(Endpoint& endpoint, HeldEnd::Side side, Adopt adopt) {
+  const proto::Control control = endpoint.client().control();
+  const std::uint32_t limit = std::min(control.header().link_limit.load(), proto::max_links);
+  for (proto::LinkId id = 0; id < limit; ++id) {
+    proto::Word64& word = control.link_ends(id).*side;
+    std::uint64_t seen = word.load(proto::acquire);
+    for (auto end = proto::LinkEnd::unpack(seen);
+         end.endpoint == endpoint.opened().endpoint && end.grip == proto::Grip::offered;
+         end = proto::LinkEnd::unpack(seen)) {
+      end.grip = proto::Grip::attached;
+      if (!word.compare_exchange_strong(seen, end.pack())) continue;
+      proto::crash_point("link.attached");
+      const auto journal = proto::Journal::find(control, id);
+      if (!journal) endpoint.client().throw_corrupt();
+      adopt(HeldEnd(control.link_ends(id), side, id, end.serial), *journal);
+      break;
+    }
+  }
+}
+
+}  // namespace shmbroker::detail

@@ -1,0 +1,203 @@
+#include "client/memory/pool.hpp"
+
+namespace shmbroker::detail {
+namespace {
+
+using namespace std::chrono_literals;
+using proto::format_size;
+using proto::Obstacle;
+using proto::relaxed;
+using proto::Urgency;
+
+/// However short a time-out is, the daemon gets this long to say whether there is memory.
+constexpr auto daemon_grace = 500ms;
+/// Where memory is the limit of a stream, its own slots come back; the daemon hears only of a longer wait.
+constexpr auto own_slot_grace = 2ms;
+/// A search past this many slots in use asks for more, so that long-held messages do not slow the others.
+constexpr std::uint64_t long_search = 1024;
+constexpr std::uint64_t commit_step = std::uint64_t{256} << 10U;
+
+}  // namespace
+
+Pool::Pool(Endpoint& endpoint)
+    : endpoint_(endpoint),
+      largest_(std::min(endpoint.client().size(), endpoint.client().cap().value_or(UINT64_MAX))) {}
+
+void Pool::check_fits(std::size_t size, std::size_t count) const {
+  const Client& client = endpoint_.client();
+  if (size <= largest_ &&
+      (count <= 1 ||
+       count <= largest_ / std::max(proto::slot_alignment, proto::round_up(size, proto::slot_alignment))))
+    return;
+  const bool capped = largest_ < client.size();
+  fail(Errc::too_large, client.subject(), "cannot allocate ",
+       count > 1 ? proto::text(count, " messages of ") : "", proto::format_exact_size(size),
+       capped ? ": this client's cap is " : ": the session is ", proto::format_exact_size(largest_),
+       capped ? "; raise the cap" : "; raise its size");
+}
+
+Status Pool::allocate_slowly(std::size_t size, Deadline& deadline, Message& message) {
+  check_fits(size, 1);
+  SizeClass& slots = classes_[proto::size_class(size)];
+  read_answer();
+  if (search(slots, size, message)) return Status::ok;
+
+  const proto::Header& header = endpoint_.client().control().header();
+  if (!slots.leases.empty() && header.unleased_bytes.load(relaxed) < slots.starved_at &&
+      !deadline.is_immediate()) {
+    Deadline grace(std::min(deadline.time(), Clock::now() + own_slot_grace));
+    const Status status =
+        endpoint_.wait(proto::Activity::memory, grace, 8, [&](Look) { return search(slots, size, message); });
+    if (status != Status::timeout) return status;
+  }
+  try {
+    const Status status = ask(slots, size, deadline, message);
+    slots.starved_at = is_explained() && !is_answered() ? header.unleased_bytes.load(relaxed) + 1 : 0;
+    stop_waiting(status == Status::ok && slots.starved_at == 0);
+    return status;
+  } catch (...) {
+    stop_waiting(false);
+    throw;
+  }
+}
+
+Status Pool::ask(SizeClass& slots, std::size_t size, Deadline& deadline, Message& message) {
+  post(size, Urgency::waiting);
+  const auto attempt = [&](Look) {
+    if (read_answer()) fail(Errc::limit_exceeded, explain_shortage());
+    if (search(slots, size, message)) return true;
+    if (is_answered()) post(size, Urgency::waiting);  // it answered an earlier Want, or took the lease back
+    return false;
+  };
+  const Clock::time_point asked = Clock::now();
+  const Status status = endpoint_.wait(proto::Activity::memory, deadline, 8, attempt);
+  if (status != Status::timeout) return status;
+  Deadline grace(asked + daemon_grace);
+  const Status late = endpoint_.wait(proto::Activity::memory, grace, 8,
+                                     [&](Look look) { return attempt(look) || is_explained(); });
+  return late == Status::ok && !message ? Status::timeout : late;
+}
+
+bool Pool::search(SizeClass& slots, std::size_t size, Message& message) {
+  // From the middle of a lease, a lap ends in the same lease again.
+  std::uint64_t tried = 0;
+  const std::size_t leases = slots.leases.size();
+  for (std::size_t finished = 0; leases != 0 && finished <= leases; finished += slots.slot == 0 ? 1 : 0) {
+    if (take_next(slots, size, message)) {
+      if (tried > long_search && (want_.urgency == Urgency::none || is_answered()) && slots.starved_at == 0) {
+        post(size, Urgency::spare);
+      }
+      return true;
+    }
+    ++tried;
+  }
+  drop_revoked(slots);
+  return false;
+}
+
+void Pool::drop_revoked(SizeClass& slots) const {
+  const proto::Control control = endpoint_.client().control();
+  const auto dropped = std::erase_if(slots.leases, [&](const Lease& lease) {
+    return control.ticket(lease.first_ticket).lease.load(relaxed) != lease.id;
+  });
+  if (dropped != 0) slots.lease = slots.slot = 0;
+}
+
+/// The caller holds a slot, so the daemon cannot take the lease back and free these pages meanwhile.
+void Pool::commit(Lease& lease, std::uint64_t end, proto::Handle held) const {
+  Client& client = endpoint_.client();
+  end = std::min(proto::round_up(end, commit_step), lease.slots * lease.slot_size);
+  try {
+    client.commit(lease.offset + lease.committed, end - lease.committed);
+  } catch (const std::system_error& error) {
+    client.release(held);
+    fail(Errc::out_of_memory, client.subject(), "the kernel has no pages for ",
+         format_size(end - lease.committed), " (", error.code().message(),
+         "); free memory on the node, or raise this process's cgroup limit");
+  }
+  lease.committed = end;
+}
+
+void Pool::post(std::uint64_t size, Urgency urgency) {
+  // A spare Want for the same size is with the daemon already, which declines it or grants it: either wakes
+  // us.
+  const bool known = want_.urgency == Urgency::spare && want_.size == size && !is_answered();
+  want_ = {size, want_.nonce + 1, answers_ & static_cast<std::uint32_t>(proto::Want::Round::mask), urgency};
+  shortage_want_ = want_.pack();
+  endpoint_.slot().want.store(want_.pack());
+  proto::crash_point("want.posted");
+  if (!known) endpoint_.client().ring_doorbell();
+}
+
+/// If a slot of its own came back before the daemon's answer, the pool is still too small: let the Want
+/// stand.
+void Pool::stop_waiting(bool still_useful) noexcept {
+  const bool pressed = !is_answered() && is_explained();
+  want_.urgency = still_useful && !is_answered() ? Urgency::spare : Urgency::none;
+  endpoint_.slot().want.store(want_.pack());
+  if (pressed) endpoint_.client().ring_doorbell();  // so that it calls off the pressure
+  endpoint_.client().report_idle_memory();          // a grant that came too late is idle now
+}
+
+bool Pool::read_answer() {
+  const proto::Answer& answer = endpoint_.slot().answer;
+  const std::uint32_t count = answer.count.load(proto::acquire);  // pairs with Lender::answer
+  if (count == answers_) return false;
+  answers_ = count;
+  const std::uint64_t word = answer.want.load(relaxed);
+  const Lease lease{answer.lease.load(relaxed), answer.first_ticket.load(relaxed), answer.slots.load(relaxed),
+                    answer.offset.load(relaxed), answer.slot_size.load(relaxed)};
+  if (lease.id == 0) return word == want_.pack() && want_.urgency == Urgency::waiting;
+
+  Client& client = endpoint_.client();
+  const std::uint64_t size = proto::Want::unpack(word).size;
+  const std::uint64_t segment = client.segment().size();
+  if (size > largest_ || lease.slots == 0 || lease.slots > proto::max_tickets || lease.slot_size == 0 ||
+      lease.offset > segment || lease.slot_size > (segment - lease.offset) / lease.slots) {
+    client.throw_corrupt();
+  }
+  // The new slots go in just behind the newest message, so that the round stays in order of age.
+  SizeClass& slots = classes_[proto::size_class(size)];
+  if (slots.slot != 0) ++slots.lease;
+  slots.leases.insert(slots.leases.begin() + slots.lease, lease);
+  slots.slot = 0;
+  slots.starved_at = 0;
+  client.counter(Counter::leases).fetch_add(1, relaxed);
+  return false;
+}
+
+bool Pool::is_explained() const {
+  return endpoint_.slot().shortage.want.load(proto::acquire) == shortage_want_;
+}
+
+std::string Pool::explain_shortage() const {
+  if (shortage_want_ == 0) return {};
+  const Client& client = endpoint_.client();
+  const std::string start = proto::text(client.subject(), "cannot allocate ",
+                                        format_size(proto::Want::unpack(shortage_want_).size), ": ");
+  if (!is_explained()) return start + "the daemon did not answer in time; see whether it runs";
+  const proto::Shortage& shortage = endpoint_.slot().shortage;
+  const std::string limit = format_size(shortage.limit.load(relaxed));
+  switch (static_cast<Obstacle>(shortage.obstacle.load(relaxed))) {
+    case Obstacle::cap:
+      return proto::text(start, "this client's messages fill its cap of ", limit,
+                         "; release some, or raise the cap");
+    case Obstacle::quota:
+      return proto::text(start, "it does not fit in what is left of the user's quota of ", limit,
+                         "; release messages or purge sessions (`shmctl list`), or raise \"limits.bytes\" in "
+                         "the daemon's configuration");
+    case Obstacle::budget:
+      return proto::text(start, "it does not fit in what is left of the node's budget of ", limit,
+                         "; see `shmctl list` as root, or raise \"budget\" in the daemon's configuration");
+    case Obstacle::tickets:
+      return proto::text(start, "the session has as many slots as it can (", proto::max_tickets,
+                         "); release messages, or send fewer and larger ones");
+    default:
+      return proto::text(start, "the session is full: ", format_size(shortage.free_bytes.load(relaxed)),
+                         " of ", format_size(client.size()), " is free, and the largest free block is ",
+                         format_size(shortage.largest_free.load(relaxed)),
+                         "; release messages (`shmctl show` tells who holds them), or raise its size");
+  }
+}
+
+}  // namespace shmbroker::detail

@@ -1,0 +1,115 @@
+// An endpoint's leases, by size class. It goes round the slots of a class, so that in a steady stream the
+// next one is the oldest and is free. When none is, it posts a Want and takes whichever comes first: the
+// daemon's grant, or a slot of its own. A stream therefore goes on while the daemon is stopped or restarting.
+#pragma once
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "client/memory/message_access.hpp"
+#include "proto/size_classes.hpp"
+#include "proto/tickets.hpp"
+
+namespace shmbroker::detail {
+
+class Pool {
+ public:
+  explicit Pool(Endpoint& endpoint);
+
+  /// `message` is empty.
+  Status allocate(std::size_t size, Deadline& deadline, Message& message) {
+    if (endpoint_.client().is_interrupted()) [[unlikely]]
+      return Status::interrupted;
+    if (size <= largest_) [[likely]] {
+      SizeClass& slots = classes_[proto::size_class(size)];
+      if (!slots.leases.empty() && take_next(slots, size, message)) [[likely]]
+        return Status::ok;
+    }
+    return allocate_slowly(size, deadline, message);
+  }
+
+  /// Throws Errc::too_large if `count` messages of that size can never be held at once.
+  void check_fits(std::size_t size, std::size_t count) const;
+  [[nodiscard]] std::string explain_shortage() const;
+
+ private:
+  struct Lease {
+    std::uint32_t id;
+    proto::TicketId first_ticket;
+    std::uint32_t slots;
+    std::uint64_t offset;
+    std::uint64_t slot_size;
+    std::uint64_t committed = 0;  // bytes from its start that have pages in this mapping
+  };
+  struct SizeClass {
+    std::vector<Lease> leases;
+    std::uint32_t lease = 0;  // the next slot to try
+    std::uint32_t slot = 0;
+    std::uint64_t starved_at = 0;  // 1 + the unleased bytes when the daemon last had none for it, or 0
+  };
+
+  /// Tries the next slot, and moves on.
+  bool take_next(SizeClass& slots, std::size_t size, Message& message) {
+    Client& client = endpoint_.client();
+    Lease& lease = slots.leases[slots.lease];
+    const std::uint32_t slot = slots.slot;
+    if (++slots.slot == lease.slots) {
+      slots.slot = 0;
+      if (++slots.lease == slots.leases.size()) slots.lease = 0;
+    }
+    if (lease.slot_size < size) [[unlikely]]
+      return false;
+    proto::Ticket& ticket = client.control().ticket(lease.first_ticket + slot);
+    const auto generation = proto::allocate(ticket, lease.id, client.id());
+    if (!generation) return false;
+    proto::crash_point("allocate.taken");
+    ticket.size.store(size, proto::relaxed);
+    ticket.origin.store(0, proto::relaxed);
+    ticket.since.store(client.clock(), proto::relaxed);
+
+    const proto::Handle handle{lease.first_ticket + slot, *generation};
+    const std::uint64_t start = slot * lease.slot_size;
+    if (start + size > lease.committed) [[unlikely]]
+      commit(lease, start + size, handle);
+    MessageAccess::fill(message, endpoint_, handle, {client.segment().data() + lease.offset + start, size}, 0,
+                        true);
+    prefetch(slots);
+    return true;
+  }
+
+  /// A receiver wrote the coming tickets last, and read the coming payloads.
+  void prefetch(const SizeClass& slots) const {
+    constexpr std::uint32_t ahead = 3;
+    const Lease* lease = &slots.leases[slots.lease];
+    std::uint32_t slot = slots.slot + ahead;
+    if (slot >= lease->slots) {
+      slot -= lease->slots;
+      lease = &slots.leases[slots.lease + 1 == slots.leases.size() ? 0 : slots.lease + 1];
+      if (slot >= lease->slots) return;
+    }
+    prefetch_for_write(&endpoint_.client().control().ticket(lease->first_ticket + slot));
+    prefetch_for_write(endpoint_.client().segment().data() + lease->offset + slot * lease->slot_size);
+  }
+
+  Status allocate_slowly(std::size_t size, Deadline& deadline, Message& message);
+  Status ask(SizeClass& slots, std::size_t size, Deadline& deadline, Message& message);
+  bool search(SizeClass& slots, std::size_t size, Message& message);
+  void drop_revoked(SizeClass& slots) const;
+  void commit(Lease& lease, std::uint64_t end, proto::Handle held) const;
+  void post(std::uint64_t size, proto::Urgency urgency);
+  void stop_waiting(bool still_useful) noexcept;
+  /// Adopts a grant. Returns whether the daemon refused the Want that stands now.
+  bool read_answer();
+  [[nodiscard]] bool is_answered() const { return !want_.is_for(answers_); }
+  [[nodiscard]] bool is_explained() const;
+
+  Endpoint& endpoint_;
+  std::uint64_t largest_;
+  std::array<SizeClass, proto::size_class_count> classes_{};
+  proto::Want want_;
+  std::uint32_t answers_ = 0;
+  std::uint64_t shortage_want_ = 0;  // the Want of the last allocation that had to ask
+};
+
+}  // namespace shmbroker::detail

@@ -1,0 +1,119 @@
+#include "client/node/census.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "proto/tickets.hpp"
+
+namespace shmbroker::detail {
+namespace {
+
+using proto::Phase;
+using proto::relaxed;
+
+std::chrono::seconds age(const proto::Word32& since, proto::Control control) {
+  return std::chrono::seconds(
+      std::max(static_cast<std::int32_t>(control.header().clock.load(relaxed) - since.load(relaxed)), 0));
+}
+
+/// Nothing if the endpoint is not waiting.
+std::optional<WaiterInfo> waiter_at(proto::EndpointId id, proto::Control control) {
+  const proto::EndpointSlot& slot = control.endpoint(id);
+  WaiterInfo waiter{.duration = age(slot.activity_since, control)};
+  switch (static_cast<proto::Activity>(slot.activity.load(relaxed))) {
+    case proto::Activity::message:
+      waiter.reason = WaitReason::message;
+      return waiter;
+    case proto::Activity::room:
+      waiter.reason = WaitReason::room;
+      return waiter;
+    case proto::Activity::receivers:
+      waiter.reason = WaitReason::receivers;
+      return waiter;
+    case proto::Activity::drain:
+      waiter.reason = WaitReason::drain;
+      return waiter;
+    case proto::Activity::memory:
+      break;
+    default:
+      return std::nullopt;
+  }
+  const std::uint64_t want = slot.want.load(relaxed);
+  waiter.bytes = proto::Want::unpack(want).size;
+  waiter.reason = WaitReason::memory;
+  if (slot.shortage.want.load(relaxed) == want) {
+    const auto obstacle = static_cast<proto::Obstacle>(slot.shortage.obstacle.load(relaxed));
+    if (obstacle == proto::Obstacle::cap) waiter.reason = WaitReason::cap;
+    if (obstacle == proto::Obstacle::quota || obstacle == proto::Obstacle::budget)
+      waiter.reason = WaitReason::quota;
+  }
+  return waiter;
+}
+
+}  // namespace
+
+SessionInfo take_census(const proto::Description& description, proto::Control control) {
+  SessionInfo info{{.name = description.key.name,
+                    .uid = description.key.uid,
+                    .persistent = description.persistent,
+                    .size_bytes = description.size,
+                    .committed_bytes = description.committed,
+                    .free_bytes = description.free,
+                    .largest_free_bytes = description.largest_free,
+                    .lost_messages = description.lost,
+                    .client_count = description.clients.size()}};
+  info.clients.reserve(description.clients.size());
+  info.channels.reserve(description.channels.size());
+  std::map<proto::ClientId, ClientInfo*> clients;
+  std::map<std::uint32_t, ChannelInfo*> channels;
+  std::map<proto::LinkId, ChannelInfo*> links;
+  for (const proto::ClientFacts& facts : description.clients) {
+    clients[facts.id] = &info.clients.emplace_back(ClientInfo{.id = facts.serial,
+                                                              .pid = facts.pid,
+                                                              .uid = facts.uid,
+                                                              .name = facts.name,
+                                                              .leased_bytes = facts.leased,
+                                                              .cap = facts.cap,
+                                                              .reserve = facts.reserve});
+  }
+  for (const proto::ChannelFacts& facts : description.channels) {
+    channels[facts.id] = &info.channels.emplace_back(ChannelInfo{.name = facts.name,
+                                                                 .pattern = facts.pattern,
+                                                                 .link = facts.link,
+                                                                 .capacity = facts.capacity,
+                                                                 .lost = facts.lost,
+                                                                 .redelivered = facts.redelivered});
+    for (const proto::LinkId link : facts.links) links[link] = channels[facts.id];
+  }
+  for (const proto::EndpointFacts& endpoint : description.endpoints) {
+    ChannelInfo* channel = channels[endpoint.channel];
+    if (channel != nullptr) ++(endpoint.role == proto::Role::sender ? channel->senders : channel->receivers);
+    if (auto waiter = waiter_at(endpoint.id, control)) {
+      waiter->client = clients.at(endpoint.client)->id;
+      if (channel != nullptr) waiter->channel = channel->name;
+      info.waiters.push_back(*waiter);
+    }
+  }
+
+  for (proto::TicketId id = 0; id < description.ticket_limit; ++id) {
+    const proto::Ticket& ticket = control.ticket(id);
+    const proto::TicketState state = proto::state_of(ticket);
+    if (state.phase == Phase::unleased || state.phase == Phase::free) continue;
+    const std::uint64_t size = ticket.size.load(relaxed);
+    ++info.live_messages;
+    info.used_bytes += size;
+    if (state.phase == Phase::sent) {
+      if (ChannelInfo* channel = links[state.owner]) {
+        ++channel->queued;
+        channel->queued_bytes += size;
+      }
+    } else if (ClientInfo* client = clients[state.owner]) {
+      ++client->held_messages;
+      client->held_bytes += size;
+      client->oldest_held = std::max(client->oldest_held, age(ticket.since, control));
+    }
+  }
+  return info;
+}
+
+}  // namespace shmbroker::detail

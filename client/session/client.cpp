@@ -1,0 +1,122 @@
+#include "client/session/client.hpp"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+
+#include "os/fifo.hpp"
+#include "os/futex.hpp"
+#include "proto/crash_point.hpp"
+#include "proto/tickets.hpp"
+
+namespace shmbroker::detail {
+
+using proto::relaxed;
+
+Client::Client(const proto::Join& request, const std::optional<std::string>& socket,
+               std::optional<Timeout> timeout)
+    : connection_(socket, timeout),
+      name_(request.session),
+      subject_(session_subject(name_)),
+      cap_(request.cap),
+      interrupt_fd_(os::check(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")) {
+  Response<proto::Joined> response = connection_.call(request);
+  if (response.fds.size() < 4)
+    proto::refuse(Errc::protocol_error, "the daemon's reply lacks its descriptors");
+  joined_ = response.body;
+  control_mapping_ = os::Mapping(response.fds[0], os::Access::read_write);
+  segment_mapping_ = os::Mapping(response.fds[1], os::Access::read_write);
+  if (control_mapping_.bytes().size() < proto::control_size) {
+    proto::refuse(Errc::protocol_error, "the daemon's control memory is too small");
+  }
+  control_ = proto::Control(control_mapping_.bytes().data());
+  segment_ = segment_mapping_.bytes();
+  segment_fd_.reset(response.fds[1].release());
+  doorbell_.reset(response.fds[2].release());
+  folder_.reset(response.fds[3].release());
+  proto::crash_point("join.mapped");
+  connection_.bind({joined_.session, joined_.client, joined_.client_serial}, [this] {
+    check_daemon();
+    if (is_interrupted()) throw_status(Status::interrupted);
+  });
+}
+
+Client::~Client() { control_.client(id()).leaving.store(1); }
+
+void Client::release(proto::Handle handle) noexcept {
+  proto::Ticket& ticket = control_.ticket(handle.ticket);
+  const proto::EndpointId lessee = ticket.endpoint.load(relaxed);
+  proto::make_free(ticket, handle.generation);
+  proto::crash_point("release.freed");
+  const std::uint64_t sleeper = control_.endpoint(lessee).memory_sleeper.load();
+  if (proto::Sleeper::bell_of(sleeper) != proto::Bell::awake &&
+      last_sleeper_woken_.exchange(sleeper) != sleeper) {
+    os::Fd unused;
+    wake(lessee, proto::Bell::futex, unused);
+  }
+  report_idle_memory();
+}
+
+void Client::ring_doorbell() noexcept {
+  counter(Counter::daemon_requests).fetch_add(1, relaxed);
+  // If its buffer is full, the daemon has a ring to hear already.
+  os::restarting([&] { return ::send(doorbell_.get(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL); });
+}
+
+void Client::report_idle_memory() noexcept {
+  const std::uint64_t pressure = control_.header().pressure.load();
+  if (pressure != 0 && last_pressure_reported_.load(relaxed) != pressure) [[unlikely]] {
+    last_pressure_reported_.store(pressure, relaxed);
+    ring_doorbell();
+  }
+}
+
+void Client::wake(proto::EndpointId endpoint, proto::Bell bell, os::Fd& fifo) noexcept {
+  if (bell == proto::Bell::futex) {
+    return os::futex_ring(control_.client(control_.endpoint(endpoint).client.load(relaxed)).futex,
+                          proto::futex_bit(endpoint));
+  }
+  if (!fifo) fifo = os::open_fifo(folder_, proto::fifo_name(endpoint));
+  if (fifo) return os::ring_fifo(fifo);
+  control_.header().wake_all.store(1);  // out of descriptors, so the daemon rings for us
+  ring_doorbell();
+}
+
+void Client::interrupt() noexcept {
+  const int saved = errno;
+  interrupted_.store(true);
+  os::futex_ring(control_.client(id()).futex, os::every_bit);
+  ::eventfd_write(interrupt_fd_.get(), 1);
+  errno = saved;
+}
+
+void Client::resume() noexcept {
+  interrupted_.store(false);
+  eventfd_t count = 0;
+  ::eventfd_read(interrupt_fd_.get(), &count);
+  if (interrupted_.load()) interrupt();  // it came again in between, and we have just read its count
+}
+
+void Client::check_fate() const {
+  const proto::Header& header = control_.header();
+  const auto fate = static_cast<proto::Fate>(header.fate.load(relaxed));
+  if (fate == proto::Fate::purged) fail(Errc::purged, subject_, "it was purged by force; open a new Session");
+  if (fate != proto::Fate::running || header.magic.load(relaxed) != proto::layout_magic) throw_corrupt();
+}
+
+void Client::check_daemon() const {
+  const bool hung_up = (os::poll_now(doorbell_.get(), 0) & POLLHUP) != 0;
+  check_fate();
+  if (hung_up) {
+    fail(Errc::daemon_lost, subject_,
+         "the daemon has ended, and the session with it; start the daemon and open a new Session");
+  }
+}
+
+void Client::throw_corrupt() const {
+  fail(Errc::corrupt, subject_,
+       "its control memory was overwritten; look for a stray write in one of its clients, and open a new "
+       "Session");
+}
+
+}  // namespace shmbroker::detail

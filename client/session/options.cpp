@@ -1,0 +1,72 @@
+#include "client/session/options.hpp"
+
+#include <cerrno>
+
+#include "os/users.hpp"
+#include "proto/text.hpp"
+
+namespace shmbroker::detail {
+namespace {
+
+std::uint32_t require_id(std::optional<std::uint32_t> id, std::string_view kind, const std::string& name) {
+  if (!id) {
+    proto::refuse(Errc::not_found, "this machine has no ", kind, " ", proto::quote(name),
+                  "; correct the name, or give the number");
+  }
+  return *id;
+}
+
+template <class Enum>
+std::optional<Enum> known(std::optional<Enum> value, std::string_view option) {
+  if (value && static_cast<std::size_t>(*value) >= proto::names_of(*value).size()) {
+    proto::refuse(Errc::invalid_argument, "release ", proto::release_name, " of the library does not have ",
+                  option, " ", static_cast<int>(*value), "; upgrade it");
+  }
+  return value;
+}
+
+}  // namespace
+
+std::optional<std::uint32_t> to_uid(const std::optional<std::string>& user) {
+  if (!user) return std::nullopt;
+  return require_id(os::find_user(*user), "user", *user);
+}
+
+proto::SessionSettings to_settings(const Given<SessionOptions>& given) {
+  proto::SessionSettings settings{.size = given[&SessionOptions::size]};
+  if (const auto users = given[&SessionOptions::users]) {
+    if (users->size() > proto::max_shared_users) {
+      proto::refuse(Errc::limit_exceeded, "`users` has ", users->size(), " entries, and the most is ",
+                    proto::max_shared_users, "; share with a group");
+    }
+    auto& uids = settings.users.emplace();
+    for (const std::string& user : *users) uids.push_back(require_id(os::find_user(user), "user", user));
+  }
+  if (const auto group = given[&SessionOptions::group])
+    settings.group = require_id(os::find_group(*group), "group", *group);
+  return settings;
+}
+
+proto::Join to_join(std::string_view name, const Given<SessionOptions>& given) {
+  proto::check_name(proto::NameOf::session, name);
+  return {.session = std::string(name),
+          .owner = to_uid(given[&SessionOptions::owner]),
+          .settings = to_settings(given),
+          .client_name = proto::to_client_name(
+              given[&SessionOptions::client_name].value_or(program_invocation_short_name)),
+          .cap = given[&SessionOptions::cap],
+          .reserve = given[&SessionOptions::reserve].value_or(0)};
+}
+
+proto::Open to_open(proto::Role role, std::string_view channel, const Given<ChannelOptions>& given) {
+  proto::check_name(proto::NameOf::channel, channel);
+  return {.role = role,
+          .channel = std::string(channel),
+          .pattern = known(given[&ChannelOptions::pattern], "pattern"),
+          .link = known(given[&ChannelOptions::link], "link"),
+          .capacity = given[&ChannelOptions::capacity],
+          .senders = given[&ChannelOptions::senders],
+          .redeliver = given[&ChannelOptions::redeliver]};
+}
+
+}  // namespace shmbroker::detail

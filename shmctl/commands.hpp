@@ -1,0 +1,49 @@
+// The commands, one file each. They return the exit status, and throw for a failure.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <shmbroker/shmbroker.hpp>
+
+namespace shmctl {
+
+struct RunArguments {
+  std::optional<std::string> config;
+  std::vector<std::string> command;
+};
+int run(const RunArguments& arguments);
+
+struct TransferArguments {
+  std::string session;
+  std::string channel;
+  std::string file = "-";
+  shmbroker::SessionOptions session_options;
+  shmbroker::ChannelOptions channel_options;
+  std::uint64_t chunk = 0;  // 0 for the default
+  double memory_timeout = 5;
+};
+int send(const TransferArguments& arguments);
+int recv(const TransferArguments& arguments);
+
+struct SessionArguments {
+  std::string session;
+  shmbroker::SessionOptions options;
+  bool json = false;
+  bool force = false;
+  bool stale = false;
+  bool dry_run = false;
+};
+int list(const SessionArguments& arguments);
+int show(const SessionArguments& arguments);
+int create(const SessionArguments& arguments);
+int purge(const SessionArguments& arguments);
+
+/// A person is waiting, so a missing daemon is reported at once.
+inline shmbroker::Node connect_now() {
+  return shmbroker::Node::connect({.connect_timeout = std::chrono::seconds(0)});
+}
+
+}  // namespace shmctl

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <span>
+#include <string>
+
+namespace shmctl {
+
+/// A file that gets its name only when it is whole; until then an older one of that name stays as it was.
+/// Standard output ("-"), a device or a pipe is written directly.
+class OutputFile {
+ public:
+  explicit OutputFile(const std::string& file);
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+  ~OutputFile();
+
+  void write(std::span<const std::byte> bytes);
+  void finish();
+
+ private:
+  std::string name_;
+  std::filesystem::path target_;  // empty if it is written directly
+  std::filesystem::path draft_;
+  bool draft_exists_ = false;
+  int fd_ = -1;
+  std::size_t written_ = 0;
+};
+
+}  // namespace shmctl

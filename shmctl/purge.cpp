@@ -1,0 +1,44 @@
+#include <unistd.h>
+
+#include <iostream>
+
+#include "commands.hpp"
+#include "table.hpp"
+
+namespace shmctl {
+namespace {
+
+using shmbroker::Errc;
+
+void purge_one(shmbroker::Node& node, const std::string& name, const std::string& owner,
+               const SessionArguments& arguments) {
+  node.purge(name, {.owner = owner, .force = arguments.force, .dry_run = arguments.dry_run});
+  std::cout << (arguments.dry_run ? "would purge" : "purged") << " session " << shmbroker::quote(name)
+            << " of user " << owner << '\n';
+}
+
+}  // namespace
+
+int purge(const SessionArguments& arguments) {
+  shmbroker::Node node = connect_now();
+  const std::optional<std::string>& owner = arguments.options.owner;
+  if (!arguments.stale) {
+    purge_one(node, arguments.session, owner.value_or(user_name(::geteuid())), arguments);
+    return 0;
+  }
+  for (const auto& session : node.sessions()) {
+    const std::string user = user_name(session.uid);
+    if (session.client_count != 0 || (owner && *owner != user && *owner != std::to_string(session.uid)))
+      continue;
+    try {
+      purge_one(node, session.name, user, arguments);
+    } catch (const shmbroker::Error& error) {
+      // It has gone or gained a client since the listing, or is only shared with us.
+      const Errc errc = error.errc();
+      if (errc != Errc::not_found && errc != Errc::in_use && errc != Errc::permission_denied) throw;
+    }
+  }
+  return 0;
+}
+
+}  // namespace shmctl

@@ -1,0 +1,164 @@
+// A private daemon for one command. Each of the three processes may be killed: the daemon watches a socket to
+// shmctl and cleans up when that closes, the kernel kills the command if shmctl dies, and shmctl ends the
+// command if the daemon dies.
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <filesystem>
+#include <functional>
+#include <iostream>
+
+#include "transfer.hpp"
+
+// NOLINTBEGIN(concurrency-mt-unsafe): this command has one thread
+namespace shmctl {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr unsigned grace_seconds = 2;
+
+class PrivateFolder {
+ public:
+  PrivateFolder() {
+    for (const char* base :
+         std::array<const char*, 3>{std::getenv("XDG_RUNTIME_DIR"), std::getenv("TMPDIR"), "/tmp"}) {
+      if (base == nullptr || *base != '/') continue;
+      path_ = std::string(base) + "/shmbroker-XXXXXX";
+      if (::mkdtemp(path_.data()) != nullptr) return;
+    }
+    fail_with_errno("create a folder for the daemon in $XDG_RUNTIME_DIR, $TMPDIR or /tmp");
+  }
+  PrivateFolder(const PrivateFolder&) = delete;
+  PrivateFolder& operator=(const PrivateFolder&) = delete;
+  ~PrivateFolder() {
+    std::error_code ignored;
+    fs::remove_all(path_, ignored);
+  }
+
+  [[nodiscard]] std::string socket() const { return path_ + "/control"; }
+
+ private:
+  std::string path_;
+};
+
+/// `prepare` runs in the child. The exit statuses of a failed exec are the shell's.
+pid_t spawn(std::vector<std::string> words, const std::function<void()>& prepare) {
+  const pid_t child = ::fork();
+  if (child < 0) throw std::system_error(errno, std::generic_category(), "cannot start a process");
+  if (child != 0) return child;
+  prepare();
+  std::vector<char*> argv;
+  argv.reserve(words.size() + 1);
+  for (std::string& word : words) argv.push_back(word.data());
+  argv.push_back(nullptr);
+  ::execvp(argv[0], argv.data());
+  const int code = errno;
+  std::cerr << "shmctl: cannot run " << shmbroker::quote(words[0]) << ": "
+            << std::generic_category().message(code) << "; check its name, and PATH\n";
+  ::_exit(code == ENOENT ? 127 : 126);
+}
+
+class PrivateDaemon {
+ public:
+  PrivateDaemon(const std::string& socket, const std::optional<std::string>& config) {
+    std::array<int, 2> ends{};
+    if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) < 0) {
+      throw std::system_error(errno, std::generic_category(), "cannot create a socket pair");
+    }
+    lifeline_ = ends[0];
+    std::error_code ignored;
+    const fs::path beside = fs::read_symlink("/proc/self/exe", ignored).parent_path() / "shmbrokerd";
+    const int inherited = ::fcntl(ends[1], F_DUPFD, STDERR_FILENO + 1);
+    std::vector<std::string> words{fs::exists(beside, ignored) ? beside.string() : "shmbrokerd", "--socket",
+                                   socket, "--supervisor-fd", std::to_string(inherited)};
+    if (config) words.insert(words.end(), {"--config", *config});
+    pid_ = spawn(words, [] {
+      ::setsid();  // Ctrl-C is for the command, which needs the daemon while it winds down
+      const int null = ::open("/dev/null", O_RDWR | O_CLOEXEC);
+      for (const int fd : {STDIN_FILENO, STDOUT_FILENO}) ::dup2(null, fd);
+      for (const char* name : {"NOTIFY_SOCKET", "LISTEN_FDS"}) ::unsetenv(name);
+    });
+    ::close(inherited);
+    ::close(ends[1]);
+  }
+  PrivateDaemon(const PrivateDaemon&) = delete;
+  PrivateDaemon& operator=(const PrivateDaemon&) = delete;
+  ~PrivateDaemon() {
+    ::close(lifeline_);
+    if (pid_ == 0) return;
+    ::kill(pid_, SIGCONT);
+    ::waitpid(pid_, nullptr, 0);
+  }
+
+  [[nodiscard]] bool wait_until_ready() const {
+    char ready = 0;
+    return ::read(lifeline_, &ready, 1) == 1;
+  }
+
+  /// True once.
+  bool has_just_ended() {
+    if (pid_ == 0 || ::waitpid(pid_, nullptr, WNOHANG) != pid_) return false;
+    pid_ = 0;
+    return true;
+  }
+
+ private:
+  pid_t pid_ = 0;
+  int lifeline_ = -1;
+};
+
+int supervise(pid_t command, PrivateDaemon& daemon, const sigset_t& signals) {
+  bool daemon_died = false;
+  for (int status = 0;;) {
+    if (::waitpid(command, &status, WNOHANG) == command) {
+      const int code = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+      return daemon_died && code == 0 ? 1 : code;
+    }
+    if (daemon.has_just_ended()) {
+      std::cerr << "shmctl: the private daemon has died, so the command is ended too\n";
+      daemon_died = true;
+      ::kill(command, SIGTERM);
+      ::alarm(grace_seconds);
+    }
+    siginfo_t info{};
+    const int signal = ::sigwaitinfo(&signals, &info);
+    if (signal == SIGALRM && daemon_died) {
+      ::kill(command, SIGKILL);
+    } else if (signal > 0 && signal != SIGCHLD && info.si_code != SI_KERNEL) {
+      ::kill(command, signal);  // what the terminal sends has reached it already
+    }
+  }
+}
+
+}  // namespace
+
+int run(const RunArguments& arguments) {
+  static_cast<void>(std::signal(SIGCHLD, SIG_DFL));
+  const PrivateFolder folder;
+  PrivateDaemon daemon(folder.socket(), arguments.config);
+  if (!daemon.wait_until_ready()) return 1;  // it has said why
+
+  sigset_t signals;
+  sigset_t original;
+  sigemptyset(&signals);
+  for (const int signal : {SIGCHLD, SIGALRM, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2})
+    sigaddset(&signals, signal);
+  ::sigprocmask(SIG_BLOCK, &signals, &original);
+  const pid_t self = ::getpid();
+  const pid_t command = spawn(arguments.command, [&] {
+    ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (::getppid() != self) ::_exit(1);
+    ::sigprocmask(SIG_SETMASK, &original, nullptr);
+    ::setenv("SHMBROKER_SOCKET", folder.socket().c_str(), 1);
+  });
+  return supervise(command, daemon, signals);
+}
+
+}  // namespace shmctl
+// NOLINTEND(concurrency-mt-unsafe)

@@ -1,0 +1,54 @@
+#include "transfer.hpp"
+
+#include <atomic>
+#include <csignal>
+
+namespace shmctl {
+namespace {
+
+std::atomic<shmbroker::Session*> current_session{nullptr};
+std::atomic<bool> signalled{false};
+
+void on_signal(int /*signal*/) {
+  signalled = true;
+  if (shmbroker::Session* session = current_session) session->interrupt();
+}
+
+shmbroker::SessionOptions named(shmbroker::SessionOptions options, const std::string& command) {
+  options.client_name = "shmctl " + command;
+  return options;
+}
+
+}  // namespace
+
+void fail_with_errno(const std::string& action) {
+  const int code = errno;
+  std::string remedy = "check the path and its permissions";
+  if (code == ENOSPC || code == EDQUOT || code == EFBIG) remedy = "free some space, or write elsewhere";
+  if (code == EPIPE) remedy = "the program that reads it has ended";
+  if (code == EISDIR) remedy = "name a file";
+  throw std::runtime_error("cannot " + action + ": " + std::generic_category().message(code) + "; " + remedy);
+}
+
+TransferSession::TransferSession(const TransferArguments& arguments, const std::string& command)
+    : session_(shmbroker::Session::open(arguments.session, named(arguments.session_options, command))) {
+  current_session = &session_;
+  struct sigaction action {};
+  action.sa_handler = on_signal;  // without SA_RESTART
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
+    struct sigaction old {};
+    ::sigaction(signal, nullptr, &old);
+    if (signal != SIGHUP || old.sa_handler != SIG_IGN)
+      ::sigaction(signal, &action, nullptr);  // nohup still works
+  }
+  action.sa_handler = SIG_IGN;
+  for (const int signal : {SIGPIPE, SIGXFSZ}) ::sigaction(signal, &action, nullptr);
+}
+
+TransferSession::~TransferSession() { current_session = nullptr; }
+
+void check_signals() {
+  if (signalled) throw std::runtime_error("stopped by a signal; the transfer is incomplete");
+}
+
+}  // namespace shmctl

@@ -1,0 +1,32 @@
+// What send and recv share. Any failure leaves by an exception, which tells the other side that the transfer
+// was cut off.
+#pragma once
+
+#include <string>
+
+#include "commands.hpp"
+
+namespace shmctl {
+
+/// Throws with the text of errno, and what to do about it. `action` completes "cannot ...".
+[[noreturn]] void fail_with_errno(const std::string& action);
+
+/// The transfer's session. While it lives, SIGINT, SIGTERM and SIGHUP interrupt it, and also end a read or
+/// write.
+class TransferSession {
+ public:
+  TransferSession(const TransferArguments& arguments, const std::string& command);
+  TransferSession(const TransferSession&) = delete;
+  TransferSession& operator=(const TransferSession&) = delete;
+  ~TransferSession();
+
+  shmbroker::Session* operator->() { return &session_; }
+
+ private:
+  shmbroker::Session session_;
+};
+
+/// Throws if one of those signals has come.
+void check_signals();
+
+}  // namespace shmctl
