@@ -1,0 +1,10 @@
+add_executable(shmbench floors.cpp harness.cpp main.cpp node.cpp shmbroker.cpp zeromq.cpp)
+target_link_libraries(shmbench PRIVATE shmbroker::shmbroker PkgConfig::zmq CLI11::CLI11)
+
+# A peer is optional: without it the table says so.
+find_package(iceoryx_posh QUIET)
+if(iceoryx_posh_FOUND)
+  target_sources(shmbench PRIVATE iceoryx.cpp)
+  target_link_libraries(shmbench PRIVATE iceoryx_posh::iceoryx_posh)
+  target_compile_definitions(shmbench PRIVATE SHMBENCH_ICEORYX)
+endif()

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <filesystem>
+
+#include <shmbroker/options.hpp>
+
+#include "harness.hpp"
+
+namespace bench {
+
+/// Latency alone: one cache line each way.
+double cache_line(Setup setup);
+/// The least that a queue between two cores can do: 64-byte slots, no ownership, no recovery.
+double bare_ring(Setup setup);
+/// PUSH and PULL over IPC, carrying 32 bytes.
+double bare_zeromq(Setup setup);
+double shmbroker_link(Setup setup, shmbroker::ChannelOptions options);
+
+/// iceoryx's daemon, with pools for the sizes that are measured.
+class Iceoryx {
+ public:
+  Iceoryx();
+  Iceoryx(const Iceoryx&) = delete;
+  Iceoryx& operator=(const Iceoryx&) = delete;
+  ~Iceoryx();
+
+  static double measure(Setup setup);
+
+ private:
+  std::filesystem::path config_;
+  pid_t daemon_ = 0;
+};
+
+/// Prints what the daemon costs at rest, and how long opening a session and cleaning up after a death take.
+void report_node();
+
+}  // namespace bench

@@ -1,0 +1,134 @@
+// shmbench: every case once per round, so that a change in the machine hits all alike. A ratio is taken
+// within each round, and the table gives the medians.
+#include <CLI/CLI.hpp>
+#include <iomanip>
+#include <iostream>
+#include <map>
+
+#include "drivers.hpp"
+
+namespace bench {
+namespace {
+
+using shmbroker::Link;
+using shmbroker::Wait;
+
+struct Case {
+  std::string name;
+  Measure measure;
+  std::size_t size;
+  Driver driver;
+  std::string peer{};  // the case that it is compared with
+  std::string target{};
+  std::vector<double> results{};
+};
+
+Driver link(Link kind, Wait wait, std::size_t capacity) {
+  return
+      [=](Setup setup) { return shmbroker_link(setup, {.link = kind, .capacity = capacity, .wait = wait}); };
+}
+
+std::vector<Case> all_cases(const Driver& iceoryx) {
+  std::vector<Case> cases{{"floor, bare ring", Measure::rate, 64, bare_ring},
+                          {"bare ZeroMQ, 32 B", Measure::rate, 32, bare_zeromq}};
+  for (const std::size_t size : {std::size_t{64}, std::size_t{1} << 20U}) {
+    const std::string suffix = size == 64 ? ", 64 B" : ", 1 MiB";
+    cases.push_back({"iceoryx" + suffix, Measure::rate, size, iceoryx});
+    cases.push_back({"shmbroker ring" + suffix, Measure::rate, size, link(Link::ring, Wait::spin, 1024),
+                     "iceoryx" + suffix, "10 or more"});
+    cases.push_back({"shmbroker zeromq" + suffix, Measure::rate, size,
+                     link(Link::zeromq, Wait::adaptive, 1024), "bare ZeroMQ, 32 B", "0.6 or more"});
+  }
+  cases.push_back({"floor, cache line", Measure::latency, 64, cache_line});
+  for (const std::size_t size : {std::size_t{64}, std::size_t{1} << 20U}) {
+    const std::string suffix = size == 64 ? ", 64 B" : ", 1 MiB";
+    cases.push_back({"iceoryx spinning" + suffix, Measure::latency, size, iceoryx, "floor, cache line"});
+    cases.push_back({"shmbroker ring spinning" + suffix, Measure::latency, size,
+                     link(Link::ring, Wait::spin, 1024), "floor, cache line", "3 or less"});
+  }
+  cases.push_back(
+      {"shmbroker ring blocking, 64 B", Measure::latency, 64, link(Link::ring, Wait::block, 1024)});
+  cases.push_back({"bare ZeroMQ blocking, 32 B", Measure::latency, 32, bare_zeromq});
+  cases.push_back({"shmbroker zeromq, adaptive, 64 B", Measure::latency, 64,
+                   link(Link::zeromq, Wait::adaptive, 1024), "bare ZeroMQ blocking, 32 B"});
+  return cases;
+}
+
+void print(const std::vector<Case>& cases, Measure measure) {
+  const bool rate = measure == Measure::rate;
+  const double scale = rate ? 1e-6 : 1;
+  std::cout << '\n'
+            << std::left << std::setw(34)
+            << (rate ? "RATE, million messages a second" : "LATENCY, ns, p50 of round trip / 2") << std::right
+            << std::setw(9) << "MEDIAN" << std::setw(9) << "LEAST" << std::setw(9) << "MOST" << std::setw(8)
+            << "RATIO"
+            << "  TO\n";
+  for (const Case& row : cases) {
+    if (row.measure != measure) continue;
+    std::cout << std::left << std::setw(34) << row.name << std::right << std::fixed
+              << std::setprecision(rate ? 2 : 0);
+    if (row.results.empty()) {
+      std::cout << "  not installed\n";
+      continue;
+    }
+    for (const double value :
+         {median(row.results), std::ranges::min(row.results), std::ranges::max(row.results)}) {
+      std::cout << std::setw(9) << value * scale;
+    }
+    const auto peer = std::ranges::find(cases, row.peer, &Case::name);
+    if (peer != cases.end() && !peer->results.empty()) {
+      std::vector<double> ratios(row.results.size());
+      std::ranges::transform(row.results, peer->results, ratios.begin(), std::divides());
+      std::cout << std::setprecision(2) << std::setw(8) << median(ratios) << "  " << row.peer;
+      if (!row.target.empty()) std::cout << " (target: " << row.target << ")";
+    }
+    std::cout << '\n';
+  }
+}
+
+void report_links(int rounds, double seconds, const std::string& only) {
+  Driver iceoryx;
+#ifdef SHMBENCH_ICEORYX
+  const Iceoryx iceoryx_daemon;
+  iceoryx = Iceoryx::measure;
+#endif
+  std::vector<Case> cases = all_cases(iceoryx);
+  std::erase_if(cases, [&](const Case& row) { return row.name.find(only) == std::string::npos; });
+  for (int round = 1; round <= rounds; ++round) {
+    std::cerr << "round " << round << " of " << rounds << '\n';
+    for (Case& row : cases) {
+      if (row.driver)
+        row.results.push_back(row.driver({row.measure, row.size, std::chrono::duration<double>(seconds)}));
+    }
+  }
+  print(cases, Measure::rate);
+  print(cases, Measure::latency);
+}
+
+}  // namespace
+}  // namespace bench
+
+int main(int argc, char** argv) try {
+  CLI::App app("Measures shmbroker beside its peers. Run it under `shmctl run`, on a quiet machine.",
+               "shmbench");
+  int rounds = 5;
+  double seconds = 0.25;
+  std::string only;
+  app.add_option("--rounds", rounds, "How often each case runs")
+      ->check(CLI::PositiveNumber)
+      ->capture_default_str();
+  app.add_option("--seconds", seconds, "How long each run is measured")
+      ->check(CLI::PositiveNumber)
+      ->capture_default_str();
+  app.add_option("--only", only, "Only the cases whose name has this text, or \"daemon\"");
+  CLI11_PARSE(app, argc, argv);
+  if (only != "daemon") bench::report_links(rounds, seconds, only);
+  if (only.empty() || only == "daemon") {
+    std::cout << "\nTHE DAEMON\n";
+    bench::report_node();
+  }
+  return 0;
+} catch (const std::exception& error) {
+  std::cerr << "shmbench: " << error.what() << '\n';
+  return 1;
+}

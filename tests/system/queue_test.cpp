@@ -1,0 +1,393 @@
+// The conformance suite of the queue pattern. Every test runs on both links.
+#include <poll.h>
+
+#include <csignal>
+#include <thread>
+
+#include "support/catch.hpp"
+#include "support/daemon.hpp"
+
+using namespace testing;
+
+namespace {
+
+/// This process is a client of the session "s", whose accounts must be at zero after each test.
+struct Queue {
+  Daemon daemon;
+  Link link = GENERATE(Link::ring, Link::zeromq);
+  Session session = Session::open("s", {.size = 256 * mib});
+
+  Queue() = default;
+  Queue(const Queue&) = delete;
+  Queue& operator=(const Queue&) = delete;
+  ~Queue() { CHECK(accounts_are_zero()); }
+
+  Sender sender(std::optional<std::size_t> capacity = {}) {
+    return session.sender("c", {.link = link, .capacity = capacity});
+  }
+  Receiver receiver(std::optional<std::size_t> capacity = {}) {
+    return session.receiver("c", {.link = link, .capacity = capacity});
+  }
+  [[nodiscard]] std::string with_link(const std::string& command) const {
+    return command + " link=" + name_of(link);
+  }
+};
+
+}  // namespace
+
+TEST_CASE("a stream between processes arrives whole and in order in every wait mode") {
+  Queue queue;
+  const Wait wait = GENERATE(Wait::spin, Wait::block, Wait::adaptive);
+  Receiver in = queue.session.receiver("c", {.link = queue.link, .capacity = 256, .wait = wait});
+  Actor producer({"open", wait == Wait::block ? "sender wait=block" : "sender"});
+  producer.start("send count=20000 size=200");
+  producer.start("close");
+  Status end{};
+  CHECK(receive_to_end(in, end) == numbers(0, 20000));
+  CHECK(end == Status::end_of_stream);
+  CHECK((queue.session.counter(Counter::zeromq_handles) > 0) == (queue.link == Link::zeromq));
+}
+
+TEST_CASE("messages of every size are aligned and are never copied") {
+  Queue queue;
+  Sender out = queue.sender();
+  Receiver in = queue.receiver();
+  for (const std::size_t size : {0UL, 1UL, 63UL, 64UL, 65UL, 1025UL, 4097UL, mib + 1, 17 * mib + 3}) {
+    Message message = out.allocate(size);
+    const std::byte* written = message.writable().data();
+    std::ranges::fill(message.writable(), std::byte{0x5a});
+    out.send(std::move(message));
+    const Message got = in.receive().value();
+    CHECK(got.size() == size);
+    CHECK(got.bytes().data() == written);
+    CHECK(reinterpret_cast<std::uintptr_t>(written) % 64 == 0);
+    CHECK((size == 0 || got.bytes().back() == std::byte{0x5a}));
+  }
+}
+
+TEST_CASE("a received message is forwarded by another process without a copy") {
+  Queue queue;
+  Sender out = queue.sender();
+  Receiver in = queue.session.receiver("d", {.link = queue.link});
+  Actor stage({"open", "receiver", "sender channel=d"});
+  Message message = numbered(out.allocate(mib), 5);
+  const std::byte* written = message.bytes().data();
+  out.send(std::move(message));
+  stage.tell("forward");
+  stage.kill();
+  Message got = in.receive().value();
+  CHECK(got.bytes().data() == written);
+  CHECK(number_of(got) == 5);
+  CHECK(got.is_writable());
+}
+
+TEST_CASE("shrink trims a message and refuses to grow it") {
+  Queue queue;
+  Sender out = queue.sender();
+  Receiver in = queue.receiver();
+  Message message = out.allocate(mib);
+  CHECK(ERROR_OF(message.shrink(mib + 1)).errc() == Errc::invalid_argument);
+  message.shrink(10);
+  CHECK(inspect().used_bytes == 10);
+  out.send(std::move(message));
+  CHECK(in.receive()->size() == 10);
+}
+
+TEST_CASE("several senders and receivers share a queue with no loss or duplicate") {
+  Queue queue;
+  constexpr std::uint64_t each = 5000;
+  std::vector<Receiver> receivers(3);
+  for (Receiver& in : receivers)
+    in = queue.session.receiver("c", {.link = queue.link, .capacity = 16, .senders = 2});
+  Actor first({"open", "sender"});
+  Actor second({"open", "sender"});
+  first.start("send count=5000\nclose");
+  second.start("send count=5000 first=5000\nclose");
+  std::vector<Numbers> got(3);
+  std::vector<Status> ends(3);
+  {
+    std::vector<std::jthread> threads;
+    for (std::size_t i = 0; i < 3; ++i)
+      threads.emplace_back([&, i] { got[i] = receive_to_end(receivers[i], ends[i]); });
+  }
+  Numbers all;
+  for (Numbers& share : got) {
+    CHECK(!share.empty());
+    std::ranges::stable_partition(share, [](std::uint64_t number) { return number < each; });
+    CHECK(std::ranges::is_sorted(share));
+    all.insert(all.end(), share.begin(), share.end());
+  }
+  std::ranges::sort(all);
+  CHECK(all == numbers(0, 2 * each));
+  CHECK(ends == std::vector(3, Status::end_of_stream));
+}
+
+TEST_CASE("a full channel holds the sender back and leaves it the message") {
+  Queue queue;
+  Sender out = queue.sender(5);
+  send_numbers(out, 0, 5);
+  Message extra = numbered(out.allocate(64), 5);
+  CHECK(out.try_send(extra, 0ms) == Status::timeout);
+  CHECK(out.try_send(extra, 5ms) == Status::timeout);
+  CHECK(number_of(extra) == 5);
+  CHECK(inspect().channels.at(0).queued == 5);
+  CHECK(out.try_drain(4, 0ms) == Status::timeout);
+
+  Actor consumer({"open", "receiver"});
+  consumer.start("expect count=6");
+  CHECK(out.try_send(extra, patience) == Status::ok);
+  CHECK(!extra);
+  out.drain();
+  CHECK(consumer.read_line() == "ok");
+}
+
+TEST_CASE("one message taken wakes a sender that sleeps on a full channel") {
+  Queue queue;
+  Receiver in = queue.receiver(3);
+  Actor producer({"open", "sender wait=block"});
+  producer.start("send count=4");
+  REQUIRE(comes_to_wait(WaitReason::room));
+  CHECK(receive_numbers(in, 1) == numbers(0, 1));
+  CHECK(producer.read_line() == "ok");
+  CHECK(receive_numbers(in, 3) == numbers(1, 3));
+}
+
+TEST_CASE("a time-out lasts at least as long as it says") {
+  Queue queue;
+  const Wait wait = GENERATE(Wait::spin, Wait::block, Wait::adaptive);
+  Receiver in = queue.session.receiver("c", {.link = queue.link, .wait = wait});
+  const auto start = os::Clock::now();
+  CHECK(in.try_receive(20ms).status() == Status::timeout);
+  CHECK(os::Clock::now() - start >= 20ms);
+  CHECK(in.try_receive(-1s).status() == Status::timeout);
+  CHECK(ERROR_OF(in.try_receive(0s).value()).errc() == Errc::timeout);
+
+  Sender out = queue.session.sender("c");
+  CHECK(out.try_wait_for_receivers(2, 1ms) == Status::timeout);
+  CHECK(out.try_wait_for_receivers(1, 0ms) == Status::ok);
+  for (std::uint64_t number = 0; number < 200; ++number) {
+    out.send(numbered(out.try_allocate(64, 0s).value(), number));
+    CHECK(number_of(in.try_receive(number == 0 ? Timeout(std::chrono::hours::max()) : 0s).value()) == number);
+  }
+}
+
+TEST_CASE("batches larger than the channel arrive in order") {
+  Queue queue;
+  Receiver in = queue.receiver(100);
+  std::jthread producer([out = queue.sender()]() mutable {
+    std::vector<Message> batch(300);
+    for (std::uint64_t number = 0; number < 6000; out.send_batch(batch)) {
+      out.allocate_batch(100, batch);
+      for (Message& message : batch) message = numbered(std::move(message), number++);
+    }
+    out.close();
+  });
+  Numbers got;
+  std::vector<Message> batch(7);
+  while (const Result<std::size_t> count = in.receive_batch(batch)) {
+    for (const Message& message : std::span(batch).first(*count)) got.push_back(number_of(message));
+  }
+  CHECK(got == numbers(0, 6000));
+  CHECK(ERROR_OF(in.receive_batch({})).errc() == Errc::invalid_argument);
+}
+
+TEST_CASE("a batch that times out leaves the unsent messages with the caller") {
+  Queue queue;
+  Sender out = queue.sender(3);
+  std::vector<Message> batch(5);
+  out.allocate_batch(64, batch);
+  CHECK(out.try_send_batch(batch, 1ms) == Status::timeout);
+  CHECK(std::ranges::count(batch, true, [](const Message& message) { return static_cast<bool>(message); }) ==
+        2);
+  CHECK(ERROR_OF(out.send_batch(batch)).errc() == Errc::invalid_argument);
+  CHECK(queue.receiver().receive_batch(batch).value() == 3);
+}
+
+TEST_CASE("the end of a stream is reported once and the next stream follows") {
+  Queue queue;
+  Receiver in = queue.receiver();
+  Status end{};
+  for (std::uint64_t count : {3U, 0U, 2U}) {
+    {
+      Sender out = queue.sender();
+      send_numbers(out, 0, count);
+    }
+    CHECK(receive_to_end(in, end) == numbers(0, count));
+    CHECK(end == Status::end_of_stream);
+    CHECK(in.try_receive(2ms).status() == Status::timeout);
+    CHECK(queue.receiver().try_receive(0ms).status() == Status::timeout);
+  }
+}
+
+TEST_CASE("a receiver that comes after the sender has closed gets the stream and its end") {
+  Queue queue;
+  const std::uint64_t count = GENERATE(0U, 10U);
+  Sender out = queue.sender();
+  send_numbers(out, 0, count);
+  out.close();
+  CHECK(ERROR_OF(out.allocate(1)).errc() == Errc::closed);
+  Receiver in = queue.receiver();
+  Status end{};
+  CHECK(receive_to_end(in, end) == numbers(0, count));
+  CHECK(end == Status::end_of_stream);
+  in.close();
+  CHECK(inspect().channels.empty());
+}
+
+TEST_CASE("a stream does not end before its senders have come and every queue is drained") {
+  Queue queue;
+  Sender out = queue.sender();
+  Receiver in = queue.session.receiver("c", {.senders = 2});
+  Receiver other = queue.receiver();
+  out.close();
+  CHECK(inspect().channels.at(0).senders == 0);
+  CHECK(in.try_receive(2ms).status() == Status::timeout);
+  out = queue.sender();
+  send_numbers(out, 0, 2);
+  out.close();
+  CHECK(receive_numbers(in, 1).size() == 1);
+  CHECK(inspect().channels.at(0).queued == 1);
+  CHECK(in.try_receive(2ms).status() == Status::timeout);
+  CHECK(receive_numbers(other, 1).size() == 1);
+  CHECK(in.receive().status() == Status::end_of_stream);
+  CHECK(other.receive().status() == Status::end_of_stream);
+}
+
+TEST_CASE("a sender that is destroyed by an exception gives peer_lost") {
+  Queue queue;
+  Receiver in = queue.receiver();
+  CHECK_THROWS([&] {
+    Sender out = queue.sender();
+    send_numbers(out, 0, 3);
+    throw std::runtime_error("cut off");
+  }());
+  Status end{};
+  CHECK(receive_to_end(in, end) == numbers(0, 3));
+  CHECK(end == Status::peer_lost);
+  queue.sender().close();
+  CHECK(in.receive().status() == Status::end_of_stream);
+}
+
+TEST_CASE("a sole replacement receiver gets in order what several left behind") {
+  Queue queue;
+  Sender out = queue.sender();
+  {
+    const std::array<Receiver, 3> idle{queue.receiver(), queue.receiver(), queue.receiver()};
+    send_numbers(out, 0, 50);
+  }
+  send_numbers(out, 50, 50);
+  Receiver in = queue.receiver();
+  send_numbers(out, 100, 50);
+  CHECK(receive_numbers(in, 150) == numbers(0, 150));
+  out.drain();
+  CHECK(out.lost_receivers() == 0);
+}
+
+TEST_CASE("interrupt ends every wait until the session is resumed") {
+  Queue queue;
+  const Wait wait = GENERATE(Wait::spin, Wait::block);
+  Receiver in = queue.session.receiver("d", {.link = queue.link, .wait = wait});
+  Sender out = queue.session.sender("c", {.link = queue.link, .capacity = 1, .wait = wait});
+  send_numbers(out, 0, 1);
+  Status received{};
+  Errc sent{};
+  {
+    const std::jthread receiving([&] { received = in.receive().status(); });
+    const std::jthread sending([&] { sent = ERROR_OF(send_numbers(out, 1, 1)).errc(); });
+    CHECK((comes_to_wait(WaitReason::message) && comes_to_wait(WaitReason::room)));
+    static Session* target = nullptr;
+    target = &queue.session;
+    static_cast<void>(std::signal(SIGUSR1, [](int) { target->interrupt(); }));
+    static_cast<void>(std::raise(SIGUSR1));
+  }
+  CHECK(received == Status::interrupted);
+  CHECK(sent == Errc::interrupted);
+  CHECK(ERROR_OF(out.allocate(1)).errc() == Errc::interrupted);
+  CHECK(queue.session.try_allocate(1, 1s).status() == Status::interrupted);
+  queue.session.resume();
+  CHECK(in.try_receive(1ms).status() == Status::timeout);
+  CHECK(number_of(queue.receiver().receive().value()) == 0);
+}
+
+TEST_CASE("the descriptor of a receiver is readable until nothing is left") {
+  Queue queue;
+  Receiver in = queue.receiver(8);
+  const auto is_readable = [&](auto wait) {
+    return os::poll_until(in.fd(), POLLIN, os::Clock::now() + wait) != 0;
+  };
+  Actor producer({"open", "sender"});
+  producer.start("send count=3000\nclose");
+  Numbers got;
+  for (Status status{}; status != Status::end_of_stream;) {
+    REQUIRE(is_readable(patience));
+    const Result<Message> message = in.try_receive(0s);
+    status = message.status();
+    if (message) got.push_back(number_of(*message));
+  }
+  CHECK(got == numbers(0, 3000));
+  CHECK(eventually([&] { return in.try_receive(0s).status() == Status::timeout && !is_readable(5ms); }));
+}
+
+TEST_CASE("a client lasts until its last object is destroyed in any order") {
+  const Daemon daemon;
+  const Link link = GENERATE(Link::ring, Link::zeromq);
+  Session session = Session::open("s");
+  Sender out = session.sender("c", {.link = link});
+  Receiver in = session.receiver("c");
+  session = Session();
+  send_numbers(out, 0, 100);
+  CHECK(receive_numbers(in, 99) == numbers(0, 99));
+  Message last = in.receive().value();
+  out.close();
+  in.close();
+  CHECK(inspect().clients.at(0).held_messages == 1);
+  CHECK(number_of(last) == 99);
+  std::jthread([message = std::move(last)]() mutable { message.reset(); }).join();
+  CHECK(Node::connect().sessions().empty());
+}
+
+TEST_CASE("options that conflict with a channel are refused with both values") {
+  Queue queue;
+  const Sender out = queue.sender(10);
+  const Error link =
+      ERROR_OF(queue.session.receiver("c", {.link = queue.link == Link::ring ? Link::zeromq : Link::ring}));
+  CHECK(link.code() == Errc::conflict);
+  for (const char* part : {"ring", "zeromq", "channel \"c\""}) CHECK_HAS(link.what(), part);
+  CHECK_HAS(ERROR_OF(queue.receiver(20)).what(), "capacity 20 conflicts with the channel's capacity 10");
+  CHECK(ERROR_OF(queue.session.sender("d", {.capacity = 0})).errc() == Errc::invalid_argument);
+  CHECK(ERROR_OF(queue.session.sender("d", {.capacity = 1ULL << 40U})).errc() == Errc::invalid_argument);
+  CHECK(ERROR_OF(queue.session.sender("")).errc() == Errc::invalid_argument);
+  const Receiver in = queue.session.receiver("c");
+  const SessionInfo info = inspect();
+  CHECK(info.channels.size() == 1);
+  CHECK(info.channels.at(0).link == queue.link);
+}
+
+TEST_CASE("a message crosses to another client of its session but not to another session") {
+  Queue queue;
+  Sender out = queue.sender();
+  Message foreign = Session::open("other").allocate(64);
+  CHECK(ERROR_OF(out.try_send(foreign, 0s)).errc() == Errc::invalid_argument);
+  CHECK(foreign);
+  out.send(numbered(Session::open("s").allocate(64), 9));
+  CHECK(inspect().client_count == 1);
+  CHECK(number_of(queue.receiver().receive().value()) == 9);
+}
+
+TEST_CASE("threads share a Session and release each other's messages") {
+  Queue queue;
+  constexpr std::uint64_t each = 2000;
+  Receiver in = queue.session.receiver("c", {.link = queue.link, .capacity = 32, .senders = 3});
+  std::vector<std::jthread> threads;
+  for (std::uint64_t thread = 0; thread < 3; ++thread) {
+    threads.emplace_back([&, thread] {
+      Sender out = queue.session.sender("c");
+      for (const std::uint64_t number : numbers(thread * each, each))
+        out.send(numbered(queue.session.allocate(8 + number % 500), number));
+    });
+  }
+  Status end{};
+  Numbers got = receive_to_end(in, end);
+  std::ranges::sort(got);
+  CHECK(got == numbers(0, 3 * each));
+}
