@@ -11,10 +11,11 @@ target_link_libraries(test_support PUBLIC shmbroker shmbroker_os)
 add_library(test_main STATIC support/catch_main.cpp)
 target_link_libraries(test_main PUBLIC $<IF:$<VERSION_LESS:${Catch2_VERSION},3>,Catch2::Catch2,Catch2::Catch2WithMain>)
 
-foreach(name actor keeper)
+foreach(name actor keeper torture)
   add_executable(${name} programs/${name}.cpp)
   target_link_libraries(${name} PRIVATE test_support)
 endforeach()
+add_dependencies(torture keeper shmbrokerd shmctl)
 
 function(shmbroker_test name)
   add_executable(${name} ${ARGN})
@@ -23,5 +24,22 @@ function(shmbroker_test name)
   catch_discover_tests(${name} PROPERTIES SKIP_REGULAR_EXPRESSION "skipped, because")
 endfunction()
 
-shmbroker_test(system_tests system/crash_test.cpp system/memory_test.cpp system/queue_test.cpp)
+shmbroker_test(unit_tests unit/core_test.cpp unit/properties_test.cpp unit/text_test.cpp)
+target_link_libraries(unit_tests PRIVATE shmbroker_core)
+shmbroker_test(system_tests
+  system/crash_point_test.cpp system/crash_test.cpp system/host_test.cpp system/memory_test.cpp
+  system/queue_test.cpp system/shmctl_test.cpp)
+target_link_libraries(system_tests PRIVATE shmbroker_proto)
+target_compile_definitions(system_tests PRIVATE SHMBROKER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 shmbroker_test(steady_test system/steady_test.cpp)
+
+foreach(link ring zeromq)
+  add_test(NAME "a short torture on the ${link} link" COMMAND torture --link ${link} --kills 400 --daemon-kills 40)
+endforeach()
+add_test(NAME "the README's program builds against an installation"
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install/check.sh ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER}
+    $<$<BOOL:${SHMBROKER_SANITIZE}>:-fsanitize=${SHMBROKER_SANITIZE}> COMMAND_EXPAND_LISTS)
+if(SHMBROKER_EXAMPLES)
+  add_test(NAME "the demo moves a file" COMMAND shmctl run -- ${PROJECT_SOURCE_DIR}/examples/pipeline/demo.sh)
+  set_tests_properties("the demo moves a file" PROPERTIES ENVIRONMENT "PATH=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}:$ENV{PATH}")
+endif()

@@ -71,6 +71,8 @@ class Actor {
         {"orphan", [] { leave_a_child(); }},
         {"user", [&] { become(given); }},
         {"storm", [] { start_signal_storm(); }},
+        {"time_out", [&] { time_out(); }},
+        {"reach", [&] { reach(given.text("path").value_or("")); }},
         {"close_fds", [] { ::close_range(3, ~0U, 0); }},
         {"use_up_fds", [&] { use_up_fds(); }},
         {"free_fds", [&] { std::ranges::for_each(std::exchange(fds_, {}), ::close); }},
@@ -86,11 +88,14 @@ class Actor {
   }
 
   void open(const Arguments& given) {
-    session_ = Session::open(given.text("session").value_or("s"), {.size = given.number("size"),
-                                                                   .owner = given.text("owner"),
-                                                                   .client_name = given.text("name"),
-                                                                   .cap = given.number("cap"),
-                                                                   .reserve = given.number("reserve")});
+    session_ = Session::open(
+        given.text("session").value_or("s"),
+        {.size = given.number("size"),
+         .users = given.text("users") ? std::optional(std::vector{*given.text("users")}) : std::nullopt,
+         .owner = given.text("owner"),
+         .client_name = given.text("name"),
+         .cap = given.number("cap"),
+         .reserve = given.number("reserve")});
   }
 
   void send(const Arguments& given) {
@@ -141,6 +146,18 @@ class Actor {
     const auto group = static_cast<gid_t>(given.number("group").value_or(uid));
     if (::setgroups(1, &group) != 0 || ::setgid(uid) != 0 || ::setuid(uid) != 0)
       throw std::runtime_error("cannot change user");
+  }
+
+  static void reach(const std::string& path) {
+    if (::access(path.c_str(), F_OK) != 0) throw std::runtime_error(std::generic_category().message(errno));
+  }
+
+  void time_out() {
+    const auto earliest = std::chrono::steady_clock::now() + std::chrono::milliseconds(30);
+    if (in_.try_receive(std::chrono::milliseconds(30)).status() != Status::timeout ||
+        std::chrono::steady_clock::now() < earliest) {
+      throw std::runtime_error("the time-out was cut short");
+    }
   }
 
   static void start_signal_storm() {

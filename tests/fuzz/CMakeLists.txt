@@ -1,0 +1,8 @@
+add_custom_target(fuzzers)
+foreach(name config control cleanup)
+  add_executable(fuzz_${name} EXCLUDE_FROM_ALL ${name}.cpp)
+  shmbroker_layer(fuzz_${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests/support)
+  target_link_libraries(fuzz_${name} PRIVATE shmbroker_core)
+  target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  add_dependencies(fuzzers fuzz_${name})
+endforeach()

@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.16)
+project(hello CXX)
+find_package(shmbroker 0.1 REQUIRED)
+add_executable(hello main.cpp)
+target_link_libraries(hello PRIVATE shmbroker::shmbroker)

@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# check.sh BUILD CXX [FLAGS]: installs into a new prefix, then builds and runs the README's program against
+# that, through the CMake package and through pkg-config.
+set -euo pipefail
+here=$(dirname "$(readlink -f "$0")")
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+build=$1 compiler=$2 flags=("${@:3}")
+
+cmake --install "$build" --prefix "$work/first" >/dev/null
+mv "$work/first" "$work/prefix"
+# shellcheck disable=SC2016 # the backticks are Markdown's
+sed -n '/^```cpp$/,/^```$/{/^```$/q;/^```/!p}' "$here/../../README.md" >"$work/main.cpp"
+cp "$here/CMakeLists.txt" "$work"
+
+cmake -S "$work" -B "$work/build" -DCMAKE_PREFIX_PATH="$work/prefix" -DCMAKE_CXX_COMPILER="$compiler" \
+  -DCMAKE_CXX_FLAGS="${flags[*]}" >/dev/null
+cmake --build "$work/build" >/dev/null
+[[ $("$work/prefix/bin/shmctl" run -- "$work/build/hello") == hello ]]
+
+library=$(find "$work/prefix" -name libshmbroker.so)
+read -ra package < <(PKG_CONFIG_PATH=${library%/*}/pkgconfig pkg-config --cflags --libs shmbroker)
+"$compiler" -std=c++20 -Wall -Wextra -Werror "${flags[@]}" "$work/main.cpp" "${package[@]}" -o "$work/hello"
+[[ $(LD_LIBRARY_PATH=${library%/*} "$work/prefix/bin/shmctl" run -- "$work/hello") == hello ]]
+
+[[ $(readelf -d "$library") == *"soname: [libshmbroker.so.0]"* ]]
+if nm -DC --defined-only "$library" | grep -E 'shmbroker::(os|proto)::|boost|nlohmann' ||
+  grep -rE '#include <(boost|zmq|nlohmann)' "$work/prefix/include"; then
+  echo "the lines above leak from the library" >&2
+  exit 1
+fi
