@@ -19,8 +19,7 @@ class IceoryxPort {
   explicit IceoryxPort(const Setup& setup) : size_(static_cast<std::uint32_t>(setup.size)) {
     iox::log::LogManager::GetLogManager().SetDefaultLogLevel(iox::log::LogLevel::kError,
                                                              iox::log::LogLevelOutput::kHideLogLevel);
-    iox::runtime::PoshRuntime::initRuntime(
-        {iox::cxx::TruncateToCapacity, setup.first ? "shmbench-first" : "shmbench-second"});
+    iox::runtime::PoshRuntime::initRuntime(setup.first ? iox::RuntimeName_t("shmbench-first") : iox::RuntimeName_t("shmbench-second"));
     const iox::capro::ServiceDescription forth("shmbench", "pair", "forth");
     const iox::capro::ServiceDescription back("shmbench", "pair", "back");
     if (setup.receives()) {
@@ -68,6 +67,7 @@ Iceoryx::Iceoryx()
                             "[[segment.mempool]]\nsize = 128\ncount = 1024\n"
                             "[[segment.mempool]]\nsize = 1048576\ncount = 300\n";
   daemon_ = start_program({"iox-roudi", "--config-file", config_});
+  measure({.duration = std::chrono::milliseconds(1)});  // returns once its start no longer takes a core
 }
 
 Iceoryx::~Iceoryx() {

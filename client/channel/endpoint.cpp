@@ -28,6 +28,7 @@ Endpoint::Endpoint(Client& client, const proto::Open& request, Wait wait)
       slot_(&client.control().endpoint(opened_.endpoint)),
       epoch_(slot_->epoch.load(relaxed) - 1),
       wait_(wait),
+      yields_(request.role != proto::Role::allocator && opened_.link == Link::zeromq),
       spin_time_(wait == Wait::block ? Clock::duration::zero() : longest_spin) {
   client.retain(1);
 }

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <optional>
 #include <string>
+#include <thread>
 
 #include "client/channel/wake_set.hpp"
 #include "client/session/client.hpp"
@@ -123,7 +124,11 @@ class Endpoint {
     std::optional<Clock::time_point> end;
     do {
       for (unsigned paused = 0; paused < 64; paused += pauses) {
-        for (unsigned pause = 0; pause < pauses; ++pause) relax_cpu();
+        if (yields_) {
+          std::this_thread::yield();
+        } else {
+          for (unsigned pause = 0; pause < pauses; ++pause) relax_cpu();
+        }
         if (attempt(Look::quick)) return true;
       }
       if (!end) end = std::min(deadline.time(), Clock::now() + spin_time_);
@@ -148,6 +153,7 @@ class Endpoint {
   std::uint32_t epoch_;
   std::uint64_t spare_references_ = 0;
   Wait wait_;
+  bool yields_;  // libzmq's thread may need this very core to deliver what we wait for
   Clock::duration spin_time_;
   Clock::time_point next_check_{};
   std::uint32_t sleeps_ = 0;

@@ -10,7 +10,16 @@ namespace {
 using proto::relaxed;
 
 constexpr std::size_t longest_run = 32;
+constexpr unsigned pauses_after_burst = 64;
 constexpr std::uint64_t prefetch_distance = 6;
+
+/// Starts to load a published entry's ticket and payload, both of which the sender wrote last.
+void prefetch(const proto::Journal& journal, std::uint64_t sequence, const Client& client) {
+  const proto::Entry& entry = journal.entry(sequence);
+  prefetch_for_write(&journal.control().ticket(proto::Handle::unpack(entry.handle.load(relaxed)).ticket));
+  const std::uint64_t offset = entry.offset.load(relaxed);
+  if (offset < client.segment().size()) __builtin_prefetch(&client.segment()[offset]);
+}
 
 }  // namespace
 
@@ -23,6 +32,7 @@ Status QueueReceiver::receive(std::span<Message> messages, Timeout timeout, std:
   if (endpoint_.client().is_interrupted()) [[unlikely]]
     return Status::interrupted;
   count = collect(messages, Look::quick);
+  burst_ += count;
   const Status status = count != 0 ? Status::ok : wait(messages, timeout, count);
   if (watched_ && status != Status::timeout && !fd_readable_) [[unlikely]] {
     endpoint_.slot().link_sleeper.store(0, relaxed);
@@ -48,6 +58,13 @@ Status QueueReceiver::wait(std::span<Message> messages, Timeout timeout, std::si
   };
   Deadline deadline(timeout);
   fd_readable_ = false;
+  // Right behind a fast sender, each look takes the line that it writes next, and both run at half speed.
+  // So after a burst, let it get ahead. A lone message starts no burst, and its latency is untouched.
+  if (std::exchange(burst_, 0) != 0 && !deadline.is_immediate() && !inlet_) {
+    for (unsigned pause = 0; pause < pauses_after_burst; ++pause) relax_cpu();
+    count = collect(messages, Look::quick);
+    if (count != 0) return Status::ok;
+  }
   // Each look at an empty ZeroMQ socket is a system call.
   const Status status = endpoint_.wait(proto::Activity::message, deadline, inlet_ ? 16 : 1, attempt);
   if (status == Status::timeout && watched_) {
@@ -97,25 +114,10 @@ std::size_t QueueReceiver::collect_from_journals(std::span<Message> messages, bo
 }
 
 std::size_t QueueReceiver::read_journal(InLink& link, std::span<Message> messages) {
-  const proto::Journal& journal = link.reader.journal();
-  const std::byte* segment = endpoint_.client().segment().data();
-  const auto payload_of = [&](const proto::Entry& entry) {
-    // As a number, since the offset is unchecked and a prefetch of any address is harmless.
-    return reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(segment) +
-                                         entry.offset.load(relaxed));  // NOLINT(performance-no-int-to-ptr)
-  };
   std::size_t count = 0;
   do {
-    __builtin_prefetch(payload_of(journal.entry(link.reader.next())));
-    const proto::Parcel parcel = link.reader.peek();
-    prefetch_for_write(&journal.control().ticket(proto::Handle::unpack(parcel.handle).ticket));
-    if (const std::uint64_t ahead = link.reader.next() + prefetch_distance; journal.has(ahead)) {
-      const proto::Entry& entry = journal.entry(ahead);
-      prefetch_for_write(&journal.control().ticket(proto::Handle::unpack(entry.handle.load(relaxed)).ticket));
-      __builtin_prefetch(payload_of(entry));
-      __builtin_prefetch(&journal.entry(ahead + 8));
-    }
-    if (claim(link, parcel, messages[count])) ++count;
+    prefetch(link.reader.journal(), link.reader.next(), endpoint_.client());
+    if (claim(link, link.reader.peek(), messages[count])) ++count;
   } while (count < messages.size() && link.reader.has_next());
   acknowledge(link);
   return count;
@@ -175,6 +177,11 @@ QueueReceiver::InLink& QueueReceiver::eldest_sibling(InLink& link) {
 
 bool QueueReceiver::claim(InLink& link, proto::Parcel parcel, Message& message) {
   Client& client = endpoint_.client();
+  const proto::Journal& journal = link.reader.journal();
+  if (const std::uint64_t ahead = link.reader.next() + prefetch_distance; burst_ != 0 && journal.has(ahead)) {
+    prefetch(journal, ahead, client);
+    __builtin_prefetch(&journal.entry(ahead + 2 * prefetch_distance));
+  }
   if (!link.reader.claim(parcel, client.id(), endpoint_.opened().channel, client.clock())) return false;
   const auto handle = proto::Handle::unpack(parcel.handle);
   const auto extras = proto::Extras::unpack(parcel.extras);

@@ -48,6 +48,7 @@ class QueueReceiver {
   std::size_t current_ = 0;
   std::size_t run_ = 0;
   std::size_t unannounced_ = 0;
+  std::size_t burst_ = 0;  // messages that were there without a wait, since the last wait
   bool frames_first_ = false;
   bool link_finished_ = false;
   bool writable_ = true;

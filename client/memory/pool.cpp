@@ -1,5 +1,7 @@
 #include "client/memory/pool.hpp"
 
+#include <numeric>
+
 namespace shmbroker::detail {
 namespace {
 
@@ -82,7 +84,7 @@ bool Pool::search(SizeClass& slots, std::size_t size, Message& message) {
   // From the middle of a lease, a lap ends in the same lease again.
   std::uint64_t tried = 0;
   const std::size_t leases = slots.leases.size();
-  for (std::size_t finished = 0; leases != 0 && finished <= leases; finished += slots.slot == 0 ? 1 : 0) {
+  for (std::size_t finished = 0; leases != 0 && finished <= leases; finished += slots.place == 0 ? 1 : 0) {
     if (take_next(slots, size, message)) {
       if (tried > long_search && (want_.urgency == Urgency::none || is_answered()) && slots.starved_at == 0) {
         post(size, Urgency::spare);
@@ -100,7 +102,7 @@ void Pool::drop_revoked(SizeClass& slots) const {
   const auto dropped = std::erase_if(slots.leases, [&](const Lease& lease) {
     return control.ticket(lease.first_ticket).lease.load(relaxed) != lease.id;
   });
-  if (dropped != 0) slots.lease = slots.slot = 0;
+  if (dropped != 0) slots.lease = slots.place = 0;
 }
 
 /// The caller holds a slot, so the daemon cannot take the lease back and free these pages meanwhile.
@@ -145,7 +147,7 @@ bool Pool::read_answer() {
   if (count == answers_) return false;
   answers_ = count;
   const std::uint64_t word = answer.want.load(relaxed);
-  const Lease lease{answer.lease.load(relaxed), answer.first_ticket.load(relaxed), answer.slots.load(relaxed),
+  Lease lease{answer.lease.load(relaxed), answer.first_ticket.load(relaxed), answer.slots.load(relaxed),
                     answer.offset.load(relaxed), answer.slot_size.load(relaxed)};
   if (lease.id == 0) return word == want_.pack() && want_.urgency == Urgency::waiting;
 
@@ -156,11 +158,13 @@ bool Pool::read_answer() {
       lease.offset > segment || lease.slot_size > (segment - lease.offset) / lease.slots) {
     client.throw_corrupt();
   }
+  lease.stride = lease.slots * 5 / 13;  // near the golden section, so that no page sees a steady step
+  while (std::gcd(lease.stride, lease.slots) != 1) ++lease.stride;
   // The new slots go in just behind the newest message, so that the round stays in order of age.
   SizeClass& slots = classes_[proto::size_class(size)];
-  if (slots.slot != 0) ++slots.lease;
+  if (slots.place != 0) ++slots.lease;
   slots.leases.insert(slots.leases.begin() + slots.lease, lease);
-  slots.slot = 0;
+  slots.place = 0;
   slots.starved_at = 0;
   client.counter(Counter::leases).fetch_add(1, relaxed);
   return false;

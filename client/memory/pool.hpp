@@ -41,11 +41,16 @@ class Pool {
     std::uint64_t offset;
     std::uint64_t slot_size;
     std::uint64_t committed = 0;  // bytes from its start that have pages in this mapping
+    std::uint32_t stride = 1;     // shares no factor with `slots`
+
+    /// A round visits the slots far apart. With neighbours, a receiver's hardware prefetch would take the
+    /// cache lines of the next message away from the sender.
+    [[nodiscard]] std::uint32_t slot_at(std::uint32_t place) const { return place * stride % slots; }
   };
   struct SizeClass {
     std::vector<Lease> leases;
     std::uint32_t lease = 0;  // the next slot to try
-    std::uint32_t slot = 0;
+    std::uint32_t place = 0;
     std::uint64_t starved_at = 0;  // 1 + the unleased bytes when the daemon last had none for it, or 0
   };
 
@@ -53,9 +58,9 @@ class Pool {
   bool take_next(SizeClass& slots, std::size_t size, Message& message) {
     Client& client = endpoint_.client();
     Lease& lease = slots.leases[slots.lease];
-    const std::uint32_t slot = slots.slot;
-    if (++slots.slot == lease.slots) {
-      slots.slot = 0;
+    const std::uint32_t slot = lease.slot_at(slots.place);
+    if (++slots.place == lease.slots) {
+      slots.place = 0;
       if (++slots.lease == slots.leases.size()) slots.lease = 0;
     }
     if (lease.slot_size < size) [[unlikely]]
@@ -82,12 +87,13 @@ class Pool {
   void prefetch(const SizeClass& slots) const {
     constexpr std::uint32_t ahead = 3;
     const Lease* lease = &slots.leases[slots.lease];
-    std::uint32_t slot = slots.slot + ahead;
+    std::uint32_t slot = slots.place + ahead;
     if (slot >= lease->slots) {
       slot -= lease->slots;
       lease = &slots.leases[slots.lease + 1 == slots.leases.size() ? 0 : slots.lease + 1];
       if (slot >= lease->slots) return;
     }
+    slot = lease->slot_at(slot);
     prefetch_for_write(&endpoint_.client().control().ticket(lease->first_ticket + slot));
     prefetch_for_write(endpoint_.client().segment().data() + lease->offset + slot * lease->slot_size);
   }

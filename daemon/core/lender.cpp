@@ -27,6 +27,15 @@ Shape smallest_shape(std::uint64_t size) {
   return {slot, static_cast<std::uint32_t>(std::max<std::uint64_t>(proto::page_size / slot, 1))};
 }
 
+/// Large slots that start at like addresses share a few sets of the TLB and the caches. A page and a line more
+/// spreads them, where memory is plentiful and the waste stays within an eighth.
+std::uint64_t staggered_slot(std::uint64_t size, std::uint64_t most_bytes) {
+  const std::uint64_t slot = proto::slot_size_for(size);
+  const std::uint64_t staggered = slot + proto::page_size + proto::slot_alignment;
+  const bool pays = slot >= 32 * proto::page_size && 4 * staggered <= most_bytes && staggered <= size + size / 8;
+  return pays ? staggered : slot;
+}
+
 }  // namespace
 
 std::optional<TimePoint> Lender::serve() {
@@ -95,7 +104,7 @@ bool Lender::grant(const Request& request) {
   const std::uint64_t space = std::min(record.cap.value_or(size), size);
   const std::uint64_t most_bytes = std::min(
       {max_lease_bytes, space / min_leases_per_space, (arena_.unleased_bytes() + record.reserve.size) / 4});
-  const std::uint64_t slot = proto::slot_size_for(request.want.size);
+  const std::uint64_t slot = staggered_slot(request.want.size, most_bytes);
   std::uint64_t slots = std::max(arena_.slots_of(request.endpoint, slot), first_lease_bytes / slot);
   slots = std::max<std::uint64_t>(std::min({slots, most_bytes / slot, max_lease_slots}), 1);
 
