@@ -19,7 +19,8 @@ class IceoryxPort {
   explicit IceoryxPort(const Setup& setup) : size_(static_cast<std::uint32_t>(setup.size)) {
     iox::log::LogManager::GetLogManager().SetDefaultLogLevel(iox::log::LogLevel::kError,
                                                              iox::log::LogLevelOutput::kHideLogLevel);
-    iox::runtime::PoshRuntime::initRuntime(setup.first ? iox::RuntimeName_t("shmbench-first") : iox::RuntimeName_t("shmbench-second"));
+    iox::runtime::PoshRuntime::initRuntime(setup.first ? iox::RuntimeName_t("shmbench-first")
+                                                       : iox::RuntimeName_t("shmbench-second"));
     const iox::capro::ServiceDescription forth("shmbench", "pair", "forth");
     const iox::capro::ServiceDescription back("shmbench", "pair", "back");
     if (setup.receives()) {

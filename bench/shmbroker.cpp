@@ -32,7 +32,8 @@ class ShmbrokerPort {
     std::uint64_t number = 0;
     std::memcpy(&number, in_.receive().value().bytes().data(), sizeof number);
     // A link that cannot connect falls back on its journal, which is not what this is to measure.
-    if (number == last_number && link_ == Link::zeromq && session_.counter(Counter::zeromq_handles) < received_ / 2) {
+    if (number == last_number && link_ == Link::zeromq &&
+        session_.counter(Counter::zeromq_handles) < received_ / 2) {
       throw std::runtime_error("most handles did not come by ZeroMQ");
     }
     ++received_;

@@ -148,7 +148,7 @@ bool Pool::read_answer() {
   answers_ = count;
   const std::uint64_t word = answer.want.load(relaxed);
   Lease lease{answer.lease.load(relaxed), answer.first_ticket.load(relaxed), answer.slots.load(relaxed),
-                    answer.offset.load(relaxed), answer.slot_size.load(relaxed)};
+              answer.offset.load(relaxed), answer.slot_size.load(relaxed)};
   if (lease.id == 0) return word == want_.pack() && want_.urgency == Urgency::waiting;
 
   Client& client = endpoint_.client();

@@ -27,12 +27,13 @@ Shape smallest_shape(std::uint64_t size) {
   return {slot, static_cast<std::uint32_t>(std::max<std::uint64_t>(proto::page_size / slot, 1))};
 }
 
-/// Large slots that start at like addresses share a few sets of the TLB and the caches. A page and a line more
-/// spreads them, where memory is plentiful and the waste stays within an eighth.
+/// Large slots that start at like addresses share a few sets of the TLB and the caches. A page and a line
+/// more spreads them, where memory is plentiful and the waste stays within an eighth.
 std::uint64_t staggered_slot(std::uint64_t size, std::uint64_t most_bytes) {
   const std::uint64_t slot = proto::slot_size_for(size);
   const std::uint64_t staggered = slot + proto::page_size + proto::slot_alignment;
-  const bool pays = slot >= 32 * proto::page_size && 4 * staggered <= most_bytes && staggered <= size + size / 8;
+  const bool pays =
+      slot >= 32 * proto::page_size && 4 * staggered <= most_bytes && staggered <= size + size / 8;
   return pays ? staggered : slot;
 }
 

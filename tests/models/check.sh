@@ -30,7 +30,8 @@ expect() {
 
 for model in "$here"/*.pml; do
   expect holds "$model"
-  for step in $(sed '/\*\//q' "$model" | grep -oE 'NO_[A-Z_]+'); do expect fails "$model" "-D$step"; done
+  mapfile -t steps < <(sed '/\*\//q' "$model" | grep -oE 'NO_[A-Z_]+')
+  for step in "${steps[@]}"; do expect fails "$model" "-D$step"; done
 done
 echo "models: $passed passed, $failed failed"
 ((failed == 0))
