@@ -36,7 +36,8 @@ Mapping::Mapping(const Fd& file, Access access) {
         Mappable{file.get()}, access == Access::read_only ? ipc::read_only : ipc::read_write, 0, size);
   } catch (const ipc::interprocess_exception& error) {
     errno = error.get_native_error();
-    throw_errno("map " + std::to_string(size) + " bytes of address space (see ulimit -v)");
+    throw_errno("map " + std::to_string(size) +
+                " bytes (raise ulimit -v, or give the session a smaller size)");
   }
   check(::madvise(region_->get_address(), size, MADV_DONTFORK), "keep a mapping from forked children");
   check(::madvise(region_->get_address(), size, MADV_DONTDUMP), "keep a mapping out of core dumps");

@@ -23,7 +23,8 @@ Fd create_memfd(const std::string& label, std::uint64_t size) {
   Fd file(check(::memfd_create(label.c_str(), MFD_CLOEXEC | MFD_ALLOW_SEALING), "create a memfd"));
   // The default mode is 0777, which would let the holder of a read-only descriptor reopen it for writing.
   check(::fchmod(file.get(), S_IRUSR | S_IWUSR), "restrict a memfd");
-  check(::ftruncate(file.get(), static_cast<off_t>(size)), "size a memfd");
+  check(::ftruncate(file.get(), static_cast<off_t>(size)),
+        "make a memfd of " + std::to_string(size) + " bytes (raise its ulimit -f)");
   check(::fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL), "seal a memfd");
   return file;
 }

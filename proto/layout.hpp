@@ -92,6 +92,7 @@ struct EndpointSlot {
   Word64 stream;          // daemon: Stream
   Word32 senders;         // daemon: the channel option
   Word32 redeliver;       // daemon: the channel option
+  Word32 lost_in_stream;  // daemon: receivers, since a sender last opened the channel drained
 
   alignas(128) Word64 link_sleeper;  // endpoint: Sleeper, woken by the other end of a link
   Word64 memory_sleeper;             // endpoint: Sleeper, woken by a release into one of its leases

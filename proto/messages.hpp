@@ -73,9 +73,10 @@ struct Opened {
   std::uint32_t channel = 0;
   Link link = Link::zeromq;
   std::uint32_t lost_receivers = 0;  // before this endpoint came
+  bool cut_off = false;              // a sender was lost, and no receiver has reported it
   static void fields(auto& m, auto&& f) {
     f("endpoint", m.endpoint); f("endpoint_serial", m.endpoint_serial); f("channel", m.channel); f("link", m.link);
-    f("lost_receivers", m.lost_receivers);
+    f("lost_receivers", m.lost_receivers); f("cut_off", m.cut_off);
   }
 };
 

@@ -3,6 +3,7 @@
 #include <iostream>
 
 #include "commands.hpp"
+#include "transfer.hpp"
 
 namespace shmctl {
 namespace {
@@ -150,5 +151,6 @@ int main(int argc, char** argv) try {
   return shmctl::dispatch(argc, argv);
 } catch (const std::exception& error) {
   std::cerr << "shmctl: " << error.what() << '\n';
+  shmctl::obey_signal();
   return 1;
 }

@@ -16,6 +16,7 @@ class OutputFile {
   OutputFile& operator=(const OutputFile&) = delete;
   ~OutputFile();
 
+  [[nodiscard]] bool is_terminal() const;
   void write(std::span<const std::byte> bytes);
   void finish();
 

@@ -16,6 +16,7 @@ class Progress {
   /// Clears the line, so that an error starts on a clean one.
   ~Progress();
 
+  void hide() { visible_ = false; }
   void announce(const std::string& what) const;
   /// Starts the clock.
   void start();

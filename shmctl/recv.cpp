@@ -10,17 +10,19 @@ int recv(const TransferArguments& arguments) {
   TransferSession session(arguments, "recv");
   Receiver in = session->receiver(arguments.channel, arguments.channel_options);
   Progress progress("received", std::nullopt);
+  if (output.is_terminal()) progress.hide();  // it would overwrite the data
   progress.announce("waiting for a sender");
   progress.start();
   for (;;) {
     const Result<Message> message = in.receive();
     check_signals();
-    if (message.status() == Status::end_of_stream) break;
+    if (message.status() == Status::end_of_stream && in.lost_receivers() == 0) break;
     if (!message) {
-      throw std::runtime_error("session " + quote(arguments.session) + ": channel " +
-                               quote(arguments.channel) + ": the sender died or failed (peer_lost) after " +
-                               format_size(progress.bytes()) +
-                               ", so the transfer is incomplete; start both sides again");
+      const char* cause = message.status() == Status::peer_lost
+                              ? "the sender died or failed (peer_lost)"
+                              : "another receiver died or failed with a part of the stream";
+      throw std::runtime_error(subject_of(arguments) + cause + ", so the transfer is incomplete after " +
+                               format_size(progress.bytes()) + "; start both sides again");
     }
     if (progress.bytes() == 0) progress.start();
     output.write(message->bytes());

@@ -3,6 +3,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <iostream>
+
 #include "progress.hpp"
 #include "transfer.hpp"
 
@@ -103,6 +105,11 @@ int send(const TransferArguments& arguments) {
                              "; use a smaller --chunk, or raise its size");
   }
   Sender out = session->sender(arguments.channel, arguments.channel_options);
+  if (out.joined_cut_off_stream()) {
+    throw std::runtime_error(subject_of(arguments) +
+                             "it still holds a transfer that was cut off; discard that with `shmctl recv` to "
+                             "/dev/null, then send again");
+  }
   Progress progress("sent", input.size());
   const auto until = [&](auto attempt) {
     for (Status status = Status::timeout; status != Status::ok; check_receivers(out, progress))
@@ -111,6 +118,11 @@ int send(const TransferArguments& arguments) {
 
   progress.announce("waiting for a receiver");
   until([&] { return out.try_wait_for_receivers(1, patience); });
+  if (const std::size_t receivers = out.receivers(); receivers > 1) {
+    progress.announce("");
+    std::cerr << "shmctl: warning: the channel has " << receivers
+              << " receivers, and each gets only a share of the chunks\n";
+  }
   progress.start();
   while (input.has_more()) {
     until([&] {

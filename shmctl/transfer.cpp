@@ -7,10 +7,10 @@ namespace shmctl {
 namespace {
 
 std::atomic<shmbroker::Session*> current_session{nullptr};
-std::atomic<bool> signalled{false};
+std::atomic<int> signalled{0};
 
-void on_signal(int /*signal*/) {
-  signalled = true;
+void on_signal(int signal) {
+  signalled = signal;
   if (shmbroker::Session* session = current_session) session->interrupt();
 }
 
@@ -47,8 +47,19 @@ TransferSession::TransferSession(const TransferArguments& arguments, const std::
 
 TransferSession::~TransferSession() { current_session = nullptr; }
 
+void obey_signal() {
+  if (signalled == 0) return;
+  static_cast<void>(std::signal(signalled, SIG_DFL));
+  static_cast<void>(std::raise(signalled));
+}
+
+std::string subject_of(const TransferArguments& arguments) {
+  return "session " + shmbroker::quote(arguments.session) + ": channel " +
+         shmbroker::quote(arguments.channel) + ": ";
+}
+
 void check_signals() {
-  if (signalled) throw std::runtime_error("stopped by a signal; the transfer is incomplete");
+  if (signalled != 0) throw std::runtime_error("stopped by a signal; the transfer is incomplete");
 }
 
 }  // namespace shmctl

@@ -28,5 +28,10 @@ class TransferSession {
 
 /// Throws if one of those signals has come.
 void check_signals();
+/// If one has come, dies of it, so that a shell loop stops as well. Call it after the cleanup.
+void obey_signal();
+
+/// The start of an error about the transfer.
+std::string subject_of(const TransferArguments& arguments);
 
 }  // namespace shmctl

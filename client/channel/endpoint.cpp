@@ -53,7 +53,7 @@ void Endpoint::note_change() {
 
 WakeSet& Endpoint::wake_set() {
   if (!wake_set_) about(subject_, [&] { wake_set_.emplace(*client_, opened_.endpoint); });
-  return *wake_set_;  // NOLINT(bugprone-unchecked-optional-access): set just above
+  return *wake_set_;
 }
 
 void Endpoint::post_notice(proto::Word64& sleeper, proto::Bell bell) {

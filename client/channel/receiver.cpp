@@ -57,6 +57,8 @@ Result<std::size_t> Receiver::try_receive_batch(std::span<Message> messages, Tim
 
 int Receiver::fd() { return usable(impl_).fd(); }
 
+std::size_t Receiver::lost_receivers() const { return usable(impl_).endpoint().slot().lost_in_stream.load(); }
+
 void Receiver::close() noexcept { detail::destroy(impl_); }
 
 }  // namespace shmbroker

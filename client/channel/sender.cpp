@@ -46,24 +46,8 @@ void Sender::allocate_batch(std::size_t size, std::span<Message> messages) {
 }
 
 Status Sender::try_allocate_batch(std::size_t size, std::span<Message> messages, Timeout timeout) {
-  detail::Pool& pool = usable(impl_).pool();
-  const auto release_all = [&] {
-    for (Message& message : messages) message.reset();
-  };
-  release_all();
-  pool.check_fits(size, messages.size());
   detail::Deadline deadline(timeout);
-  Status status = Status::ok;
-  try {
-    for (auto next = messages.begin(); next != messages.end() && status == Status::ok; ++next) {
-      status = pool.allocate(size, deadline, *next);
-    }
-  } catch (...) {
-    release_all();
-    throw;
-  }
-  if (status != Status::ok) release_all();
-  return status;
+  return usable(impl_).pool().allocate_batch(size, deadline, messages);
 }
 
 std::string Sender::explain_shortage() const { return usable(impl_).pool().explain_shortage(); }
@@ -102,6 +86,8 @@ std::size_t Sender::lost_receivers() const {
   const detail::Endpoint& endpoint = usable(impl_).endpoint();
   return endpoint.slot().lost_receivers.load() - endpoint.opened().lost_receivers;
 }
+
+bool Sender::joined_cut_off_stream() const { return usable(impl_).endpoint().opened().cut_off; }
 
 void Sender::close() noexcept { detail::destroy(impl_); }
 

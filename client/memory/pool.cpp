@@ -19,6 +19,21 @@ constexpr auto own_slot_grace = 2ms;
 constexpr std::uint64_t long_search = 1024;
 constexpr std::uint64_t commit_step = std::uint64_t{256} << 10U;
 
+/// How long a part of a batch is held with no progress, and how long others then have to take it.
+constexpr auto batch_patience = 20ms;
+constexpr auto batch_pause = 5ms;
+
+/// What a slot takes of the session when memory is short, and leases are as small as can be.
+std::uint64_t footprint(std::uint64_t size) {
+  const std::uint64_t slot = proto::slot_size_for(size);
+  return slot >= proto::page_size ? proto::round_up(slot, proto::page_size)
+                                  : proto::page_size / (proto::page_size / slot);
+}
+
+void release_all(std::span<Message> messages) {
+  for (Message& message : messages) message.reset();
+}
+
 }  // namespace
 
 Pool::Pool(Endpoint& endpoint)
@@ -27,15 +42,48 @@ Pool::Pool(Endpoint& endpoint)
 
 void Pool::check_fits(std::size_t size, std::size_t count) const {
   const Client& client = endpoint_.client();
-  if (size <= largest_ &&
-      (count <= 1 ||
-       count <= largest_ / std::max(proto::slot_alignment, proto::round_up(size, proto::slot_alignment))))
-    return;
+  // The last slot may be cut to its message, and the others are whole.
+  if (size <= largest_ && (count <= 1 || count - 1 <= (largest_ - size) / footprint(size))) return;
   const bool capped = largest_ < client.size();
   fail(Errc::too_large, client.subject(), "cannot allocate ",
        count > 1 ? proto::text(count, " messages of ") : "", proto::format_exact_size(size),
+       count > 1 && size <= largest_ ? ", in slots of " + format_size(footprint(size)) : "",
        capped ? ": this client's cap is " : ": the session is ", proto::format_exact_size(largest_),
        capped ? "; raise the cap" : "; raise its size");
+}
+
+Status Pool::allocate_batch(std::size_t size, Deadline& deadline, std::span<Message> messages) {
+  release_all(messages);
+  check_fits(size, messages.size());
+  for (;;) {
+    Status status = Status::ok;
+    try {
+      status = allocate_all(size, deadline, messages);
+    } catch (...) {
+      release_all(messages);
+      throw;
+    }
+    if (status == Status::ok) return status;
+    release_all(messages);
+    if (status != Status::timeout || deadline.is_immediate() || Clock::now() >= deadline.time())
+      return status;
+    // Two endpoints may each hold a part of what both need. This one stands back, and the other goes first.
+    Deadline pause(std::min(deadline.time(), Clock::now() + batch_pause));
+    static_cast<void>(endpoint_.wait(proto::Activity::memory, pause, 64, [](Look) { return false; }));
+  }
+}
+
+/// May time out ahead of the deadline, once it holds some.
+Status Pool::allocate_all(std::size_t size, Deadline& deadline, std::span<Message> messages) {
+  Status status = messages.empty() ? Status::ok : allocate(size, deadline, messages.front());
+  for (std::size_t i = 1; i < messages.size() && status == Status::ok; ++i) {
+    if (take_quickly(size, messages[i])) continue;
+    const auto patience =
+        batch_patience * (1 + endpoint_.opened().endpoint_serial % 7);  // differs between rivals
+    Deadline sooner(std::min(deadline.time(), Clock::now() + patience));
+    status = allocate_slowly(size, sooner, messages[i]);
+  }
+  return status;
 }
 
 Status Pool::allocate_slowly(std::size_t size, Deadline& deadline, Message& message) {
@@ -177,28 +225,35 @@ bool Pool::is_explained() const {
 std::string Pool::explain_shortage() const {
   if (shortage_want_ == 0) return {};
   const Client& client = endpoint_.client();
-  const std::string start = proto::text(client.subject(), "cannot allocate ",
-                                        format_size(proto::Want::unpack(shortage_want_).size), ": ");
+  const std::uint64_t wanted = proto::Want::unpack(shortage_want_).size;
+  const std::string start = proto::text(client.subject(), "cannot allocate ", format_size(wanted), ": ");
   if (!is_explained()) return start + "the daemon did not answer in time; see whether it runs";
   const proto::Shortage& shortage = endpoint_.slot().shortage;
   const std::string limit = format_size(shortage.limit.load(relaxed));
+  const auto over = [&](std::string_view what, std::string_view key) {
+    const bool beyond = wanted >= shortage.limit.load(relaxed);
+    return proto::text(start, beyond ? "it exceeds " : "it does not fit in what is left of ", what, " of ",
+                       limit, "; ",
+                       beyond ? "" : "release messages or purge sessions (see `shmctl list`), or ",
+                       "raise \"", key, "\" in the daemon's configuration");
+  };
   switch (static_cast<Obstacle>(shortage.obstacle.load(relaxed))) {
     case Obstacle::cap:
       return proto::text(start, "this client's messages fill its cap of ", limit,
                          "; release some, or raise the cap");
     case Obstacle::quota:
-      return proto::text(start, "it does not fit in what is left of the user's quota of ", limit,
-                         "; release messages or purge sessions (`shmctl list`), or raise \"limits.bytes\" in "
-                         "the daemon's configuration");
+      return over("the user's quota", "limits.bytes");
     case Obstacle::budget:
-      return proto::text(start, "it does not fit in what is left of the node's budget of ", limit,
-                         "; see `shmctl list` as root, or raise \"budget\" in the daemon's configuration");
+      return over("the node's budget", "budget");
     case Obstacle::tickets:
       return proto::text(start, "the session has as many slots as it can (", proto::max_tickets,
                          "); release messages, or send fewer and larger ones");
     default:
-      return proto::text(start, "the session is full: ", format_size(shortage.free_bytes.load(relaxed)),
-                         " of ", format_size(client.size()), " is free, and the largest free block is ",
+      return proto::text(start,
+                         shortage.free_bytes.load(relaxed) < wanted ? "the session is full: "
+                                                                    : "the session is fragmented: ",
+                         format_size(shortage.free_bytes.load(relaxed)), " of ", format_size(client.size()),
+                         " is free, and the largest free block is ",
                          format_size(shortage.largest_free.load(relaxed)),
                          "; release messages (`shmctl show` tells who holds them), or raise its size");
   }

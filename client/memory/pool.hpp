@@ -21,25 +21,21 @@ class Pool {
   Status allocate(std::size_t size, Deadline& deadline, Message& message) {
     if (endpoint_.client().is_interrupted()) [[unlikely]]
       return Status::interrupted;
-    if (size <= largest_) [[likely]] {
-      SizeClass& slots = classes_[proto::size_class(size)];
-      if (!slots.leases.empty() && take_next(slots, size, message)) [[likely]]
-        return Status::ok;
-    }
-    return allocate_slowly(size, deadline, message);
+    return take_quickly(size, message) ? Status::ok : allocate_slowly(size, deadline, message);
   }
 
-  /// Throws Errc::too_large if `count` messages of that size can never be held at once.
-  void check_fits(std::size_t size, std::size_t count) const;
+  /// Fills every element, or leaves every one empty.
+  Status allocate_batch(std::size_t size, Deadline& deadline, std::span<Message> messages);
+
   [[nodiscard]] std::string explain_shortage() const;
 
  private:
   struct Lease {
-    std::uint32_t id;
-    proto::TicketId first_ticket;
-    std::uint32_t slots;
-    std::uint64_t offset;
-    std::uint64_t slot_size;
+    std::uint32_t id = 0;
+    proto::TicketId first_ticket = 0;
+    std::uint32_t slots = 0;
+    std::uint64_t offset = 0;
+    std::uint64_t slot_size = 0;
     std::uint64_t committed = 0;  // bytes from its start that have pages in this mapping
     std::uint32_t stride = 1;     // shares no factor with `slots`
 
@@ -53,6 +49,13 @@ class Pool {
     std::uint32_t place = 0;
     std::uint64_t starved_at = 0;  // 1 + the unleased bytes when the daemon last had none for it, or 0
   };
+
+  bool take_quickly(std::size_t size, Message& message) {
+    if (size > largest_) [[unlikely]]
+      return false;
+    SizeClass& slots = classes_[proto::size_class(size)];
+    return !slots.leases.empty() && take_next(slots, size, message);
+  }
 
   /// Tries the next slot, and moves on.
   bool take_next(SizeClass& slots, std::size_t size, Message& message) {
@@ -98,6 +101,9 @@ class Pool {
     prefetch_for_write(endpoint_.client().segment().data() + lease->offset + slot * lease->slot_size);
   }
 
+  /// Throws Errc::too_large if `count` messages of that size can never be held at once.
+  void check_fits(std::size_t size, std::size_t count) const;
+  Status allocate_all(std::size_t size, Deadline& deadline, std::span<Message> messages);
   Status allocate_slowly(std::size_t size, Deadline& deadline, Message& message);
   Status ask(SizeClass& slots, std::size_t size, Deadline& deadline, Message& message);
   bool search(SizeClass& slots, std::size_t size, Message& message);

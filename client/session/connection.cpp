@@ -64,6 +64,10 @@ void Connection::connect() {
     if (check_) check_();
     const int error = try_connect(std::max(deadline.time(), Clock::now() + patience));
     if (error == 0) return;
+    if (error == ETIMEDOUT && Clock::now() >= deadline.time()) {
+      refuse(Errc::no_daemon, "the daemon at ", quote(path_),
+             " does not answer; see whether it is stopped or overloaded");
+    }
     if (Clock::now() >= deadline.time()) {
       refuse(Errc::no_daemon, "no daemon answers at ", quote(path_), " (",
              std::generic_category().message(error),

@@ -136,6 +136,7 @@ proto::Opened Channels::describe(EndpointId id) const {
   if (const ChannelRecord* channel = store_.channels.find(endpoint.channel)) {
     opened.link = channel->link;
     opened.lost_receivers = channel->lost_receivers;
+    opened.cut_off = channel->lost_senders != proto::Stream::unpack(channel->reported).lost;
   }
   return opened;
 }
@@ -163,7 +164,8 @@ void Channels::connect(EndpointId id, const std::vector<EndpointId>& peers) {
                    .capacity = store_.channels.at(endpoint.channel).capacity});
   };
   if (endpoint.role == Role::sender) {
-    drained_.erase(endpoint.channel);
+    ChannelRecord& channel = store_.channels.edit(endpoint.channel);
+    if (drained_.erase(endpoint.channel) != 0) channel.lost_before_stream = channel.lost_receivers;
     for (const EndpointId receiver : peers) link(id, receiver);
     if (peers.empty()) link(id, nobody);
   } else if (members(endpoint.channel, Role::receiver).size() > 1) {
@@ -252,6 +254,7 @@ void Channels::flush() {
     proto::EndpointSlot& slot = context_.control.endpoint(id);
     slot.senders.store(channel.senders.value_or(1), relaxed);
     slot.redeliver.store(channel.redeliver.value_or(0), relaxed);
+    slot.lost_in_stream.store(channel.lost_receivers - channel.lost_before_stream, relaxed);
     slot.epoch.fetch_add(1);  // pairs with the acquire in Endpoint::has_changed
     // After the epoch, so that whoever acts on these counts also sees the links behind them.
     slot.receivers.store(receivers[endpoint.channel], proto::release);

@@ -69,7 +69,8 @@ std::optional<double> number_in(std::string_view text) {
   while (text.ends_with(' ')) text.remove_suffix(1);
   double number = 0;
   const auto read = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (read.ec != std::errc{} || read.ptr != text.data() + text.size()) return std::nullopt;
+  if (read.ec != std::errc{} || read.ptr != text.data() + text.size() || !std::isfinite(number))
+    return std::nullopt;
   return number;
 }
 
@@ -77,7 +78,7 @@ std::uint64_t read_count(const Json& value, const std::string& key) {
   std::optional<double> number;
   if (value.is_number()) number = value.get<double>();
   if (value.is_string()) number = number_in(trimmed(value));
-  if (!number || !(*number >= 0 && *number < 0x1p53) || *number != std::floor(*number)) {
+  if (!number || *number < 0 || *number >= 0x1p53 || *number != std::floor(*number)) {
     fail(key, "it is ", shown(value), "; write a whole number, 0 or more");
   }
   return static_cast<std::uint64_t>(*number);
@@ -93,8 +94,7 @@ std::uint64_t read_size(const Json& value, const std::string& key, std::uint64_t
   const std::string text = trimmed(value);
   if (text.ends_with('%')) {
     const auto percent = number_in(std::string_view(text).substr(0, text.size() - 1));
-    if (!percent || !(*percent >= 0 && *percent <= 100))
-      fail(key, "it is ", shown(value), "; write 0% to 100%");
+    if (!percent || *percent < 0 || *percent > 100) fail(key, "it is ", shown(value), "; write 0% to 100%");
     return share_of(whole, *percent);
   }
   try {

@@ -40,9 +40,9 @@ class Lender {
 
  private:
   struct Request {
-    std::uint64_t arrival;
-    EndpointId endpoint;
-    std::uint64_t word;
+    std::uint64_t arrival = 0;
+    EndpointId endpoint = nobody;
+    std::uint64_t word = 0;
     proto::Want want;
   };
 

@@ -114,7 +114,7 @@ void Reaper::dispose() {
   if (taken.lost.empty() && taken.again.empty()) taken_.erase(taken_.begin());
 }
 
-void Reaper::redeliver(ClientId client, ChannelId channel, std::vector<TicketId> tickets) {
+void Reaper::redeliver(ClientId client, ChannelId channel, const std::vector<TicketId>& tickets) {
   const auto link = channels_.open_redelivery(channel, client, static_cast<std::uint32_t>(tickets.size()));
   if (!link) {
     Store& store = context_.store;

@@ -40,7 +40,7 @@ class Reaper {
   void note_taken(ClientId client, TicketId id);
   void count_losses();
   void dispose();
-  void redeliver(ClientId client, ChannelId channel, std::vector<TicketId> tickets);
+  void redeliver(ClientId client, ChannelId channel, const std::vector<TicketId>& tickets);
   void free_ticket(ClientId client, TicketId id);
   [[nodiscard]] Estate* estate_of(ClientId client);
 

@@ -72,6 +72,7 @@ struct ChannelRecord {
   std::uint32_t ended_senders = 0;
   std::uint32_t lost_senders = 0;
   std::uint32_t lost_receivers = 0;
+  std::uint32_t lost_before_stream = 0;  // of those, before a sender last opened the channel drained
   std::uint64_t reported = 0;  // the proto::Stream of the last end that any receiver reported
   bool owes_end = true;        // no receiver came yet, or the last to leave died: keep the end for the next
   std::uint64_t lost = 0;
@@ -80,7 +81,8 @@ struct ChannelRecord {
     f("name", m.name); f("pattern", m.pattern); f("link", m.link); f("capacity", m.capacity);
     f("senders", m.senders); f("redeliver", m.redeliver); f("ended_senders", m.ended_senders);
     f("lost_senders", m.lost_senders); f("lost_receivers", m.lost_receivers); f("reported", m.reported);
-    f("owes_end", m.owes_end); f("lost", m.lost); f("redelivered", m.redelivered);
+    f("lost_before_stream", m.lost_before_stream); f("owes_end", m.owes_end);
+    f("lost", m.lost); f("redelivered", m.redelivered);
   }
 };
 

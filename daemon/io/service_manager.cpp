@@ -34,8 +34,8 @@ void remove_stored_fd(const std::string& name) noexcept {
 }
 
 bool has_service_manager() {
-  return std::getenv("NOTIFY_SOCKET") != nullptr;
-}  // NOLINT(concurrency-mt-unsafe)
+  return std::getenv("NOTIFY_SOCKET") != nullptr;  // NOLINT(concurrency-mt-unsafe)
+}
 
 void notify_ready() { sd_notify(0, "READY=1"); }
 

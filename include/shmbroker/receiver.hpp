@@ -37,6 +37,9 @@ class SHMBROKER_API Receiver {
   /// report until try_receive has returned Status::timeout. Do not read or close it.
   [[nodiscard]] int fd();
 
+  /// How many receivers have died or aborted during the latest stream, also before this one was opened.
+  [[nodiscard]] std::size_t lost_receivers() const;
+
   /// Leaves without waiting. What was queued here goes to another receiver, or waits for the next.
   void close() noexcept;
 

@@ -56,8 +56,8 @@ class [[nodiscard]] Result {
 class Timeout {
  public:
   template <class Rep, class Period>
-  constexpr Timeout(
-      std::chrono::duration<Rep, Period> span) noexcept {  // NOLINT(google-explicit-constructor)
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  constexpr Timeout(std::chrono::duration<Rep, Period> span) noexcept {
     constexpr double century = 100.0 * 365 * 24 * 3600;
     const double seconds = std::chrono::duration<double>(span).count();
     if (seconds >= century) {

@@ -32,6 +32,7 @@ class SHMBROKER_API Sender {
   Result<Message> try_allocate(std::size_t size, Timeout timeout);
 
   /// Fills every element with a message of `size` bytes, or leaves every one empty.
+  /// While memory is short it gives its part back now and then, so that two batches cannot block each other.
   void allocate_batch(std::size_t size, std::span<Message> messages);
   Status try_allocate_batch(std::size_t size, std::span<Message> messages, Timeout timeout);
 
@@ -58,6 +59,8 @@ class SHMBROKER_API Sender {
   [[nodiscard]] std::size_t receivers() const;
   /// How many receivers have died or aborted since this sender was opened.
   [[nodiscard]] std::size_t lost_receivers() const;
+  /// Whether the stream that this sender joined had lost a sender, and so will end with Status::peer_lost.
+  [[nodiscard]] bool joined_cut_off_stream() const;
 
   /// Ends this sender's stream without waiting. What was sent stays queued.
   void close() noexcept;

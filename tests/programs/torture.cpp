@@ -128,7 +128,7 @@ class Torture {
         const std::size_t place = random_() % pids_.size();
         if (kill(place)) ++done;
         start(place);
-        if (daemon_done * kills < done * daemon_kills && ++daemon_done != 0) daemon_.restart(SIGKILL);
+        for (; daemon_done * kills < done * daemon_kills; ++daemon_done) daemon_.restart(SIGKILL);
       }
       if (stopped < pids_.size()) ::kill(pids_.at(stopped), SIGCONT);
       await("progress", [&, goal = ledger_.receipts + 50] { return ledger_.receipts >= goal; });
@@ -156,7 +156,8 @@ class Torture {
  private:
   void start(std::size_t place) {
     const auto seed = static_cast<std::uint32_t>(random_());
-    if ((pids_.at(place) = os::check(::fork(), "fork")) != 0) return;
+    pids_.at(place) = os::check(::fork(), "fork");
+    if (pids_.at(place) != 0) return;
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
     try {
       Worker(ledger_, link_, seed).work(static_cast<Role>(place % 3));

@@ -227,3 +227,23 @@ TEST_CASE("threads that wait for memory hold up no other thread") {
   large.join();
   CHECK(accounts_are_zero());
 }
+
+TEST_CASE("two batches that each need most of the session do not block each other") {
+  const Daemon daemon;
+  Session session = Session::open("s", {.size = 64 * mib});
+  std::vector<Message> three(3);
+  CHECK_HAS(ERROR_OF(session.sender("d").allocate_batch(21'000'000, three)).what(), "in slots of 22 MiB");
+
+  Receiver in = session.receiver("c", {.link = Link::ring, .senders = 2});
+  const auto produce = [&] {
+    Sender out = session.sender("c");
+    std::vector<Message> batch(10);
+    for (int round = 0; round < 5 && out.try_allocate_batch(4 * mib, batch, patience) == Status::ok; ++round)
+      out.send_batch(batch);
+  };
+  const std::jthread first(produce);
+  const std::jthread second(produce);
+  int received = 0;
+  while (in.receive()) ++received;
+  CHECK(received == 100);
+}

@@ -207,3 +207,21 @@ TEST_CASE("run leaves nothing behind whichever of its processes is killed") {
   CHECK(eventually([&] { return has_ended(command) && has_ended(daemon); }));
   CHECK(fs::is_empty(folder.path()));
 }
+
+TEST_CASE("the rest of a stream that lost a receiver or a sender is not taken for a file") {
+  const Daemon daemon;
+  Actor producer({"open", "sender", "send count=10", "close"});
+  CHECK(run(shmctl({"recv", "s", "c", "/dev/full"})).status == 1);
+  CHECK_HAS(run(shmctl({"recv", "s", "c", daemon.folder / "out"})).errors, "another receiver died or failed");
+  CHECK(!fs::exists(daemon.folder / "out"));
+
+  Actor({"open", "sender", "send"}).kill();
+  CHECK_HAS(run(shmctl({"send", "s", "c"})).errors, "it still holds a transfer that was cut off");
+  CHECK(run(shmctl({"recv", "s", "c", "/dev/null"})).status == 1);
+  write_file(daemon.folder / "log", "earlier ");
+  Process recv(
+      {"sh", "-c", R"(exec "$0" recv s c /dev/fd/1 >>"$1")", program("shmctl"), daemon.folder / "log"});
+  CHECK(run(shmctl({"send", "s", "c"}), "later").status == 0);
+  CHECK(recv.wait() == 0);
+  CHECK(read_file(daemon.folder / "log") == "earlier later");
+}
