@@ -42,6 +42,11 @@ Pool::Pool(Endpoint& endpoint)
 
 void Pool::check_fits(std::size_t size, std::size_t count) const {
   const Client& client = endpoint_.client();
+  if (size <= largest_ && size > std::max(client.reserve(), client.segment().size() - client.reserve())) {
+    fail(Errc::too_large, client.subject(), "cannot allocate ", format_size(size),
+         ": a message lies within this client's reserve of ", format_size(client.reserve()),
+         " or in the rest of the session's ", format_size(client.size()), "; raise either");
+  }
   // The last slot may be cut to its message, and the others are whole.
   if (size <= largest_ && (count <= 1 || count - 1 <= (largest_ - size) / footprint(size))) return;
   const bool capped = largest_ < client.size();
@@ -87,6 +92,7 @@ Status Pool::allocate_all(std::size_t size, Deadline& deadline, std::span<Messag
 }
 
 Status Pool::allocate_slowly(std::size_t size, Deadline& deadline, Message& message) {
+  endpoint_.client().check_fate();
   check_fits(size, 1);
   SizeClass& slots = classes_[proto::size_class(size)];
   read_answer();

@@ -51,7 +51,7 @@ class Pool {
   };
 
   bool take_quickly(std::size_t size, Message& message) {
-    if (size > largest_) [[unlikely]]
+    if (size > largest_ || endpoint_.client().control().header().fate.load(proto::relaxed) != 0) [[unlikely]]
       return false;
     SizeClass& slots = classes_[proto::size_class(size)];
     return !slots.leases.empty() && take_next(slots, size, message);

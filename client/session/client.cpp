@@ -19,6 +19,7 @@ Client::Client(const proto::Join& request, const std::optional<std::string>& soc
       name_(request.session),
       subject_(session_subject(name_)),
       cap_(request.cap),
+      reserve_(proto::round_up(request.reserve, proto::page_size)),
       interrupt_fd_(os::check(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")) {
   Response<proto::Joined> response = connection_.call(request);
   if (response.fds.size() < 4)

@@ -36,6 +36,7 @@ class Client {
   [[nodiscard]] std::uint64_t token() const { return joined_.session; }
   [[nodiscard]] std::uint64_t size() const { return joined_.size; }
   [[nodiscard]] std::optional<std::uint64_t> cap() const { return cap_; }
+  [[nodiscard]] std::uint64_t reserve() const { return reserve_; }
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] const std::string& subject() const { return subject_; }
   [[nodiscard]] proto::Control control() const { return control_; }
@@ -81,6 +82,7 @@ class Client {
   std::string name_;
   std::string subject_;
   std::optional<std::uint64_t> cap_;
+  std::uint64_t reserve_;
   proto::Joined joined_;
   UnforkedFd segment_fd_;
   UnforkedFd doorbell_;

@@ -8,9 +8,10 @@
 
 namespace shmbroker::core {
 
-enum class Resource : std::uint8_t { bytes, sessions, clients, channels, fds };
+enum class Resource : std::uint8_t { bytes, sessions, clients, channels, endpoints, fds };
 /// As the configuration spells them.
-constexpr std::array<std::string_view, 5> resource_names{"bytes", "sessions", "clients", "channels", "fds"};
+constexpr std::array<std::string_view, 6> resource_names{"bytes",    "sessions",  "clients",
+                                                         "channels", "endpoints", "fds"};
 
 class Amounts {
  public:

@@ -15,8 +15,16 @@ using proto::relaxed;
 
 /// The kernel frees about 8 GiB a second, so this keeps a turn near 2 ms.
 constexpr std::uint64_t give_back_step = std::uint64_t{16} << 20U;
+/// A waiter has this long to pick up its lease. One that is stopped then loses it to the next.
+constexpr std::chrono::milliseconds fresh_time{100};
 /// With the session's size, this bounds its state however small its leases are.
 constexpr std::size_t max_leases = 1U << 18U;
+
+/// This is how a client learns to drop a lease.
+void disown_tickets(proto::Control control, const LeaseRecord& lease) {
+  for (std::uint32_t slot = 0; slot < lease.slots; ++slot)
+    control.ticket(lease.first_ticket + slot).lease.store(0, relaxed);
+}
 
 }  // namespace
 
@@ -41,7 +49,7 @@ Arena::Arena(Context& context)
   publish();
 }
 
-Fit Arena::fit(ClientId client, Shape shape) const {
+Fit Arena::fit(ClientId client, Shape shape, Extent avoid) const {
   const std::uint64_t bytes = shape.bytes();
   if (client != nobody) {
     const auto& cap = store_.clients.at(client).cap;
@@ -52,7 +60,12 @@ Fit Arena::fit(ClientId client, Shape shape) const {
     offset = reserve->second.best_fit(bytes);
   }
   const bool reserved = offset.has_value();
-  if (!offset) offset = unleased_.best_fit(bytes);
+  if (!offset && avoid.size == 0) offset = unleased_.best_fit(bytes);
+  if (!offset && avoid.size != 0) {
+    ExtentSet allowed = unleased_;
+    allowed.remove(avoid);
+    offset = allowed.best_fit(bytes);
+  }
   if (!offset) return {Obstacle::space};
   const auto first = free_tickets_.best_fit(shape.slots);
   if (!first || store_.leases.size() >= max_leases) return {Obstacle::tickets};
@@ -77,9 +90,10 @@ LeaseId Arena::lend(EndpointId endpoint, Shape shape, const Fit& fit) {
     ticket.offset.store(fit.extent.offset + slot * shape.slot_size, relaxed);
     ticket.lease.store(id, relaxed);
     ticket.endpoint.store(static_cast<std::uint16_t>(endpoint), relaxed);
+    const std::uint64_t generation =
+        std::max(proto::state_of(ticket).generation, store_.session().generation_floor);
     // release: pairs with the acquire in proto::allocate
-    ticket.state.store(proto::TicketState{proto::state_of(ticket).generation + 1, Phase::free, 0}.pack(),
-                       proto::release);
+    ticket.state.store(proto::TicketState{generation + 1, Phase::free, 0}.pack(), proto::release);
   }
   proto::crash_point("lease.prepared");
   index(id, store_.leases.edit(id) = {.client = store_.endpoints.at(endpoint).client,
@@ -91,6 +105,7 @@ LeaseId Arena::lend(EndpointId endpoint, Shape shape, const Fit& fit) {
   std::uint32_t& ticket_limit = store_.edit_session().ticket_limit;
   ticket_limit = std::max(ticket_limit, fit.first_ticket + shape.slots);
   note_committed(fit.extent);
+  protected_until_ = fresh_until_[endpoint] = context_.node.now() + fresh_time;
   store_.commit();
   publish();
   return id;
@@ -117,17 +132,15 @@ bool Arena::revoke(LeaseId id) {
   busy_slot_.erase(id);
   store_.leases.erase(id);
   store_.commit();
-  // This is how its client learns to drop it.
-  for (std::uint32_t slot = 0; slot < lease.slots; ++slot) {
-    context_.control.ticket(lease.first_ticket + slot).lease.store(0, relaxed);
-  }
+  disown_tickets(context_.control, lease);
   publish();
   return true;
 }
 
 bool Arena::is_idle(LeaseId id) const {
   const LeaseRecord& lease = store_.leases.at(id);
-  if (lease.endpoint != nobody) {
+  if (const auto fresh = fresh_until_.find(lease.endpoint);
+      fresh != fresh_until_.end() && context_.node.now() < fresh->second) {
     // Two waiters must not take turns revoking what the other has just been granted.
     const proto::EndpointSlot& slot = context_.control.endpoint(lease.endpoint);
     const auto want = proto::Want::unpack(slot.want.load(proto::acquire));
@@ -157,12 +170,26 @@ void Arena::collect_retired() {
 
 void Arena::retire(EndpointId endpoint) {
   for (const auto& [id, lease] : store_.leases) {
-    if (lease.endpoint != endpoint) continue;
-    slots_.erase({endpoint, lease.slot_size});
-    store_.leases.edit(id).endpoint = nobody;
-    retired_.insert(id);
+    if (lease.endpoint == endpoint) retire_lease(id);
   }
   slots_.erase(slots_.lower_bound({endpoint, 0}), slots_.lower_bound({endpoint + 1, 0}));
+}
+
+void Arena::retire(Extent extent) {
+  for (auto next = by_offset_.lower_bound(extent.offset);
+       next != by_offset_.end() && next->first < extent.end(); ++next) {
+    const LeaseRecord& lease = store_.leases.at(next->second);
+    if (lease.endpoint != nobody) retire_lease(next->second);
+    disown_tickets(context_.control, lease);
+  }
+  store_.commit();
+}
+
+void Arena::retire_lease(LeaseId id) {
+  LeaseRecord& lease = store_.leases.edit(id);
+  slots_[{lease.endpoint, lease.slot_size}] -= lease.slots;
+  lease.endpoint = nobody;
+  retired_.insert(id);
 }
 
 void Arena::set_reserve(ClientId client, Extent extent) {
@@ -193,6 +220,30 @@ ExtentSet Arena::obtainable(ClientId reserve_of) const {
   return space;
 }
 
+ExtentSet Arena::flowing() const {
+  ExtentSet space = unleased_;
+  for (const auto& [id, lease] : store_.leases) {
+    if (reserve_around(lease) == nobody && is_flowing(lease)) space.add(lease.extent);
+  }
+  return space;
+}
+
+bool Arena::has_flowing_slot(EndpointId endpoint, std::uint64_t size) const {
+  return std::ranges::any_of(store_.leases, [&](const auto& entry) {
+    const LeaseRecord& lease = entry.second;
+    return lease.endpoint == endpoint && lease.slot_size >= size && lease.slot_size <= size + size / 4 &&
+           is_flowing(lease);
+  });
+}
+
+bool Arena::is_flowing(const LeaseRecord& lease) const {
+  for (std::uint32_t slot = 0; slot < lease.slots; ++slot) {
+    const Phase phase = proto::state_of(context_.control.ticket(lease.first_ticket + slot)).phase;
+    if (phase != Phase::free && phase != Phase::sent) return false;
+  }
+  return true;
+}
+
 void Arena::clear(Extent extent) {
   for (auto next = by_offset_.lower_bound(extent.offset);
        next != by_offset_.end() && next->first < extent.end();) {
@@ -203,7 +254,12 @@ void Arena::clear(Extent extent) {
 std::uint64_t Arena::spare_bytes() const {
   std::uint64_t spare = 0;
   for (const Extent extent : obtainable(nobody).extents()) spare += committed_.overlap(extent);
-  return spare;
+  TicketId needed = 0;
+  for (const auto& [id, lease] : store_.leases) {
+    if (reserve_around(lease) != nobody || !is_idle(id))
+      needed = std::max(needed, lease.first_ticket + lease.slots);
+  }
+  return spare + std::uint64_t{store_.session().ticket_limit - needed} * sizeof(proto::Ticket);
 }
 
 std::uint64_t Arena::give_back(std::uint64_t bytes) {
@@ -227,11 +283,30 @@ std::uint64_t Arena::give_back(std::uint64_t bytes) {
       given += size;
     }
   }
-  if (given == 0) return 0;
+  if (given == 0) return give_back_tickets();
   store_.pages.edit(0).committed = committed_.extents();
   store_.commit();
   publish();
   return given;
+}
+
+/// Lowers the ticket limit by a step, as far as no lease lies above it.
+std::uint64_t Arena::give_back_tickets() {
+  const std::uint64_t limit = store_.session().ticket_limit;
+  const std::vector<Extent> tail = free_tickets_.within({0, limit});
+  if (tail.empty() || tail.back().end() != limit) return 0;
+  const std::uint64_t count = std::min(tail.back().size, give_back_step / sizeof(proto::Ticket));
+  SessionRecord& session = store_.edit_session();
+  session.ticket_limit = static_cast<TicketId>(limit - count);
+  for (TicketId id = session.ticket_limit; id < limit; ++id) {
+    session.generation_floor =
+        std::max(session.generation_floor, proto::state_of(context_.control.ticket(id)).generation);
+  }
+  store_.commit();
+  context_.host.discard(Memory::control, {proto::tickets_at + session.ticket_limit * sizeof(proto::Ticket),
+                                          count * sizeof(proto::Ticket)});
+  publish();
+  return count * sizeof(proto::Ticket);
 }
 
 std::uint64_t Arena::leased_by(ClientId client) const {

@@ -33,7 +33,7 @@ class Arena {
   explicit Arena(Context& context);
 
   /// For `nobody`, a place outside every reserve and with no cap.
-  [[nodiscard]] Fit fit(ClientId client, Shape shape) const;
+  [[nodiscard]] Fit fit(ClientId client, Shape shape, Extent avoid = {}) const;
   LeaseId lend(EndpointId endpoint, Shape shape, const Fit& fit);
 
   /// Takes a lease back if every slot is free, with no help from its client.
@@ -50,6 +50,13 @@ class Arena {
 
   /// What is free or idle in a client's reserve, or for `nobody` outside every reserve.
   [[nodiscard]] ExtentSet obtainable(ClientId reserve_of) const;
+  /// What is free outside every reserve, or will be once the messages that are queued now have passed.
+  [[nodiscard]] ExtentSet flowing() const;
+  [[nodiscard]] bool has_flowing_slot(EndpointId endpoint, std::uint64_t size) const;
+  /// Stops allocation from the leases that overlap `extent`.
+  void retire(Extent extent);
+  /// From then on, no lease is protected for being fresh.
+  [[nodiscard]] TimePoint protected_until() const { return protected_until_; }
   /// Revokes the idle leases that overlap `extent`.
   void clear(Extent extent);
 
@@ -59,7 +66,7 @@ class Arena {
   std::uint64_t give_back(std::uint64_t bytes);
 
   [[nodiscard]] std::uint64_t unleased_bytes() const { return unleased_.total(); }
-  [[nodiscard]] std::uint64_t segment_bytes() const { return committed_.total(); }
+
   [[nodiscard]] std::uint64_t charged_bytes() const { return charge_.amount(); }
   [[nodiscard]] std::uint64_t leased_by(ClientId client) const;
   [[nodiscard]] std::uint64_t slots_of(EndpointId endpoint, std::uint64_t slot_size) const;
@@ -70,6 +77,9 @@ class Arena {
   [[nodiscard]] ClientId reserve_around(const LeaseRecord& lease) const;
   ExtentSet& space_around(const LeaseRecord& lease);
   void roll_back(const LeaseRecord& lease, std::uint32_t slots);
+  [[nodiscard]] bool is_flowing(const LeaseRecord& lease) const;
+  void retire_lease(LeaseId id);
+  std::uint64_t give_back_tickets();
   void note_committed(Extent extent);
   void publish();
 
@@ -85,6 +95,8 @@ class Arena {
   std::map<std::pair<EndpointId, std::uint64_t>, std::uint64_t> slots_;
   std::set<LeaseId> retired_;
   mutable std::map<LeaseId, std::uint32_t> busy_slot_;  // where a lease was last found in use
+  std::map<EndpointId, TimePoint> fresh_until_;
+  TimePoint protected_until_{};
   Charge charge_;
 };
 

@@ -115,11 +115,11 @@ Broker::Outcome Broker::serve(Caller& caller, std::uint64_t id, const proto::Ope
   Session* session = &own_session(caller);
   if (!catch_up(caller, session)) return std::nullopt;
   registry_.schedule(own_session(caller));
-  return own_session(caller).open(caller.member.value_or(proto::Joined{}).client, id, request);
+  return own_session(caller).open(caller.member->client, id, request);
 }
 
 Broker::Outcome Broker::serve(Caller& caller, std::uint64_t /*id*/, const proto::Listen& request) {
-  own_session(caller).listen(caller.member.value_or(proto::Joined{}).client, request.link);
+  own_session(caller).listen(caller.member->client, request.link);
   return proto::Done{};
 }
 

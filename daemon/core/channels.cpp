@@ -13,11 +13,14 @@ Channels::Channels(Context& context)
     : context_(context),
       store_(context.store),
       links_(context),
-      charge_(context.accounts, context.uid(), Resource::channels, store_.channels.size()) {
+      charge_(context.accounts, context.uid(), Resource::channels, store_.channels.size()),
+      endpoint_charge_(context.accounts, context.uid(), Resource::endpoints, store_.endpoints.size()) {
   for (const auto& [id, channel] : store_.channels) changed_.insert(id);
 }
 
-proto::Opened Channels::open(ClientId client, std::uint64_t request_id, const proto::Open& request) {
+std::optional<proto::Opened> Channels::open(ClientId client, std::uint64_t request_id,
+                                            const proto::Open& request,
+                                            const std::function<bool(std::uint64_t)>& afford) {
   for (const auto& [id, endpoint] : store_.endpoints) {
     if (endpoint.client == client && endpoint.request == request_id) return describe(id);
   }
@@ -25,7 +28,9 @@ proto::Opened Channels::open(ClientId client, std::uint64_t request_id, const pr
     proto::refuse(Errc::limit_exceeded, "the session has ", proto::max_endpoints,
                   " senders, receivers and allocators, which is the most; close some");
   }
-  context_.host.create_bell(store_.endpoints.vacancy());
+  if (store_.endpoints.size() >= endpoint_charge_.amount())
+    context_.accounts.require(context_.uid(), Resource::endpoints, 1);
+  if (request.role == Role::receiver) context_.host.create_bell(store_.endpoints.vacancy());
   EndpointRecord endpoint{.client = client, .role = request.role, .request = request_id};
   if (request.role == Role::allocator) {
     const EndpointId id = add_endpoint(endpoint);
@@ -42,13 +47,17 @@ proto::Opened Channels::open(ClientId client, std::uint64_t request_id, const pr
   const auto peers = exists
                          ? members(found->first, request.role == Role::sender ? Role::receiver : Role::sender)
                          : std::vector<EndpointId>();
-  if (!links_.has_room(std::max<std::size_t>(peers.size(), request.role == Role::sender ? 1 : 0),
-                       channel.capacity)) {
+  std::size_t new_links = std::max<std::size_t>(peers.size(), 1);
+  if (request.role == Role::receiver)
+    new_links = exists && !members(found->first, Role::receiver).empty() ? peers.size() : 0;
+  if (!links_.has_room(new_links, channel.capacity)) {
     proto::refuse(Errc::limit_exceeded, "the session has no room for more links: it has ",
                   store_.links.size(), " of ", proto::max_links, ", with journals of ",
                   proto::format_size(links_.charged_bytes()), " of ",
                   proto::format_size(proto::journals_size), "; use fewer endpoints or a lower capacity");
   }
+
+  if (!afford(new_links * proto::journal_bytes(channel.capacity))) return std::nullopt;
 
   endpoint.channel = exists ? found->first : store_.take_serial();
   store_.channels.edit(endpoint.channel) = channel;
@@ -87,7 +96,7 @@ void Channels::part(EndpointId id, proto::Parting parting) {
 
 std::optional<LinkId> Channels::open_redelivery(ChannelId channel, ClientId writer, std::uint32_t capacity) {
   if (store_.channels.find(channel) == nullptr || !links_.has_room(1, capacity)) return std::nullopt;
-  const std::vector<EndpointId> heirs = members(channel, Role::receiver);
+  const std::vector<EndpointId> heirs = heirs_in(channel);
   const LinkId id = links_.create({.channel = channel,
                                    .receiver = heirs.empty() ? nobody : heirs[next_heir_++ % heirs.size()],
                                    .writer = writer,
@@ -106,7 +115,7 @@ void Channels::forget(ClientId client) {
   }
 }
 
-void Channels::settle() {
+bool Channels::settle() {
   flush();
   for (const auto& [id, link] : store_.links) {
     if (!link.retired || link.sender == nobody || !Links::withdraw(context_.control.link_ends(id).sender))
@@ -118,8 +127,10 @@ void Channels::settle() {
   flush();
   proto::fence();  // pairs with a receiver's after it takes: it sees that the link is closing, or we see its
                    // tail
-  update_streams(remove_finished_links());
+  std::size_t allowance = 512;  // each removal frees a journal, by a system call
+  update_streams(remove_finished_links(allowance));
   flush();
+  return allowance != 0;
 }
 
 std::vector<EndpointId> Channels::members(ChannelId channel, Role role) const {
@@ -128,6 +139,16 @@ std::vector<EndpointId> Channels::members(ChannelId channel, Role role) const {
     if (endpoint.channel == channel && endpoint.role == role) ids.push_back(id);
   }
   return ids;
+}
+
+/// The receivers that live. Failing those, the dead one that parts last, so that a link is passed on just
+/// twice.
+std::vector<EndpointId> Channels::heirs_in(ChannelId channel) const {
+  std::vector<EndpointId> heirs = members(channel, Role::receiver);
+  if (heirs.empty()) return heirs;
+  const EndpointId last = heirs.back();
+  std::erase_if(heirs, [&](EndpointId id) { return context_.dead.contains(store_.endpoints.at(id).client); });
+  return heirs.empty() ? std::vector{last} : heirs;
 }
 
 proto::Opened Channels::describe(EndpointId id) const {
@@ -178,7 +199,7 @@ void Channels::connect(EndpointId id, const std::vector<EndpointId>& peers) {
 }
 
 void Channels::hand_over(EndpointId receiver, ChannelId channel) {
-  const std::vector<EndpointId> heirs = members(channel, Role::receiver);
+  const std::vector<EndpointId> heirs = heirs_in(channel);
   for (const auto& [id, link] : store_.links) {
     if (link.receiver != receiver) continue;
     links_.skip_claimed(id);
@@ -201,13 +222,14 @@ void Channels::note_reported_ends(ChannelId channel) {
 }
 
 /// Returns the channels where a message may still reach a receiver.
-std::set<ChannelId> Channels::remove_finished_links() {
+std::set<ChannelId> Channels::remove_finished_links(std::size_t& allowance) {
   std::set<ChannelId> busy;
   for (auto next = store_.links.begin(); next != store_.links.end();) {
     const auto& [id, link] = *next++;
-    const bool finished = link.writer == nobody && links_.journal(id).is_drained();
+    const bool finished = allowance != 0 && link.writer == nobody && links_.journal(id).is_drained();
     if (finished && Links::withdraw(context_.control.link_ends(id).receiver)) {
       links_.remove(id);
+      --allowance;
     } else if (!finished || store_.channels.at(link.channel).redeliver.value_or(0) > 0) {
       // A receiver lets go of a link when it comes back for more. Until then it may die with the last
       // message.
@@ -237,6 +259,7 @@ void Channels::update_streams(const std::set<ChannelId>& busy) {
 void Channels::flush() {
   store_.commit();
   charge_.set(store_.channels.size());
+  endpoint_charge_.set(std::max<std::uint64_t>(endpoint_charge_.amount(), store_.endpoints.size()));
   links_.publish_removals();
   if (changed_.empty()) return;
   const std::set<ChannelId> changed = std::exchange(changed_, {});

@@ -18,7 +18,9 @@ class Channels {
   explicit Channels(Context& context);
 
   /// Commits and publishes. Throws proto::Refusal, and has then changed nothing.
-  proto::Opened open(ClientId client, std::uint64_t request_id, const proto::Open& request);
+  /// Empty if `afford`, which is asked for the bytes of the new journals, says to try again later.
+  std::optional<proto::Opened> open(ClientId client, std::uint64_t request_id, const proto::Open& request,
+                                    const std::function<bool(std::uint64_t)>& afford);
 
   /// Removes an endpoint. The caller goes on to settle().
   void part(EndpointId id, proto::Parting parting);
@@ -29,18 +31,20 @@ class Channels {
   void forget(ClientId client);
 
   /// Commits, moves every link and stream on as far as it can go, and publishes.
-  void settle();
+  /// False if links are left to remove in another turn.
+  bool settle();
 
   [[nodiscard]] const Links& links() const { return links_; }
 
  private:
   [[nodiscard]] std::vector<EndpointId> members(ChannelId channel, proto::Role role) const;
+  [[nodiscard]] std::vector<EndpointId> heirs_in(ChannelId channel) const;
   [[nodiscard]] proto::Opened describe(EndpointId id) const;
   EndpointId add_endpoint(EndpointRecord endpoint);
   void connect(EndpointId id, const std::vector<EndpointId>& peers);
   void hand_over(EndpointId receiver, ChannelId channel);
   void note_reported_ends(ChannelId channel);
-  std::set<ChannelId> remove_finished_links();
+  std::set<ChannelId> remove_finished_links(std::size_t& allowance);
   void update_streams(const std::set<ChannelId>& busy);
   void flush();
 
@@ -51,6 +55,7 @@ class Channels {
   std::set<ChannelId> drained_;
   std::size_t next_heir_ = 0;
   Charge charge_;
+  Charge endpoint_charge_;  // the most that there have been at once, since the pipe of each id stays
 };
 
 }  // namespace shmbroker::core

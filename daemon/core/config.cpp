@@ -174,11 +174,16 @@ Config parse_config(std::string_view file, const Machine& machine) {
   Limits& limits = config.limits;
   limits.budget = root.contains("budget") ? read_size(root["budget"], "budget", machine.memory)
                                           : share_of(machine.memory, 80);
+  if (limits.budget < (1U << 20U)) {
+    fail("budget", proto::format_size(limits.budget),
+         " is too little; give 1MiB or more, with a unit or as a percentage");
+  }
   limits.node_fds = machine.fds - std::min(machine.fds / 2, own_fds);
   limits.each_user[Resource::bytes] = limits.budget - limits.budget / 4;
   limits.each_user[Resource::sessions] = 256;
   limits.each_user[Resource::clients] = 2048;
   limits.each_user[Resource::channels] = 8192;
+  limits.each_user[Resource::endpoints] = 32768;
   limits.each_user[Resource::fds] = std::min<std::uint64_t>(4096, limits.node_fds - limits.node_fds / 8);
   if (root.contains("limits"))
     limits.each_user = read_amounts(root["limits"], "limits", limits.each_user, limits.budget);

@@ -20,6 +20,10 @@ constexpr int grants_per_turn = 8;
 /// Releases ring for the daemon at most this often, and looking for room takes at most a fifth of its time.
 constexpr std::chrono::milliseconds pressing_interval{1};
 
+constexpr std::chrono::milliseconds earmark_delay{20};
+/// After that, what was kept goes to whoever can use it, in case the messages in it wait for one of those.
+constexpr std::chrono::seconds earmark_life{2};
+
 /// The least that holds `size`: whole pages, cut into as many slots as they take.
 Shape smallest_shape(std::uint64_t size) {
   const std::uint64_t slot = std::min(proto::slot_size_for(size),
@@ -44,7 +48,10 @@ std::optional<TimePoint> Lender::serve() {
   proto::Word64& pressure = context_.control.header().pressure;
   std::vector<Request> waiting;
   int grants = 0;
-  for (const Request& request : gather()) {
+  const std::vector<Request> requests = gather();
+  if (start >= earmark_.until || std::ranges::count(requests, earmark_.endpoint, &Request::endpoint) == 0)
+    earmark_ = {};
+  for (const Request& request : requests) {
     if (grants == grants_per_turn) return start;
     if (grant(request)) {
       ++grants;
@@ -67,16 +74,63 @@ std::optional<TimePoint> Lender::serve() {
     const Relief relief = press(request);
     if (relief == Relief::partial) return start;
     again = again || relief == Relief::made;
+    if (relief == Relief::none) mark_for(request, start);
   }
   const TimePoint end = context_.node.now();
   next_pressing_ = end + std::max<TimePoint::duration>(pressing_interval, 4 * (end - start));
-  return again ? std::optional(next_pressing_) : std::nullopt;
+  if (again) return next_pressing_;
+  // Time alone can end a fresh lease's protection, and start or end an earmark.
+  std::optional<TimePoint> next;
+  for (const TimePoint time :
+       {arena_.protected_until(), waiting.back().since + earmark_delay, earmark_.until}) {
+    if (time > start) next = std::min(next.value_or(time), time);
+  }
+  return next;
+}
+
+bool Lender::afford_journals(std::uint64_t bytes) {
+  const Accounts& accounts = context_.accounts;
+  // A limit may be overdrawn a little, so that a receiver can still join a session that a sender has filled.
+  const auto exceeds = [&](std::uint64_t used, std::uint64_t limit) {
+    return bytes != 0 && used + bytes > limit + limit / 64;
+  };
+  const std::uint64_t quota = accounts.limits().of(context_.uid())[Resource::bytes];
+  const bool over_quota = exceeds(accounts.used(context_.uid(), Resource::bytes), quota);
+  if (!over_quota && !exceeds(accounts.node_used()[Resource::bytes], accounts.limits().budget)) return true;
+  const Relief relief =
+      treasurer_.relieve(arena_, context_.uid(),
+                         {.obstacle = over_quota ? Obstacle::quota : Obstacle::budget, .new_bytes = bytes});
+  if (relief == Relief::made || relief == Relief::partial) return false;
+  proto::refuse(Errc::limit_exceeded, "its queues need ", proto::format_size(bytes),
+                ", which does not fit in what is left of ",
+                over_quota ? "the user's quota of " : "the node's budget of ",
+                proto::format_size(over_quota ? quota : accounts.limits().budget),
+                "; lower the capacity, release messages, or raise that limit");
+}
+
+/// Keeps or chooses the earmark. `oldest` has just failed to get room.
+void Lender::mark_for(const Request& oldest, TimePoint now) {
+  if (earmark_.endpoint != nobody || now < oldest.since + earmark_delay) return;
+  const ClientId client = context_.store.endpoints.at(oldest.endpoint).client;
+  const Shape shape = smallest_shape(oldest.want.size);
+  // A stream that waits for its own slots needs no help.
+  if (arena_.fit(client, shape).obstacle != Obstacle::space ||
+      arena_.has_flowing_slot(oldest.endpoint, shape.slot_size))
+    return;
+  if (const auto offset = arena_.flowing().best_fit(shape.bytes())) {
+    earmark_ = {oldest.endpoint, {*offset, shape.bytes()}, now + earmark_life};
+    arena_.retire(earmark_.extent);
+  }
+}
+
+Extent Lender::off_limits(EndpointId endpoint) const {
+  return endpoint == earmark_.endpoint ? Extent{} : earmark_.extent;
 }
 
 /// The Wants that await an answer, oldest first.
 std::vector<Lender::Request> Lender::gather() {
   std::vector<Request> requests;
-  std::map<EndpointId, std::uint64_t> arrivals;
+  std::map<EndpointId, Request> arrivals;
   for (const auto& [id, endpoint] : context_.store.endpoints) {
     const proto::EndpointSlot& slot = context_.control.endpoint(id);
     const std::uint64_t word = slot.want.load(proto::acquire);
@@ -89,11 +143,11 @@ std::vector<Lender::Request> Lender::gather() {
       throw Corruption("a request for memory is impossible");
     }
     const auto known = arrivals_.find(id);
-    arrivals[id] = known == arrivals_.end() ? ++last_arrival_ : known->second;
-    requests.push_back({arrivals[id], id, word, want});
+    const bool same = known != arrivals_.end() && known->second.want.nonce == want.nonce;
+    requests.push_back(arrivals[id] = {same ? known->second.since : context_.node.now(), id, word, want});
   }
   arrivals_ = std::move(arrivals);
-  std::ranges::sort(requests, {}, &Request::arrival);
+  std::ranges::stable_sort(requests, {}, &Request::since);
   return requests;
 }
 
@@ -102,7 +156,9 @@ bool Lender::grant(const Request& request) {
   const ClientId client = context_.store.endpoints.at(request.endpoint).client;
   const ClientRecord& record = context_.store.clients.at(client);
   const std::uint64_t size = context_.store.session().size;
-  const std::uint64_t space = std::min(record.cap.value_or(size), size);
+  std::uint64_t space = std::min(record.cap.value_or(size), size);
+  if (record.reserve.size >= std::max<std::uint64_t>(request.want.size, 1))
+    space = std::min(space, record.reserve.size);
   const std::uint64_t most_bytes = std::min(
       {max_lease_bytes, space / min_leases_per_space, (arena_.unleased_bytes() + record.reserve.size) / 4});
   const std::uint64_t slot = staggered_slot(request.want.size, most_bytes);
@@ -111,7 +167,7 @@ bool Lender::grant(const Request& request) {
 
   const auto try_shape = [&](Shape shape) {
     shape.slots = static_cast<std::uint32_t>(shape.bytes() / shape.slot_size);
-    const Fit fit = arena_.fit(client, shape);
+    const Fit fit = arena_.fit(client, shape, off_limits(request.endpoint));
     if (fit.obstacle == Obstacle::none) answer(request, arena_.lend(request.endpoint, shape, fit));
     return fit.obstacle == Obstacle::none;
   };
@@ -124,29 +180,31 @@ bool Lender::grant(const Request& request) {
 Relief Lender::press(const Request& request) {
   Relief relief = Relief::made;
   const Fit fit = make_room(context_.store.endpoints.at(request.endpoint).client,
-                            smallest_shape(request.want.size), relief);
+                            smallest_shape(request.want.size), relief, off_limits(request.endpoint));
   if (relief == Relief::made) grant(request);
   if (relief == Relief::none || relief == Relief::never) explain(request, fit.obstacle);
   if (relief == Relief::never) answer(request, 0);
   return relief;
 }
 
-Fit Lender::make_room(ClientId client, Shape shape, Relief& relief) {
+Fit Lender::make_room(ClientId client, Shape shape, Relief& relief, Extent avoid) {
   // One round for each obstacle, and some for clients that win the race for an idle lease.
   constexpr int rounds = 8;
-  Fit fit = arena_.fit(client, shape);
+  Fit fit = arena_.fit(client, shape, avoid);
   relief = Relief::made;
   for (int round = 0; fit.obstacle != Obstacle::none; ++round) {
-    relief = round == rounds ? Relief::none : relieve(client, shape, fit);
+    relief = round == rounds ? Relief::none : relieve(client, shape, fit, avoid);
     if (relief != Relief::made) break;
-    fit = arena_.fit(client, shape);
+    fit = arena_.fit(client, shape, avoid);
   }
   return fit;
 }
 
-Relief Lender::relieve(ClientId client, Shape shape, const Fit& fit) {
+Relief Lender::relieve(ClientId client, Shape shape, const Fit& fit, Extent avoid) {
   const auto clear_within = [&](ClientId reserve_of) {
-    const auto offset = arena_.obtainable(reserve_of).best_fit(shape.bytes());
+    ExtentSet space = arena_.obtainable(reserve_of);
+    space.remove(avoid);
+    const auto offset = space.best_fit(shape.bytes());
     if (offset) arena_.clear({*offset, shape.bytes()});
     return offset.has_value();
   };
@@ -163,7 +221,7 @@ Relief Lender::relieve(ClientId client, Shape shape, const Fit& fit) {
   }
   for (const LeaseId id : idle) {
     arena_.revoke(id);
-    if (arena_.fit(client, shape).obstacle != fit.obstacle) return Relief::made;
+    if (arena_.fit(client, shape, avoid).obstacle != fit.obstacle) return Relief::made;
   }
   return Relief::none;
 }

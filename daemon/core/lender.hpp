@@ -36,11 +36,22 @@ class Lender {
 
   /// Takes back what is idle until `shape` fits, and returns the fit. Its obstacle stays if `relief` is not
   /// made.
-  Fit make_room(ClientId client, Shape shape, Relief& relief);
+  Fit make_room(ClientId client, Shape shape, Relief& relief, Extent avoid = {});
+
+  /// Finds budget for journals. False means: ask again next turn. Throws proto::Refusal.
+  bool afford_journals(std::uint64_t bytes);
 
  private:
+  /// Space that is kept for the oldest waiter while the messages in it pass, so that a stream of small
+  /// messages cannot starve a large one.
+  struct Earmark {
+    EndpointId endpoint = nobody;
+    Extent extent{};
+    TimePoint until{};
+  };
+
   struct Request {
-    std::uint64_t arrival = 0;
+    TimePoint since{};
     EndpointId endpoint = nobody;
     std::uint64_t word = 0;
     proto::Want want;
@@ -49,15 +60,17 @@ class Lender {
   std::vector<Request> gather();
   bool grant(const Request& request);
   Relief press(const Request& request);
-  Relief relieve(ClientId client, Shape shape, const Fit& fit);
+  Relief relieve(ClientId client, Shape shape, const Fit& fit, Extent avoid);
+  void mark_for(const Request& oldest, TimePoint now);
+  [[nodiscard]] Extent off_limits(EndpointId endpoint) const;
   void answer(const Request& request, LeaseId lease);
   void explain(const Request& request, proto::Obstacle obstacle);
 
   Context& context_;
   Arena& arena_;
   Treasurer& treasurer_;
-  std::map<EndpointId, std::uint64_t> arrivals_;
-  std::uint64_t last_arrival_ = 0;
+  std::map<EndpointId, Request> arrivals_;
+  Earmark earmark_;
   TimePoint next_pressing_{};
 };
 

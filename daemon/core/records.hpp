@@ -34,11 +34,12 @@ struct SessionRecord {
   std::uint32_t last_serial = 0;
   std::uint32_t link_limit = 0;
   std::uint32_t ticket_limit = 0;
+  std::uint64_t generation_floor = 0;  // of tickets whose pages went back to the kernel, and so read as zero
   std::uint64_t lost = 0;
   static void fields(auto& m, auto&& f) {
     f("name", m.name); f("uid", m.uid); f("size", m.size); f("persistent", m.persistent); f("users", m.users);
     f("group", m.group); f("last_serial", m.last_serial); f("link_limit", m.link_limit);
-    f("ticket_limit", m.ticket_limit); f("lost", m.lost);
+    f("ticket_limit", m.ticket_limit); f("generation_floor", m.generation_floor); f("lost", m.lost);
   }
 };
 

@@ -57,6 +57,15 @@ void Registry::end(Session& session, proto::Fate fate, const std::string& why) {
   by_key_.erase({session.record().uid, session.record().name});
   due_.erase(token);
   by_token_.erase(token);
+  schedule_short_of_budget();
+}
+
+void Registry::schedule_short_of_budget() {
+  if (short_of_budget_.empty()) return;
+  for (const auto& [token, session] : by_token_) {
+    if (short_of_budget_.contains(&session->arena())) schedule(*session);
+  }
+  short_of_budget_.clear();
 }
 
 Session* Registry::find(const Key& key) const {
@@ -71,6 +80,7 @@ Session* Registry::find(std::uint64_t token) const {
 
 bool Registry::turn(Session& session) {
   due_.erase(session.token());
+  const std::size_t clients = session.context().store.clients.size();
   try {
     if (const auto next = session.turn()) due_[session.token()] = *next;
   } catch (const std::exception& error) {
@@ -78,9 +88,10 @@ bool Registry::turn(Session& session) {
         proto::text("ended, because its control memory is unusable: ", error.what()));
     return false;
   }
+  if (session.context().store.clients.size() < clients) schedule_short_of_budget();
   if (session.has_clients()) {
     if (!next_check_) next_check_ = host_.now() + check_interval;
-  } else if (!session.record().persistent) {
+  } else if (!session.record().persistent && !session.is_being_joined()) {
     const bool queued = !session.context().store.links.empty();
     end(session, proto::Fate::running,
         queued ? "ended with its last client; what was still queued is gone" : "ended with its last client");
@@ -126,12 +137,13 @@ Relief Registry::relieve(Arena& arena, std::uint32_t uid, const Fit& fit) {
   std::uint64_t within_reach = room;
   for (const Arena* other : others) within_reach += other->spare_bytes();
   if (within_reach + arena.spare_bytes() < needed) {
-    return within_reach + arena.segment_bytes() < needed ? Relief::never : Relief::none;
+    short_of_budget_.insert(&arena);
+    return within_reach + arena.charged_bytes() < needed ? Relief::never : Relief::none;
   }
 
   // Last from the asker, whose unused pages may be the very ones it is about to lease.
   others.push_back(&arena);
-  const std::uint64_t missing = fit.new_bytes - room;
+  const std::uint64_t missing = fit.new_bytes - std::min(room, fit.new_bytes);
   for (Arena* giver : others) {
     const std::uint64_t given = giver->give_back(missing);
     if (given != 0) return given >= missing && giver != &arena ? Relief::made : Relief::partial;

@@ -36,6 +36,8 @@ class Registry final : private Treasurer {
 
  private:
   Relief relieve(Arena& arena, std::uint32_t uid, const Fit& fit) override;
+  /// After a death or the end of a session, which may have freed what they lack.
+  void schedule_short_of_budget();
   Session& adopt(std::unique_ptr<SessionHost> host, Store store);
 
   Host& host_;
@@ -43,7 +45,8 @@ class Registry final : private Treasurer {
   std::map<std::uint64_t, std::unique_ptr<Session>> by_token_;
   std::map<Key, Session*> by_key_;
   std::map<std::uint64_t, TimePoint> due_;
-  std::optional<TimePoint> next_check_;  // of every client's lock; only while there are clients
+  std::set<const Arena*> short_of_budget_;  // compared, never followed
+  std::optional<TimePoint> next_check_;     // of every client's lock; only while there are clients
 };
 
 }  // namespace shmbroker::core

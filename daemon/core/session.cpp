@@ -9,6 +9,8 @@ using namespace std::chrono_literals;
 using proto::format_size;
 using proto::relaxed;
 
+constexpr auto parting_time = 2ms;  // per turn
+
 std::string name_of(const ClientRecord& client) {
   return proto::text("client ", proto::quote(client.name), " (pid ", client.pid, ", user ", client.uid, ")");
 }
@@ -32,6 +34,7 @@ Session::Session(Host& node, Accounts& accounts, Treasurer& treasurer, std::uniq
 
 std::optional<proto::Joined> Session::join(const Peer& peer, const proto::Join& request) {
   Store& store = context_.store;
+  being_joined_ = false;
   proto::check_name(proto::NameOf::client, request.client_name);
   context_.accounts.require(peer.uid, Resource::clients, 1);
   if (store.clients.size() >= proto::max_clients) {
@@ -44,6 +47,7 @@ std::optional<proto::Joined> Session::join(const Peer& peer, const proto::Join& 
                   " or any message; raise the cap");
   }
   const std::optional<Extent> reserve = request.reserve == 0 ? Extent{} : find_reserve(request.reserve);
+  being_joined_ = !reserve;
   if (!reserve) return std::nullopt;
 
   const ClientId id = store.clients.vacancy();
@@ -82,8 +86,10 @@ std::optional<Extent> Session::find_reserve(std::uint64_t bytes) {
                 "; start this client before the session fills, or raise the session's size");
 }
 
-proto::Opened Session::open(ClientId client, std::uint64_t request_id, const proto::Open& request) {
-  return channels_.open(client, request_id, request);
+std::optional<proto::Opened> Session::open(ClientId client, std::uint64_t request_id,
+                                           const proto::Open& request) {
+  return channels_.open(client, request_id, request,
+                        [&](std::uint64_t bytes) { return lender_.afford_journals(bytes); });
 }
 
 void Session::listen(ClientId client, LinkId link) {
@@ -159,14 +165,17 @@ std::optional<TimePoint> Session::turn() {
   if (header.clock.load(relaxed) != seconds) header.clock.store(seconds, relaxed);
 
   check_suspects(now);
-  part_closed_endpoints();
-  channels_.settle();
-  if (const auto estates = reaper_.step(); !estates.empty()) {
-    part_closed_endpoints();  // a client may have closed some between our look above and its death
-    for (const auto& [client, estate] : estates) remove(client, estate);
-    channels_.settle();
+  behind_ = !part_endpoints(now + parting_time);
+  if (!behind_ && departing_.empty() && !context_.dead.empty()) {
+    channels_.settle();  // the reaper may create links, so what was freed above must be committed
+    departing_ = reaper_.step();
+    behind_ = !departing_.empty() && !part_endpoints(now + parting_time);
+  }
+  if (!behind_ && !departing_.empty()) {
+    for (const auto& [client, estate] : std::exchange(departing_, {})) remove(client, estate);
     wake_all_ = true;
   }
+  behind_ = !channels_.settle() || behind_;
   arena_.collect_retired();
   std::optional<TimePoint> next = lender_.serve();
   const bool asked = header.wake_all.load(relaxed) != 0 && header.wake_all.exchange(0) != 0;
@@ -178,28 +187,25 @@ std::optional<TimePoint> Session::turn() {
   return next;
 }
 
-void Session::part_closed_endpoints() {
+bool Session::part_endpoints(TimePoint until) {
+  bool parted = false;
   for (auto next = context_.store.endpoints.begin(); next != context_.store.endpoints.end();) {
-    const EndpointId id = (next++)->first;
-    // acquire: pairs with the release in Endpoint::part, so that all it sent is seen
-    const auto parting =
-        static_cast<proto::Parting>(context_.control.endpoint(id).parting.load(proto::acquire));
+    const auto [id, endpoint] = *next++;
+    // acquire: pairs with the release in ~Endpoint, so that all it sent is seen
+    auto parting = static_cast<proto::Parting>(context_.control.endpoint(id).parting.load(proto::acquire));
     if (parting > proto::Parting::aborted) throw Corruption("an endpoint has an impossible state");
-    if (parting != proto::Parting::open) part(id, parting);
+    if (parting == proto::Parting::open && departing_.contains(endpoint.client))
+      parting = proto::Parting::aborted;
+    if (parting == proto::Parting::open) continue;
+    if (std::exchange(parted, true) && context_.node.now() > until) return false;
+    arena_.retire(id);
+    channels_.part(id, parting);
   }
-}
-
-void Session::part(EndpointId id, proto::Parting parting) {
-  arena_.retire(id);
-  channels_.part(id, parting);
+  return true;
 }
 
 void Session::remove(ClientId client, const Estate& estate) {
   Store& store = context_.store;
-  for (auto next = store.endpoints.begin(); next != store.endpoints.end();) {
-    const auto& [id, endpoint] = *next++;
-    if (endpoint.client == client) part(id, proto::Parting::aborted);
-  }
   const std::string name = name_of(store.clients.at(client));
   if (context_.control.client(client).leaving.load(relaxed) == 1) {
     context_.log(Severity::debug, name + " left");

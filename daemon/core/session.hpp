@@ -24,11 +24,12 @@ class Session {
   [[nodiscard]] std::uint64_t token() const { return host_->token(); }
   [[nodiscard]] Arena& arena() { return arena_; }
   [[nodiscard]] bool has_clients() const { return !context_.store.clients.empty(); }
-  [[nodiscard]] bool is_cleaning_up() const { return !context_.dead.empty(); }
+  [[nodiscard]] bool is_cleaning_up() const { return !context_.dead.empty() || behind_; }
+  [[nodiscard]] bool is_being_joined() const { return being_joined_; }
 
   // Requests. They throw proto::Refusal. An empty result means: ask again after a turn.
   std::optional<proto::Joined> join(const Peer& peer, const proto::Join& request);
-  proto::Opened open(ClientId client, std::uint64_t request_id, const proto::Open& request);
+  std::optional<proto::Opened> open(ClientId client, std::uint64_t request_id, const proto::Open& request);
   void listen(ClientId client, LinkId link);
   proto::Description describe();
   void make_persistent();
@@ -52,8 +53,8 @@ class Session {
 
   std::optional<Extent> find_reserve(std::uint64_t bytes);
   void check_suspects(TimePoint now);
-  void part_closed_endpoints();
-  void part(EndpointId id, proto::Parting parting);
+  /// Removes the endpoints that were closed, or whose client is departing. False if time ran out first.
+  bool part_endpoints(TimePoint until);
   void remove(ClientId client, const Estate& estate);
 
   std::unique_ptr<SessionHost> host_;
@@ -66,6 +67,9 @@ class Session {
   Channels channels_;
   Reaper reaper_;
   std::map<ClientId, Suspicion> suspects_;
+  std::map<ClientId, Estate> departing_;  // dead, and holding nothing any more
+  bool behind_ = false;                   // endpoints or links are left to remove
+  bool being_joined_ = false;
   bool wake_all_ = true;  // whoever ran before us may have died between a write and its wake
 };
 

@@ -52,6 +52,8 @@ class Actor {
         {"open", [&] { open(given); }},
         {"sender", [&] { out_ = session_.sender(given.channel(), given.options()); }},
         {"receiver", [&] { in_ = session_.receiver(given.channel(), given.options()); }},
+        {"endpoints",
+         [&] { repeat(given, [&] { more_.emplace_back(session_.sender("c"), session_.receiver("c")); }); }},
         {"send", [&] { send(given); }},
         {"allocate",
          [&] {
@@ -177,6 +179,7 @@ class Actor {
   Session session_;
   Sender out_;
   Receiver in_;
+  std::vector<std::pair<Sender, Receiver>> more_;
   std::vector<Message> held_;
   std::vector<int> fds_;
   std::uint64_t sent_ = 0;

@@ -257,6 +257,7 @@ TEST_CASE("a forced purge gives clients an error and frees the name") {
   Node::connect().purge("s", {.force = true});
   CHECK_HAS(client.read_line(), "purged: session \"s\": it was purged");
   CHECK_HAS(client.ask("send"), "purged");
+  CHECK_HAS(client.ask("allocate"), "purged");
   client.tell("check");
   CHECK(Session::open("s", {.size = 2 * mib}).size() == 2 * mib);
 }

@@ -247,3 +247,70 @@ TEST_CASE("two batches that each need most of the session do not block each othe
   while (in.receive()) ++received;
   CHECK(received == 100);
 }
+
+TEST_CASE("a waiter that is stopped does not pin the lease that comes for it") {
+  const Daemon daemon;
+  Session session = Session::open("s", {.size = 64 * mib});
+  Message held = session.allocate(40 * mib);
+  Actor waiter({"open"});
+  waiter.start("allocate size=40MiB");
+  REQUIRE(comes_to_wait(WaitReason::memory));
+  waiter.stop();
+  held.reset();
+  REQUIRE(eventually([] { return inspect().clients.at(1).leased_bytes == 40 * mib; }));
+  CHECK(session.try_allocate(40 * mib, patience));
+  waiter.signal(SIGCONT);
+  CHECK(waiter.read_line() == "ok");
+}
+
+TEST_CASE("a stream of small messages does not starve a large one") {
+  const Daemon daemon;
+  Session session = Session::open("s", {.size = 16 * mib});
+  Receiver in = session.receiver("c", {.link = Link::ring});
+  Actor flood({"open", "sender"});
+  flood.start("send count=1000000 size=256KiB");
+  REQUIRE(comes_to_wait(WaitReason::memory));
+  Actor large({"open"});
+  large.start("allocate size=4MiB");
+  // Each release is taken up by the flood before the next.
+  std::uint64_t expected = 0;
+  CHECK(eventually([&] {
+    REQUIRE(number_of(in.try_receive(patience).value()) == expected++);
+    const SessionInfo info = inspect();
+    return info.clients.at(2).held_messages == 1;
+  }));
+}
+
+TEST_CASE("a reserve holds as many messages as it has bytes for") {
+  const Daemon daemon;
+  Session stage = Session::open("s", {.size = 128 * mib, .reserve = 512 * kib});
+  stage.allocate(256 * kib).reset();
+  Session flood = Session::open("s");
+  const std::vector<Message> held = fill(flood, 256 * kib);
+  CHECK(fill(stage, 256 * kib).size() == 2);
+  CHECK_HAS(ERROR_OF(stage.allocate(128 * mib - 1)).what(), "reserve of 512 KiB");
+}
+
+TEST_CASE("tickets and journals count against the quota and come back") {
+  const Daemon daemon({.config = R"({"limits": {"bytes": "8MiB"}})"});
+  Session session = Session::open("s");
+  CHECK(fill(session, 64).size() > 60'000);
+  CHECK(session.try_allocate(7 * mib, patience));
+  CHECK_HAS(ERROR_OF(session.sender("c", {.capacity = mib})).what(), "its queues need 32 MiB");
+  const Sender out = session.sender("c", {.capacity = 128 * kib});
+  CHECK(inspect().committed_bytes <= 8 * mib + 128 * kib);
+  CHECK(fill(session, 64).size() > 25'000);
+}
+
+TEST_CASE("a client with many endpoints is cleaned up whole") {
+  const Daemon daemon;
+  Session session = Session::open("s", {.size = mib});
+  Sender out = session.sender("c", {.link = Link::ring, .capacity = 8});
+  Actor mesh({"open", "endpoints count=40"});
+  send_numbers(out, 0, 100);
+  mesh.kill();
+  Receiver in = session.receiver("c");
+  CHECK(receive_numbers(in, 100) == numbers(0, 100));
+  CHECK(out.lost_receivers() == 40);
+  CHECK(accounts_are_zero());
+}

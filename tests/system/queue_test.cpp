@@ -299,6 +299,7 @@ TEST_CASE("interrupt ends every wait until the session is resumed") {
     target = &queue.session;
     static_cast<void>(std::signal(SIGUSR1, [](int) { target->interrupt(); }));
     static_cast<void>(std::raise(SIGUSR1));
+    target = nullptr;
   }
   CHECK(received == Status::interrupted);
   CHECK(sent == Errc::interrupted);

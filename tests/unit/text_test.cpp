@@ -61,14 +61,15 @@ TEST_CASE("a configuration reads the same however it was saved") {
   CHECK(expected.of(1500)[Resource::clients] == 20);
   CHECK(expected.of(1500)[Resource::bytes] == 32 * gib);
   CHECK(expected.of(7)[Resource::clients] == 10);
+  const std::string loose =
+      "{\r\n\"users\": {\"1500\": {\"clients\": \"20\",},}, /* caf\xe9 */\r\n\"limits\": {\"clients\": "
+      "10.0, \"bytes\": \"50 %\"}, \"budget\": \"65536 mb\"}";
   std::string utf16 = "\xff\xfe";
   for (const char letter : plain) utf16 += {letter, '\0'};
   for (
       const std::string& saved : std::vector<std::string>{
           "\xef\xbb\xbf" + plain, utf16, "// a \"node\r" + plain + "\r\n# end",
-          core::to_text({.limits = expected}),
-          "{\r\n\"users\": {\"1500\": {\"clients\": \"20\",},}, /* caf\xe9 */\r\n\"limits\": {\"clients\": "
-          "10.0, \"bytes\": \"50 %\"}, \"budget\": \"65536 mb\"}",
+          core::to_text({.limits = expected}), loose,
           R"({"budget": 68719476736, "limits": {"bytes": "32g", "clients": 1e1}, "users": {"daq": {"clients": 20}}})"}) {
     CHECK(limits_of(saved) == expected);
   }
@@ -80,6 +81,7 @@ TEST_CASE("a faulty configuration is refused with the key and the cause") {
       {R"({"limits": {"max_clients": 1}})", R"("limits.max_clients": unknown key; did you mean "clients"?)"},
       {R"({"colour": 1})", "use one of: budget, limits, users, log_level"},
       {R"({"budget": "lots"})", R"("budget": "lots" is not a size)"},
+      {R"({"budget": 80})", "80 B is too little"},
       {R"({"budget": "120%"})", "write 0% to 100%"},
       {R"({"limits": {"fds": -1}})", R"("limits.fds": it is -1)"},
       {R"({"limits": []})", "write an object"},
