@@ -102,6 +102,8 @@ struct EndpointSlot {
   Word32 parting;            // endpoint: Parting
   Word32 activity;           // endpoint: Activity
   Word32 activity_since;     // endpoint: Header::clock
+  Word64 messages;           // endpoint: how many it has sent or received
+  Word64 bytes;              // endpoint
 
   alignas(128) Answer answer;     // daemon
   alignas(64) Shortage shortage;  // daemon

@@ -107,12 +107,31 @@ struct ClientFacts {
   }
 };
 
+struct Traffic {
+  std::uint64_t messages = 0;
+  std::uint64_t bytes = 0;
+  Traffic& operator+=(const Traffic& more) { messages += more.messages; bytes += more.bytes; return *this; }
+  static void fields(auto& m, auto&& f) { f("messages", m.messages); f("bytes", m.bytes); }
+};
+
 struct EndpointFacts {
   std::uint32_t id = 0;
   std::uint32_t client = 0;
   Role role = Role::allocator;
   std::uint32_t channel = 0;
-  static void fields(auto& m, auto&& f) { f("id", m.id); f("client", m.client); f("role", m.role); f("channel", m.channel); }
+  std::uint32_t serial = 0;
+  Traffic traffic{};
+  static void fields(auto& m, auto&& f) {
+    f("id", m.id); f("client", m.client); f("role", m.role); f("channel", m.channel); f("serial", m.serial);
+    f("traffic", m.traffic);
+  }
+};
+
+struct LinkFacts {
+  std::uint32_t id = 0;
+  std::uint32_t sender = 0;  // an endpoint's id, or nobody
+  std::uint32_t receiver = 0;
+  static void fields(auto& m, auto&& f) { f("id", m.id); f("sender", m.sender); f("receiver", m.receiver); }
 };
 
 struct ChannelFacts {
@@ -123,10 +142,13 @@ struct ChannelFacts {
   std::uint32_t capacity = 0;
   std::uint64_t lost = 0;
   std::uint64_t redelivered = 0;
-  std::vector<std::uint32_t> links{};
+  std::vector<LinkFacts> links{};
+  Traffic sent{};  // by senders that have left
+  Traffic received{};
   static void fields(auto& m, auto&& f) {
     f("id", m.id); f("name", m.name); f("pattern", m.pattern); f("link", m.link); f("capacity", m.capacity);
-    f("lost", m.lost); f("redelivered", m.redelivered); f("links", m.links);
+    f("lost", m.lost); f("redelivered", m.redelivered); f("links", m.links); f("sent", m.sent);
+    f("received", m.received);
   }
 };
 
@@ -150,6 +172,22 @@ struct Description {
     f("free", m.free); f("largest_free", m.largest_free); f("lost", m.lost); f("ticket_limit", m.ticket_limit);
     f("clients", m.clients); f("endpoints", m.endpoints); f("channels", m.channels);
   }
+};
+
+struct QuotaFacts {
+  std::optional<std::uint32_t> uid{};
+  std::string resource{};
+  std::uint64_t used = 0;
+  std::uint64_t limit = 0;
+  static void fields(auto& m, auto&& f) { f("uid", m.uid); f("resource", m.resource); f("used", m.used); f("limit", m.limit); }
+};
+
+struct Report {
+  static constexpr std::string_view op = "report";
+  std::string release{};
+  bool keeps_state = false;
+  std::vector<QuotaFacts> quotas{};
+  static void fields(auto& m, auto&& f) { f("release", m.release); f("keeps_state", m.keeps_state); f("quotas", m.quotas); }
 };
 
 // ---- Requests
@@ -227,6 +265,12 @@ struct List {
   static void fields(auto& /*m*/, auto&& /*f*/) {}
 };
 
+struct Survey {
+  static constexpr std::string_view op = "survey";
+  using Reply = Report;
+  static void fields(auto& /*m*/, auto&& /*f*/) {}
+};
+
 struct Describe {
   static constexpr std::string_view op = "describe";
   using Reply = Description;
@@ -255,8 +299,8 @@ struct Purge {
 
 // clang-format on
 
-using Request = std::variant<Hello, Join, Rejoin, Open, Listen, List, Describe, Create, Purge>;
-using Reply = std::variant<Failure, Done, Spilled, Welcome, Joined, Opened, Listing, Description>;
+using Request = std::variant<Hello, Join, Rejoin, Open, Listen, List, Survey, Describe, Create, Purge>;
+using Reply = std::variant<Failure, Done, Spilled, Welcome, Joined, Opened, Listing, Report, Description>;
 
 /// A reply has the id of its request, or 0 if the daemon could not read one.
 template <class Body>

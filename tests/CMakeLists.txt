@@ -36,9 +36,12 @@ shmbroker_test(steady_test system/steady_test.cpp)
 foreach(link ring zeromq)
   add_test(NAME "a short torture on the ${link} link" COMMAND torture --link ${link} --kills 400 --daemon-kills 40)
 endforeach()
+if(SHMBROKER_SANITIZE)
+  set(sanitize_flag -fsanitize=${SHMBROKER_SANITIZE})
+endif()
 add_test(NAME "the README's program builds against an installation"
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install/check.sh ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER}
-    $<$<BOOL:${SHMBROKER_SANITIZE}>:-fsanitize=${SHMBROKER_SANITIZE}> COMMAND_EXPAND_LISTS)
+    ${sanitize_flag})
 if(SHMBROKER_EXAMPLES)
   add_test(NAME "the demo moves a file" COMMAND shmctl run -- ${PROJECT_SOURCE_DIR}/examples/pipeline/demo.sh)
   set_tests_properties("the demo moves a file" PROPERTIES ENVIRONMENT "PATH=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}:$ENV{PATH}")

@@ -67,6 +67,12 @@ class Endpoint {
   }
   void keep_reference() { ++spare_references_; }
 
+  /// For monitoring. Nobody else writes that cache line, or reads it often.
+  void count_message(std::uint64_t bytes) {
+    slot_->messages.store(slot_->messages.load(proto::relaxed) + 1, proto::relaxed);
+    slot_->bytes.store(slot_->bytes.load(proto::relaxed) + bytes, proto::relaxed);
+  }
+
   [[nodiscard]] bool has_changed() const { return slot_->epoch.load(proto::acquire) != epoch_; }
   /// Before reading what changed. Throws if the session has been ended.
   void note_change();

@@ -191,6 +191,7 @@ bool QueueReceiver::claim(InLink& link, proto::Parcel parcel, Message& message) 
     client.throw_corrupt();
   MessageAccess::fill(message, endpoint_, handle, {segment.data() + offset, extras.size}, extras.redeliveries,
                       writable_);
+  endpoint_.count_message(extras.size);
   return true;
 }
 

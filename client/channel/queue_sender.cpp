@@ -84,6 +84,7 @@ void QueueSender::publish(OutLink& link, std::span<Message> messages) {
   for (Message& message : messages) {
     auto& fields = MessageAccess::fields(message);
     parcels_[count++] = link.writer.publish(proto::Handle::unpack(fields.handle), {fields.size, 0}, order_++);
+    endpoint_.count_message(fields.size);
     if (fields.client == &client) [[likely]] {
       endpoint_.keep_reference();
     } else {

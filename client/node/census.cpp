@@ -50,6 +50,13 @@ std::optional<WaiterInfo> waiter_at(proto::EndpointId id, proto::Control control
   return waiter;
 }
 
+void count_in(ChannelInfo& channel, const proto::EndpointFacts& endpoint) {
+  const bool sends = endpoint.role == proto::Role::sender;
+  ++(sends ? channel.senders : channel.receivers);
+  (sends ? channel.sent_messages : channel.received_messages) += endpoint.traffic.messages;
+  (sends ? channel.sent_bytes : channel.received_bytes) += endpoint.traffic.bytes;
+}
+
 }  // namespace
 
 SessionInfo take_census(const proto::Description& description, proto::Control control) {
@@ -67,6 +74,7 @@ SessionInfo take_census(const proto::Description& description, proto::Control co
   std::map<proto::ClientId, ClientInfo*> clients;
   std::map<std::uint32_t, ChannelInfo*> channels;
   std::map<proto::LinkId, ChannelInfo*> links;
+  std::map<proto::LinkId, std::uint64_t> queued;
   for (const proto::ClientFacts& facts : description.clients) {
     clients[facts.id] = &info.clients.emplace_back(ClientInfo{.id = facts.serial,
                                                               .pid = facts.pid,
@@ -82,12 +90,16 @@ SessionInfo take_census(const proto::Description& description, proto::Control co
                                                                  .link = facts.link,
                                                                  .capacity = facts.capacity,
                                                                  .lost = facts.lost,
-                                                                 .redelivered = facts.redelivered});
-    for (const proto::LinkId link : facts.links) links[link] = channels[facts.id];
+                                                                 .redelivered = facts.redelivered,
+                                                                 .sent_messages = facts.sent.messages,
+                                                                 .sent_bytes = facts.sent.bytes,
+                                                                 .received_messages = facts.received.messages,
+                                                                 .received_bytes = facts.received.bytes});
+    for (const proto::LinkFacts& link : facts.links) links[link.id] = channels[facts.id];
   }
   for (const proto::EndpointFacts& endpoint : description.endpoints) {
     ChannelInfo* channel = channels[endpoint.channel];
-    if (channel != nullptr) ++(endpoint.role == proto::Role::sender ? channel->senders : channel->receivers);
+    if (channel != nullptr) count_in(*channel, endpoint);
     if (auto waiter = waiter_at(endpoint.id, control)) {
       waiter->client = clients.at(endpoint.client)->id;
       if (channel != nullptr) waiter->channel = channel->name;
@@ -105,12 +117,26 @@ SessionInfo take_census(const proto::Description& description, proto::Control co
     if (state.phase == Phase::sent) {
       if (ChannelInfo* channel = links[state.owner]) {
         ++channel->queued;
+        ++queued[state.owner];
         channel->queued_bytes += size;
       }
     } else if (ClientInfo* client = clients[state.owner]) {
       ++client->held_messages;
       client->held_bytes += size;
       client->oldest_held = std::max(client->oldest_held, age(ticket.since, control));
+    }
+  }
+  std::map<proto::EndpointId, std::uint64_t> queued_at;
+  for (const proto::ChannelFacts& facts : description.channels) {
+    for (const proto::LinkFacts& link : facts.links) {
+      for (const proto::EndpointId end : {link.sender, link.receiver}) queued_at[end] += queued[link.id];
+    }
+  }
+  for (const proto::EndpointFacts& endpoint : description.endpoints) {
+    if (const ChannelInfo* channel = channels[endpoint.channel]) {
+      info.endpoints.push_back({endpoint.serial, clients.at(endpoint.client)->id, channel->name,
+                                endpoint.role == proto::Role::sender, endpoint.traffic.messages,
+                                endpoint.traffic.bytes, queued_at[endpoint.id]});
     }
   }
   return info;

@@ -24,7 +24,7 @@ void about_session(std::string_view name, Call call) {
   about(detail::session_subject(name), call);
 }
 
-void report(detail::Connection& connection, const proto::Describe& request, detail::SessionSink& sink) {
+void report(detail::Connection& connection, const proto::Describe& request, detail::InfoSink& sink) {
   auto response = connection.call(request);
   const os::Mapping view =
       response.fds.empty() ? os::Mapping() : os::Mapping(response.fds.front(), os::Access::read_only);
@@ -38,6 +38,7 @@ void report(detail::Connection& connection, const proto::Describe& request, deta
   for (const ClientInfo& client : info.clients) sink.add(client);
   for (const ChannelInfo& channel : info.channels) sink.add(channel);
   for (const WaiterInfo& waiter : info.waiters) sink.add(waiter);
+  for (const EndpointInfo& endpoint : info.endpoints) sink.add(endpoint);
 }
 
 }  // namespace
@@ -61,7 +62,14 @@ Node& Node::operator=(Node&& other) noexcept {
 
 Node::~Node() { detail::destroy(impl_); }
 
-void Node::inspect_all(detail::SessionSink& sink) {
+void Node::inspect_node(detail::InfoSink& sink) {
+  const proto::Report report = about("", [&] { return usable(impl_).call(proto::Survey{}).body; });
+  sink.add(NodeSummary{report.release, report.keeps_state});
+  for (const proto::QuotaFacts& quota : report.quotas)
+    sink.add(QuotaInfo{quota.uid, quota.resource, quota.used, quota.limit});
+}
+
+void Node::inspect_all(detail::InfoSink& sink) {
   about("", [&] {
     const proto::Listing listing = usable(impl_).call(proto::List{}).body;
     for (const proto::SessionKey& key : listing.sessions) {
@@ -74,8 +82,7 @@ void Node::inspect_all(detail::SessionSink& sink) {
   });
 }
 
-void Node::inspect(std::string_view name, const std::optional<std::string>& owner,
-                   detail::SessionSink& sink) {
+void Node::inspect(std::string_view name, const std::optional<std::string>& owner, detail::InfoSink& sink) {
   about_session(name, [&] { report(usable(impl_), {std::string(name), detail::to_uid(owner)}, sink); });
 }
 

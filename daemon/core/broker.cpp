@@ -131,6 +131,28 @@ Broker::Outcome Broker::serve(Caller& caller, std::uint64_t /*id*/, const proto:
   return listing;
 }
 
+Broker::Outcome Broker::serve(Caller& caller, std::uint64_t /*id*/, const proto::Survey& /*request*/) {
+  const Limits& limits = accounts_.limits();
+  proto::Report report{std::string(proto::release_name), host_.keeps_state()};
+  report.quotas = {{{}, "bytes", accounts_.node_used()[Resource::bytes], limits.budget},
+                   {{}, "fds", accounts_.node_used()[Resource::fds], limits.node_fds}};
+  std::set<std::uint32_t> uids{caller.peer.uid};
+  if (is_admin(caller)) {
+    for (const auto& [key, session] : registry_.sessions()) {
+      uids.insert(key.first);
+      for (const auto& [id, client] : session->context().store.clients) uids.insert(client.uid);
+    }
+  }
+  for (const std::uint32_t uid : uids) {
+    for (std::size_t index = 0; index < resource_names.size(); ++index) {
+      const auto resource = static_cast<Resource>(index);
+      report.quotas.push_back({uid, std::string(resource_names.at(index)), accounts_.used(uid, resource),
+                               limits.of(uid)[resource]});
+    }
+  }
+  return report;
+}
+
 Broker::Outcome Broker::serve(Caller& caller, std::uint64_t /*id*/, const proto::Describe& request) {
   Session* session = look_up(caller, request.session, request.owner);
   if (!catch_up(caller, session)) return std::nullopt;

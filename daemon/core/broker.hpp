@@ -19,7 +19,7 @@ struct Caller {
 class Broker {
  public:
   Broker(Host& host, Limits limits, std::uint32_t own_uid)
-      : accounts_(std::move(limits)), registry_(host, accounts_), own_uid_(own_uid) {}
+      : host_(host), accounts_(std::move(limits)), registry_(host, accounts_), own_uid_(own_uid) {}
 
   /// No reply means: run what is due, then pass the same request again.
   std::optional<proto::Reply> handle(Caller& caller, const proto::Envelope<proto::Request>& request);
@@ -40,6 +40,7 @@ class Broker {
   Outcome serve(Caller& caller, std::uint64_t id, const proto::Open& request);
   Outcome serve(Caller& caller, std::uint64_t id, const proto::Listen& request);
   Outcome serve(Caller& caller, std::uint64_t id, const proto::List& request);
+  Outcome serve(Caller& caller, std::uint64_t id, const proto::Survey& request);
   Outcome serve(Caller& caller, std::uint64_t id, const proto::Describe& request);
   Outcome serve(Caller& caller, std::uint64_t id, const proto::Create& request);
   Outcome serve(Caller& caller, std::uint64_t id, const proto::Purge& request);
@@ -55,6 +56,7 @@ class Broker {
   Session& create(const Caller& caller, const std::string& name, const proto::SessionSettings& settings,
                   bool persistent);
 
+  Host& host_;
   Accounts accounts_;
   Registry registry_;
   std::uint32_t own_uid_;

@@ -80,11 +80,13 @@ void Channels::part(EndpointId id, proto::Parting parting) {
   changed_.insert(endpoint.channel);
   ChannelRecord& channel = store_.channels.edit(endpoint.channel);
   if (endpoint.role == Role::receiver) {
+    channel.received += context_.traffic_of(id);
     channel.owes_end = !clean;
     channel.lost_receivers += clean ? 0 : 1;
     hand_over(id, endpoint.channel);
     return;
   }
+  channel.sent += context_.traffic_of(id);
   ++channel.ended_senders;
   channel.lost_senders += clean ? 0 : 1;
   for (const auto& [link_id, link] : store_.links) {
@@ -169,7 +171,8 @@ EndpointId Channels::add_endpoint(EndpointRecord endpoint) {
   proto::EndpointSlot& slot = context_.control.endpoint(id);
   slot.client.store(endpoint.client, relaxed);
   for (proto::Word32* word : {&slot.parting, &slot.activity, &slot.answer.count}) word->store(0, relaxed);
-  for (proto::Word64* word : {&slot.link_sleeper, &slot.memory_sleeper, &slot.want, &slot.shortage.want}) {
+  for (proto::Word64* word : {&slot.link_sleeper, &slot.memory_sleeper, &slot.want, &slot.shortage.want,
+                              &slot.messages, &slot.bytes}) {
     word->store(0, relaxed);
   }
   return id;

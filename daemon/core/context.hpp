@@ -29,9 +29,16 @@ struct Context {
 
   [[nodiscard]] std::uint32_t uid() const { return store.session().uid; }
 
-  void log(Severity severity, const std::string& line) const {
+  /// `pid` is of the client that the line is about.
+  void log(Severity severity, const std::string& line, std::optional<std::uint32_t> pid = {}) const {
     node.log(severity,
-             proto::text("session ", proto::quote(store.session().name), " of user ", uid(), ": ", line));
+             proto::text("session ", proto::quote(store.session().name), " of user ", uid(), ": ", line),
+             {store.session().name, uid(), pid});
+  }
+
+  [[nodiscard]] proto::Traffic traffic_of(EndpointId id) const {
+    return {control.endpoint(id).messages.load(proto::relaxed),
+            control.endpoint(id).bytes.load(proto::relaxed)};
   }
 
   /// Rings the endpoint's bell if it sleeps. The caller has written what the endpoint waits for.

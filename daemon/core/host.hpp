@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -49,13 +50,22 @@ class SessionHost {
 
 enum class Severity : std::uint8_t { debug, info, warning, error };
 
+/// Whom a line of the log is about.
+struct Subject {
+  std::optional<std::string> session{};
+  std::optional<std::uint32_t> uid{};
+  std::optional<std::uint32_t> pid{};
+};
+
 class Host {
  public:
   virtual ~Host() = default;
 
   [[nodiscard]] virtual TimePoint now() const = 0;
   virtual std::unique_ptr<SessionHost> create_session(std::uint64_t segment_size) = 0;
-  virtual void log(Severity severity, const std::string& line) = 0;
+  virtual void log(Severity severity, const std::string& line, const Subject& subject) = 0;
+  /// Whether sessions outlive this process.
+  [[nodiscard]] virtual bool keeps_state() const = 0;
 };
 
 }  // namespace shmbroker::core

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "core/extent_set.hpp"
-#include "proto/names.hpp"
+#include "proto/messages.hpp"
 #include "proto/words.hpp"
 
 namespace shmbroker::core {
@@ -78,12 +78,14 @@ struct ChannelRecord {
   bool owes_end = true;        // no receiver came yet, or the last to leave died: keep the end for the next
   std::uint64_t lost = 0;
   std::uint64_t redelivered = 0;
+  proto::Traffic sent{};  // by endpoints that have left
+  proto::Traffic received{};
   static void fields(auto& m, auto&& f) {
     f("name", m.name); f("pattern", m.pattern); f("link", m.link); f("capacity", m.capacity);
     f("senders", m.senders); f("redeliver", m.redeliver); f("ended_senders", m.ended_senders);
     f("lost_senders", m.lost_senders); f("lost_receivers", m.lost_receivers); f("reported", m.reported);
     f("lost_before_stream", m.lost_before_stream); f("owes_end", m.owes_end);
-    f("lost", m.lost); f("redelivered", m.redelivered);
+    f("lost", m.lost); f("redelivered", m.redelivered); f("sent", m.sent); f("received", m.received);
   }
 };
 

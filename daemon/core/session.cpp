@@ -59,7 +59,7 @@ std::optional<proto::Joined> Session::join(const Peer& peer, const proto::Join& 
   if (reserve->size != 0) arena_.set_reserve(id, *reserve);
   store.commit();
   client_charges_.try_emplace(id, context_.accounts, peer.uid, Resource::clients, 1);
-  context_.log(Severity::debug, name_of(client) + " joined");
+  context_.log(Severity::debug, name_of(client) + " joined", client.pid);
   return proto::Joined{
       .session = token(), .client = id, .client_serial = client.serial, .size = record().size};
 }
@@ -117,13 +117,15 @@ proto::Description Session::describe() {
                                    arena_.leased_by(id), client.cap, client.reserve.size});
   }
   for (const auto& [id, endpoint] : store.endpoints) {
-    description.endpoints.push_back({id, endpoint.client, endpoint.role, endpoint.channel});
+    description.endpoints.push_back(
+        {id, endpoint.client, endpoint.role, endpoint.channel, endpoint.serial, context_.traffic_of(id)});
   }
-  std::map<ChannelId, std::vector<LinkId>> links;
-  for (const auto& [id, link] : store.links) links[link.channel].push_back(id);
+  std::map<ChannelId, std::vector<proto::LinkFacts>> links;
+  for (const auto& [id, link] : store.links) links[link.channel].push_back({id, link.sender, link.receiver});
   for (const auto& [id, channel] : store.channels) {
     description.channels.push_back({id, channel.name, channel.pattern, channel.link, channel.capacity,
-                                    channel.lost, channel.redelivered, std::move(links[id])});
+                                    channel.lost, channel.redelivered, std::move(links[id]), channel.sent,
+                                    channel.received});
   }
   host_->hand_out_view();
   return description;
@@ -208,13 +210,14 @@ void Session::remove(ClientId client, const Estate& estate) {
   Store& store = context_.store;
   const std::string name = name_of(store.clients.at(client));
   if (context_.control.client(client).leaving.load(relaxed) == 1) {
-    context_.log(Severity::debug, name + " left");
+    context_.log(Severity::debug, name + " left", store.clients.at(client).pid);
   } else {
     context_.log(Severity::warning,
                  proto::text(name, " died: reclaimed ", format_size(estate.bytes),
                              "; messages: ", estate.reclaimed, " unsent, ", estate.sent,
                              " sent and to be delivered, ", estate.requeued, " queued for it and passed on, ",
-                             estate.redelivered, " redelivered, ", estate.lost, " lost"));
+                             estate.redelivered, " redelivered, ", estate.lost, " lost"),
+                 store.clients.at(client).pid);
   }
   channels_.forget(client);
   arena_.forget(client);

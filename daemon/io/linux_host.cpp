@@ -153,7 +153,11 @@ std::unique_ptr<core::SessionHost> LinuxHost::create_session(std::uint64_t segme
   return session;
 }
 
-void LinuxHost::log(core::Severity severity, const std::string& line) { io::log(severity, line); }
+void LinuxHost::log(core::Severity severity, const std::string& line, const core::Subject& subject) {
+  io::log(severity, line, subject);
+}
+
+bool LinuxHost::keeps_state() const { return has_service_manager(); }
 
 std::vector<std::unique_ptr<core::SessionHost>> LinuxHost::recover(std::map<std::string, os::Fd> fds) {
   std::set<std::uint64_t> tokens;

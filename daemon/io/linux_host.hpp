@@ -27,7 +27,8 @@ class LinuxHost final : public core::Host {
 
   [[nodiscard]] core::TimePoint now() const override { return os::Clock::now(); }
   std::unique_ptr<core::SessionHost> create_session(std::uint64_t segment_size) override;
-  void log(core::Severity severity, const std::string& line) override;
+  void log(core::Severity severity, const std::string& line, const core::Subject& subject) override;
+  [[nodiscard]] bool keeps_state() const override;
 
   /// The sessions whose descriptors all came back from the service manager. The rest were never committed, or
   /// were being removed, and are removed now.

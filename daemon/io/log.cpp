@@ -23,7 +23,7 @@ Logging::Logging(core::Severity least) {
 
 Logging::~Logging() { spdlog::shutdown(); }
 
-void log(core::Severity severity, std::string_view line) noexcept {
+void log(core::Severity severity, std::string_view line, const core::Subject& /*subject*/) noexcept {
   if (spdlog::logger* logger = spdlog::default_logger_raw()) logger->log(level_of(severity), line);
 }
 

@@ -17,6 +17,6 @@ class Logging {
   ~Logging();
 };
 
-void log(core::Severity severity, std::string_view line) noexcept;
+void log(core::Severity severity, std::string_view line, const core::Subject& subject = {}) noexcept;
 
 }  // namespace shmbroker::io

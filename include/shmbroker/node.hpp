@@ -39,6 +39,21 @@ struct ChannelInfo {
   std::uint64_t queued_bytes = 0;
   std::uint64_t lost = 0;  ///< Messages that a receiver held when it died, and that were not redelivered.
   std::uint64_t redelivered = 0;
+  std::uint64_t sent_messages = 0;  ///< These four count from the channel's creation.
+  std::uint64_t sent_bytes = 0;
+  std::uint64_t received_messages = 0;
+  std::uint64_t received_bytes = 0;
+};
+
+/// A Sender or a Receiver.
+struct EndpointInfo {
+  std::uint32_t id = 0;      ///< Unique in the session.
+  std::uint32_t client = 0;  ///< ClientInfo::id
+  std::string channel{};
+  bool is_sender = false;
+  std::uint64_t messages = 0;  ///< That it has sent or received.
+  std::uint64_t bytes = 0;
+  std::uint64_t queued = 0;  ///< From it or for it.
 };
 
 enum class WaitReason { message, room, receivers, drain, memory, cap, quota };
@@ -71,6 +86,25 @@ struct SessionInfo : SessionSummary {
   std::vector<ClientInfo> clients{};
   std::vector<ChannelInfo> channels{};
   std::vector<WaiterInfo> waiters{};
+  std::vector<EndpointInfo> endpoints{};
+};
+
+/// One limit of the configuration, and how much of it is used.
+struct QuotaInfo {
+  std::optional<std::uint32_t> uid{};  ///< Empty for the node as a whole.
+  std::string resource{};              ///< A key of `limits`, such as "bytes".
+  std::uint64_t used = 0;
+  std::uint64_t limit = 0;
+};
+
+struct NodeSummary {
+  std::string release{};     ///< The daemon's.
+  bool keeps_state = false;  ///< A service manager holds the sessions across a restart of the daemon.
+};
+
+struct NodeInfo : NodeSummary {
+  std::vector<QuotaInfo>
+      quotas{};  ///< The node's and the caller's; for root or the daemon's user, everyone's.
 };
 
 struct PurgeOptions {
@@ -82,13 +116,16 @@ struct PurgeOptions {
 namespace detail {
 class Connection;
 
-class SHMBROKER_API SessionSink {
+class SHMBROKER_API InfoSink {
  public:
-  virtual ~SessionSink() = default;
+  virtual ~InfoSink() = default;
   virtual void add(const SessionSummary& session) = 0;
   virtual void add(const ClientInfo& client) = 0;
   virtual void add(const ChannelInfo& channel) = 0;
   virtual void add(const WaiterInfo& waiter) = 0;
+  virtual void add(const EndpointInfo& endpoint) = 0;
+  virtual void add(const NodeSummary& node) = 0;
+  virtual void add(const QuotaInfo& quota) = 0;
 };
 }  // namespace detail
 
@@ -104,6 +141,12 @@ class SHMBROKER_API Node {
   Node(Node&& other) noexcept;
   Node& operator=(Node&& other) noexcept;
   ~Node();
+
+  [[nodiscard]] NodeInfo info() {
+    Collector collector;
+    inspect_node(collector);
+    return std::move(collector.node);
+  }
 
   /// In order of uid and name.
   [[nodiscard]] std::vector<SessionInfo> sessions() {
@@ -132,17 +175,22 @@ class SHMBROKER_API Node {
   }
 
  private:
-  struct Collector final : detail::SessionSink {
+  struct Collector final : detail::InfoSink {
     std::vector<SessionInfo> sessions;
+    NodeInfo node;
     void add(const SessionSummary& session) override { sessions.push_back({session}); }
     void add(const ClientInfo& client) override { sessions.back().clients.push_back(client); }
     void add(const ChannelInfo& channel) override { sessions.back().channels.push_back(channel); }
     void add(const WaiterInfo& waiter) override { sessions.back().waiters.push_back(waiter); }
+    void add(const EndpointInfo& endpoint) override { sessions.back().endpoints.push_back(endpoint); }
+    void add(const NodeSummary& summary) override { node = {summary}; }
+    void add(const QuotaInfo& quota) override { node.quotas.push_back(quota); }
   };
 
   static Node connect(const NodeOptions& options, std::size_t options_size);
-  void inspect_all(detail::SessionSink& sink);
-  void inspect(std::string_view name, const std::optional<std::string>& owner, detail::SessionSink& sink);
+  void inspect_node(detail::InfoSink& sink);
+  void inspect_all(detail::InfoSink& sink);
+  void inspect(std::string_view name, const std::optional<std::string>& owner, detail::InfoSink& sink);
   void create(std::string_view name, const SessionOptions& options, std::size_t options_size);
   void purge(std::string_view name, const PurgeOptions& options, std::size_t options_size);
 

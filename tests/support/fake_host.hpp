@@ -84,7 +84,10 @@ class FakeNode final : public core::Host {
     const std::uint64_t token = sessions.size() + 1;
     return std::make_unique<FakeSession>(token, sessions[token]);
   }
-  void log(core::Severity /*severity*/, const std::string& line) override { lines.push_back(line); }
+  void log(core::Severity /*severity*/, const std::string& line, const core::Subject& /*subject*/) override {
+    lines.push_back(line);
+  }
+  [[nodiscard]] bool keeps_state() const override { return true; }
 
   /// A new daemon, with what the last one had committed.
   void restart() {

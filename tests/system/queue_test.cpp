@@ -48,6 +48,22 @@ TEST_CASE("a stream between processes arrives whole and in order in every wait m
   CHECK((queue.session.counter(Counter::zeromq_handles) > 0) == (queue.link == Link::zeromq));
 }
 
+TEST_CASE("the counts of traffic outlast the endpoints that made it") {
+  Queue queue;
+  Receiver in = queue.receiver();
+  Actor({"open", "sender", "send count=3 size=100", "close"}).kill();
+  Sender out = queue.sender();
+  send_numbers(out, 3, 2, 50);
+  receive_numbers(in, 1);
+  const SessionInfo info = inspect();
+  CHECK(info.channels.at(0).sent_messages == 5);
+  CHECK(info.channels.at(0).sent_bytes == 400);
+  CHECK(info.channels.at(0).received_messages == 1);
+  CHECK(std::ranges::find(info.endpoints, false, &EndpointInfo::is_sender)->queued == 4);
+  CHECK(std::ranges::find(info.endpoints, true, &EndpointInfo::is_sender)->bytes == 100);
+  receive_numbers(in, 4);
+}
+
 TEST_CASE("messages of every size are aligned and are never copied") {
   Queue queue;
   Sender out = queue.sender();
