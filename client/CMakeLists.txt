@@ -1,11 +1,14 @@
 add_library(shmbroker SHARED
   error.cpp text.cpp
-  channel/endpoint.cpp channel/queue_receiver.cpp channel/queue_sender.cpp channel/receiver.cpp channel/sender.cpp
-  channel/wake_set.cpp
+  channel/broadcast_sender.cpp channel/endpoint.cpp channel/poller.cpp channel/receiver.cpp
+  channel/receiver_impl.cpp channel/requester.cpp channel/responder.cpp channel/sender.cpp channel/sender_impl.cpp
+  channel/typed.cpp channel/wake_set.cpp
   links/inlet.cpp links/outlet.cpp links/zeromq.cpp
-  memory/message.cpp memory/pool.cpp
+  memory/allocators.cpp memory/memories.cpp memory/message.cpp memory/message_access.cpp memory/pool.cpp
+  memory/preparation.cpp memory/region.cpp memory/sharing.cpp memory/shortage.cpp
   node/census.cpp node/node.cpp
-  session/client.cpp session/connection.cpp session/forks.cpp session/options.cpp session/session.cpp)
+  session/client.cpp session/client_memory.cpp session/connection.cpp session/forks.cpp session/options.cpp
+  session/session.cpp)
 add_library(shmbroker::shmbroker ALIAS shmbroker)
 shmbroker_layer(shmbroker PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(shmbroker PUBLIC

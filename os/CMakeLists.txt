@@ -1,3 +1,3 @@
-add_library(shmbroker_os STATIC fd.cpp fifo.cpp futex.cpp mapping.cpp memfd.cpp socket.cpp users.cpp)
+add_library(shmbroker_os STATIC fd.cpp fifo.cpp futex.cpp mapping.cpp memfd.cpp placement.cpp socket.cpp users.cpp)
 shmbroker_layer(shmbroker_os PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(shmbroker_os PRIVATE Boost::headers PUBLIC Threads::Threads)

@@ -22,6 +22,24 @@ struct Mappable {
   }
 };
 
+[[noreturn]] void throw_unmappable(std::uint64_t size) {
+  throw_errno("map " + std::to_string(size) + " bytes (raise ulimit -v, or give the session a smaller size)");
+}
+
+/// Address space that a fixed mapping may replace.
+void* reserve_aligned(std::uint64_t size) {
+  constexpr std::size_t alignment = std::size_t{2} << 20U;
+  void* const whole =
+      ::mmap(nullptr, size + alignment, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (whole == MAP_FAILED) throw_unmappable(size);
+  const std::size_t skip = -reinterpret_cast<std::uintptr_t>(whole) % alignment;
+  const std::size_t page = ipc::mapped_region::get_page_size();
+  std::byte* const start = static_cast<std::byte*>(whole) + skip;
+  if (skip != 0) ::munmap(whole, skip);
+  ::munmap(start + (size + page - 1) / page * page, alignment - skip);
+  return start;
+}
+
 }  // namespace
 
 Mapping::Mapping() = default;
@@ -31,13 +49,15 @@ Mapping::~Mapping() = default;
 
 Mapping::Mapping(const Fd& file, Access access) {
   const std::uint64_t size = file_size(file);
+  void* const address = reserve_aligned(size);
   try {
     region_ = std::make_unique<ipc::mapped_region>(
-        Mappable{file.get()}, access == Access::read_only ? ipc::read_only : ipc::read_write, 0, size);
+        Mappable{file.get()}, access == Access::read_only ? ipc::read_only : ipc::read_write, 0, size,
+        address, MAP_FIXED);
   } catch (const ipc::interprocess_exception& error) {
+    ::munmap(address, size);
     errno = error.get_native_error();
-    throw_errno("map " + std::to_string(size) +
-                " bytes (raise ulimit -v, or give the session a smaller size)");
+    throw_unmappable(size);
   }
   check(::madvise(region_->get_address(), size, MADV_DONTFORK), "keep a mapping from forked children");
   check(::madvise(region_->get_address(), size, MADV_DONTDUMP), "keep a mapping out of core dumps");

@@ -16,6 +16,7 @@ namespace shmbroker::os {
 enum class Access : std::uint8_t { read_only, read_write };
 
 /// A shared mapping of a whole file. Forked children do not inherit it, and core dumps leave it out.
+/// It starts on a multiple of 2 MiB, so that huge pages fit and an aligned offset is an aligned address.
 class Mapping {
  public:
   Mapping();

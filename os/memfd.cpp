@@ -17,15 +17,27 @@ struct flock one_byte(std::uint64_t offset) {
   return range;
 }
 
-}  // namespace
-
-Fd create_memfd(const std::string& label, std::uint64_t size) {
-  Fd file(check(::memfd_create(label.c_str(), MFD_CLOEXEC | MFD_ALLOW_SEALING), "create a memfd"));
+Fd create_sealed(const std::string& label, std::uint64_t size, unsigned flags) {
+  Fd file(check(::memfd_create(label.c_str(), MFD_CLOEXEC | MFD_ALLOW_SEALING | flags), "create a memfd"));
   // The default mode is 0777, which would let the holder of a read-only descriptor reopen it for writing.
   check(::fchmod(file.get(), S_IRUSR | S_IWUSR), "restrict a memfd");
   check(::ftruncate(file.get(), static_cast<off_t>(size)),
         "make a memfd of " + std::to_string(size) + " bytes (raise its ulimit -f)");
   check(::fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL), "seal a memfd");
+  return file;
+}
+
+}  // namespace
+
+Fd create_memfd(const std::string& label, std::uint64_t size) { return create_sealed(label, size, 0); }
+
+Fd create_huge_memfd(const std::string& label, std::uint64_t size) {
+  constexpr unsigned two_mib = 21U << 26U;  // MFD_HUGE_2MB, which the C library does not name
+  Fd file = create_sealed(label, size, MFD_HUGETLB | two_mib);
+  // A shared mapping makes the reservation, which then stays with the file.
+  void* address = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
+  if (address == MAP_FAILED) throw_errno("reserve huge pages");
+  ::munmap(address, size);
   return file;
 }
 

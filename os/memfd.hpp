@@ -12,6 +12,9 @@ namespace shmbroker::os {
 /// A sparse memfd whose size is sealed, so that no holder can make another's access fault.
 Fd create_memfd(const std::string& label, std::uint64_t size);
 
+/// The same, of 2 MiB pages that are reserved for it in the hugetlb pool. Throws if the pool lacks them.
+Fd create_huge_memfd(const std::string& label, std::uint64_t size);
+
 /// A sealed memfd that holds `content`.
 Fd create_memfd_of(const std::string& label, std::string_view content);
 std::string read_whole(const Fd& file);

@@ -3,6 +3,9 @@
 // Sending marks the ticket as sent, then stamps the entry; the stamp commits. A writer that dies in between
 // leaves a ticket that is_published() disowns. Receiving claims the ticket, then advances the tail. A reader
 // that dies in between leaves an entry that the next reader's claim rejects.
+//
+// On a lossy link the writer does not wait. It evicts the oldest ticket and writes over its entry, so there
+// the reader's claim is a compare-and-swap.
 #pragma once
 
 #include <bit>
@@ -56,7 +59,27 @@ class Journal {
   [[nodiscard]] bool has(std::uint64_t sequence) const {
     return entry(sequence).stamp.load(acquire) == sequence + 1;  // pairs with JournalWriter::publish
   }
-  [[nodiscard]] bool is_drained() const { return !has(slot_->tail.load(acquire)); }
+  [[nodiscard]] bool is_drained() const {
+    const std::uint64_t tail = slot_->tail.load(acquire);
+    return entry(tail).stamp.load(acquire) <= tail;
+  }
+
+  /// The ticket at that place of the ring, if it still waits on this link.
+  [[nodiscard]] std::optional<Handle> waiting_at(std::uint64_t sequence) const {
+    const Handle handle = Handle::unpack(entry(sequence).handle.load(relaxed));
+    return is_waiting(handle) ? std::optional(handle) : std::nullopt;
+  }
+  /// False if a reader took it, or if the handle is stale or repeated.
+  [[nodiscard]] bool is_waiting(Handle handle) const {
+    return control_.ticket(handle.ticket).state.load(acquire) ==  // pairs with JournalWriter::publish
+           TicketState{handle.generation, Phase::sent, link_}.pack();
+  }
+  /// Takes a waiting ticket away from the reader, to let go of it.
+  [[nodiscard]] bool evict(Handle handle, ClientId owner) const {
+    if (!seize(control_.ticket(handle.ticket), {handle.generation, Phase::sent, link_}, owner)) return false;
+    crash_point("lossy.evicted");
+    return true;
+  }
 
   /// For a ticket that is marked as sent on this link, whose writer is dead.
   [[nodiscard]] bool is_published(const Ticket& ticket) const {
@@ -94,12 +117,12 @@ class JournalWriter {
     return head_ - tail_;
   }
 
-  /// Passes on a ticket that the caller holds. There must be room.
+  /// Passes on a ticket that the caller holds. There must be room, or on a lossy link an eviction.
   Parcel publish(Handle held, Extras extras, std::uint32_t order) {
     Ticket& ticket = journal_.control().ticket(held.ticket);
     const Handle sent{held.ticket, held.generation + 1};
     const Parcel parcel{sent.pack(), extras.pack()};
-    const std::uint64_t offset = ticket.offset.load(relaxed);
+    const std::uint64_t address = ticket.address.load(relaxed);
     ticket.sequence.store(static_cast<std::uint32_t>(head_), relaxed);
     ticket.order.store(order, relaxed);
     crash_point("send.numbered");
@@ -108,7 +131,7 @@ class JournalWriter {
     Entry& entry = journal_.entry(head_);
     entry.handle.store(parcel.handle, relaxed);
     entry.extras.store(parcel.extras, relaxed);
-    entry.offset.store(offset, relaxed);
+    entry.address.store(address, relaxed);
     crash_point("send.written");
     entry.stamp.store(++head_, release);  // pairs with Journal::has
     crash_point("send.published");
@@ -124,12 +147,15 @@ class JournalWriter {
 /// A reader goes on where the link's previous reader stopped.
 class JournalReader {
  public:
-  explicit JournalReader(const Journal& journal)
-      : journal_(journal), next_(journal.slot().tail.load(acquire)) {}
+  explicit JournalReader(const Journal& journal, bool lossy = false)
+      : journal_(journal), next_(journal.slot().tail.load(acquire)), overrun_(lossy ? UINT64_MAX / 2 : 0) {}
 
   [[nodiscard]] const Journal& journal() const { return journal_; }
   [[nodiscard]] std::uint64_t next() const { return next_; }
-  [[nodiscard]] bool has_next() const { return journal_.has(next_); }
+  [[nodiscard]] bool has_next() const {
+    return journal_.entry(next_).stamp.load(acquire) - (next_ + 1) <=
+           overrun_;  // pairs with JournalWriter::publish
+  }
 
   /// Requires has_next().
   [[nodiscard]] Parcel peek() const {
@@ -137,29 +163,41 @@ class JournalReader {
     return {entry.handle.load(relaxed), entry.extras.load(relaxed)};
   }
 
-  /// False if an earlier reader took it, or if the handle is stale or repeated.
-  [[nodiscard]] bool is_waiting(Handle handle) const {
-    return journal_.control()
-               .ticket(handle.ticket)
-               .state.load(acquire) ==  // pairs with JournalWriter::publish
-           TicketState{handle.generation, Phase::sent, journal_.link()}.pack();
-  }
-
   /// Consumes the next entry, and takes its ticket if that still waits. Nobody but the link's one reader
   /// changes a published ticket, so this needs no compare-and-swap.
   bool claim(Parcel parcel, ClientId client, std::uint32_t channel, std::uint32_t clock) {
     skip();
     const Handle handle = Handle::unpack(parcel.handle);
-    if (!is_waiting(handle)) return false;
+    if (!journal_.is_waiting(handle)) return false;
     Ticket& ticket = journal_.control().ticket(handle.ticket);
-    const Extras extras = Extras::unpack(parcel.extras);
-    ticket.size.store(extras.size, relaxed);
-    ticket.redeliveries.store(extras.redeliveries, relaxed);
+    ticket.extras.store(parcel.extras, relaxed);
     ticket.origin.store(channel, relaxed);
     ticket.since.store(clock, relaxed);
     crash_point("receive.noted");
     ticket.state.store(TicketState{handle.generation, Phase::taken, client}.pack(), release);
     crash_point("receive.claimed");
+    return true;
+  }
+
+  /// As claim, on a lossy link. After a miss it moves on to the oldest entry that can still be waiting.
+  bool claim_lossy(Parcel parcel, ClientId client, std::uint32_t clock) {
+    const std::uint64_t sequence = next_++;
+    const Handle handle = Handle::unpack(parcel.handle);
+    Ticket& ticket = journal_.control().ticket(handle.ticket);
+    std::uint64_t sent = TicketState{handle.generation, Phase::sent, journal_.link()}.pack();
+    // The sequence tells the parcel of this entry from one that was being written over it.
+    if (ticket.state.load(acquire) != sent ||
+        ticket.sequence.load(relaxed) != static_cast<std::uint32_t>(sequence) ||
+        !ticket.state.compare_exchange_strong(
+            sent, TicketState{handle.generation, Phase::allocated, client}.pack())) {
+      const std::uint64_t stamp = journal_.entry(sequence).stamp.load(relaxed);
+      if (stamp > next_ + journal_.capacity()) next_ = stamp - journal_.capacity();
+      return false;
+    }
+    crash_point("lossy.claimed");
+    ticket.extras.store(parcel.extras, relaxed);
+    ticket.origin.store(0, relaxed);  // a monitor's death loses nothing
+    ticket.since.store(clock, relaxed);
     return true;
   }
 
@@ -174,6 +212,7 @@ class JournalReader {
  private:
   Journal journal_;
   std::uint64_t next_;
+  std::uint64_t overrun_;  // how far the writer may be ahead of a whole ring
 };
 
 }  // namespace shmbroker::proto

@@ -24,6 +24,11 @@ constexpr std::uint32_t max_capacity = 1U << 20U;
 constexpr std::uint32_t max_redeliver = 1000;
 constexpr std::uint64_t max_session_size = std::uint64_t{1} << 43U;
 constexpr std::uint64_t page_size = 4096;
+constexpr std::uint64_t huge_page_size = std::uint64_t{2} << 20U;
+constexpr std::uint32_t max_segments = 16;  // the lowest ids of memories; the rest are regions
+constexpr std::uint32_t max_memories = Address::Memory::mask + 1;
+constexpr std::uint32_t max_parts = 1U << 16U;
+constexpr std::uint32_t max_backlog = 1024;
 
 using Word16 = std::atomic<std::uint16_t>;
 using Word32 = std::atomic<std::uint32_t>;
@@ -46,6 +51,8 @@ struct Header {
   Word64 pressure;                     // daemon: while not 0, a release rings the doorbell, once per value
   alignas(128) Word64 unleased_bytes;  // daemon
   Word32 link_limit;                   // daemon: no link has this id or a higher one
+  Word32 lossy_links;                  // daemon
+  Word32 regions_ended;                // daemon: changes after a MemorySlot is vacated
   alignas(128) Word32 wake_all;        // a client that cannot ring a bell sets it; the daemon clears it
 };
 static_assert(offsetof(Header, pressure) == 16 && offsetof(Header, unleased_bytes) == 128 &&
@@ -57,8 +64,13 @@ struct alignas(64) ClientSlot {
 };
 static_assert(sizeof(ClientSlot) == 64);
 
-enum class Parting : std::uint32_t { open, closed, aborted };
-enum class Activity : std::uint32_t { none, message, room, receivers, drain, memory };
+struct MemorySlot {
+  Word32 serial;   // daemon: 0 if vacant
+  Word32 creator;  // daemon: a region's endpoint, or nobody
+};
+
+enum class Parting : std::uint32_t { open, closed, aborted, removed };
+enum class Activity : std::uint32_t { none, message, room, receivers, drain, memory, reply, blocks };
 
 /// What stands between a Want and its lease.
 enum class Obstacle : std::uint32_t { none, space, tickets, cap, quota, budget };
@@ -83,19 +95,21 @@ struct Shortage {
   Word32 obstacle;
 };
 
-/// A sender, a receiver, or an allocator of a Session.
+/// A sender, a receiver, the creator of a region, or an allocator of a client.
 struct EndpointSlot {
   Word32 epoch;           // daemon: changes after its links or the fields below have
   Word32 client;          // daemon
   Word32 receivers;       // daemon
   Word32 lost_receivers;  // daemon: since the channel was created
   Word64 stream;          // daemon: Stream
-  Word32 senders;         // daemon: the channel option
+  Word32 senders;         // daemon: the channel option, or 0 if the stream never ends
   Word32 redeliver;       // daemon: the channel option
   Word32 lost_in_stream;  // daemon: receivers, since a sender last opened the channel drained
 
   alignas(128) Word64 link_sleeper;  // endpoint: Sleeper, woken by the other end of a link
   Word64 memory_sleeper;             // endpoint: Sleeper, woken by a release into one of its leases
+  Word64 call;                       // Call
+  Word32 serving;                    // endpoint: 1 while it owes a reply
 
   alignas(128) Word64 want;  // endpoint: Want
   Word64 reported;           // endpoint: the Stream at the last end that it reported
@@ -124,44 +138,66 @@ struct LinkSlot {
   Word32 capacity;           // daemon
   Word32 sender_serial;      // daemon: 0 for redelivered messages
   Word64 wire;               // receiver: Wire
+  Word32 lossy;              // daemon: 1 if the sender overwrites what the receiver has not read
   alignas(128) Word64 tail;  // receiver: how many entries it has consumed
 };
 static_assert(offsetof(LinkSlot, wire) == 16 && offsetof(LinkSlot, tail) == 128 && sizeof(LinkSlot) == 256);
 
 /// One message in a journal. The sender writes it, the stamp last.
 struct Entry {
-  Word64 stamp;   // sequence + 1: writing it commits the send
-  Word64 handle;  // Handle
-  Word64 extras;  // Extras
-  Word64 offset;  // a copy of Ticket::offset, so that the receiver can prefetch both lines at once
+  Word64 stamp;    // sequence + 1: writing it commits the send
+  Word64 handle;   // Handle
+  Word64 extras;   // Extras
+  Word64 address;  // a copy of Ticket::address, so that the receiver can prefetch both lines at once
 };
-static_assert(offsetof(Entry, offset) == 24 && sizeof(Entry) == 32);
+static_assert(offsetof(Entry, address) == 24 && sizeof(Entry) == 32);
 
-/// One slot of a lease. Only the owner that `state` names writes to it.
+enum class Kind : std::uint16_t {
+  slot,       // it owns a slot of its lease; a lease of bare tickets has none
+  blank,      // bare, and nothing yet
+  reference,  // to the root that `kin` names
+  head,       // of the parts that `kin` names
+  block,      // of a region
+};
+
+/// One reference to memory. Only the owner that `state` names writes to it, but for `shares`.
 struct alignas(64) Ticket {
-  Word64 state;         // TicketState
-  Word64 offset;        // daemon: in the segment
-  Word64 size;          // holder
-  Word32 lease;         // daemon: 0 once revoked
-  Word16 endpoint;      // daemon: whose lease it is
-  Word16 redeliveries;  // receiver
-  Word32 sequence;      // sender: the low bits of its place in the journal
-  Word32 order;         // sender: its place among that sender's messages on all links
-  Word32 since;         // holder: Header::clock
-  Word32 origin;        // holder: the channel that it was received from, or 0
+  Word64 state;  // TicketState
+  Word64
+      address;    // holder: Address; of a head, a Handle with its first generation and the count of its parts
+  Word64 extras;  // holder: Extras
+  Word32 lease;   // daemon: 0 once revoked
+  Word16 endpoint;  // daemon: whose lease it is
+  Word16 kind;      // daemon, and the holder of a bare ticket: Kind
+  Word32 sequence;  // sender: the low bits of its place in the journal; of a part, the next; of a reply, the
+                    // requester
+  Word32 order;     // sender: its place among that sender's messages on all links; of a part, its head
+  Word32 since;     // holder: Header::clock
+  Word32 origin;    // holder: the channel that it was received from, or 0
+  Word64 shares;    // of a root, the holders of its references: Shares
+  Word64 kin;       // holder: the Handle of a reference's root, or a head's PartList
 };
 static_assert(offsetof(Ticket, lease) == 24 && offsetof(Ticket, sequence) == 32 &&
-              offsetof(Ticket, origin) == 44 && sizeof(Ticket) == 64);
+              offsetof(Ticket, shares) == 48 && sizeof(Ticket) == 64);
+
+/// What a region's creator gets back with a block. It writes both, and nobody else reads them.
+struct BlockNote {
+  Word64 size;
+  Word64 hint;
+};
 
 constexpr std::uint64_t clients_at = page_size;
 constexpr std::uint64_t endpoints_at = clients_at + max_clients * sizeof(ClientSlot);
 constexpr std::uint64_t link_ends_at = endpoints_at + max_endpoints * sizeof(EndpointSlot);
 constexpr std::uint64_t links_at = link_ends_at + max_links * sizeof(LinkEnds);
+constexpr std::uint64_t memories_at = links_at + max_links * sizeof(LinkSlot);
+constexpr std::uint64_t returns_at = memories_at + max_memories * sizeof(MemorySlot);
 constexpr std::uint64_t journals_at = std::uint64_t{32} << 20U;
 constexpr std::uint64_t tickets_at = std::uint64_t{1} << 30U;
 constexpr std::uint64_t journals_size = tickets_at - journals_at;
-constexpr std::uint64_t control_size = tickets_at + max_tickets * sizeof(Ticket);
-static_assert(links_at + max_links * sizeof(LinkSlot) <= journals_at);
+constexpr std::uint64_t notes_at = tickets_at + max_tickets * sizeof(Ticket);
+constexpr std::uint64_t control_size = notes_at + max_tickets * sizeof(BlockNote);
+static_assert(returns_at + max_tickets / 8 <= journals_at);
 
 /// A view of mapped control memory of control_size bytes.
 class Control {
@@ -177,6 +213,12 @@ class Control {
   [[nodiscard]] LinkEnds& link_ends(LinkId id) const { return at<LinkEnds>(link_ends_at)[id % max_links]; }
   [[nodiscard]] LinkSlot& link(LinkId id) const { return at<LinkSlot>(links_at)[id % max_links]; }
   [[nodiscard]] Ticket& ticket(TicketId id) const { return at<Ticket>(tickets_at)[id % max_tickets]; }
+  [[nodiscard]] MemorySlot& memory(MemoryId id) const {
+    return at<MemorySlot>(memories_at)[id % max_memories];
+  }
+  [[nodiscard]] BlockNote& note(TicketId id) const { return at<BlockNote>(notes_at)[id % max_tickets]; }
+  /// Bit `id % 64` says that the ticket may be a returned block. Anyone sets it, and its creator clears it.
+  [[nodiscard]] Word64& returns(TicketId id) const { return at<Word64>(returns_at)[id % max_tickets / 64]; }
   /// The caller has checked `offset`.
   [[nodiscard]] Entry* entries(std::uint64_t offset) const { return at<Entry>(journals_at + offset); }
 

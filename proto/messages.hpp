@@ -54,16 +54,52 @@ struct Welcome {
   static void fields(auto& m, auto&& f) { f("protocol", m.protocol); f("layout", m.layout); f("release", m.release); }
 };
 
-/// With four descriptors: control memory, segment, doorbell and the session's folder.
+/// A segment or a region.
+struct MemoryFacts {
+  std::uint32_t id = 0;
+  std::uint32_t serial = 0;
+  std::uint64_t size = 0;  // its file is whole pages
+  std::string name{};
+  bool prefault = false;
+  bool lock = false;
+  HugePages huge_pages = HugePages::none;
+  std::optional<std::uint32_t> numa_node{};
+  bool prepared = false;  // a client has done what those four ask for
+  std::optional<std::uint32_t> creator{};  // an endpoint
+  static void fields(auto& m, auto&& f) {
+    f("id", m.id); f("serial", m.serial); f("size", m.size); f("name", m.name); f("prefault", m.prefault);
+    f("lock", m.lock); f("huge_pages", m.huge_pages); f("numa_node", m.numa_node); f("prepared", m.prepared);
+    f("creator", m.creator);
+  }
+};
+
+/// With its descriptor.
+struct Mapped {
+  static constexpr std::string_view op = "mapped";
+  MemoryFacts memory{};
+  static void fields(auto& m, auto&& f) { f("memory", m.memory); }
+};
+
+/// With descriptors: control memory, doorbell, the session's folder, and each segment.
 struct Joined {
   static constexpr std::string_view op = "joined";
   std::uint64_t session = 0;  // a random token
   std::uint32_t client = 0;
   std::uint32_t client_serial = 0;
   std::uint64_t size = 0;
+  std::vector<MemoryFacts> segments{};
+  std::uint32_t segment = 0;  // where the client allocates
   static void fields(auto& m, auto&& f) {
     f("session", m.session); f("client", m.client); f("client_serial", m.client_serial); f("size", m.size);
+    f("segments", m.segments); f("segment", m.segment);
   }
+};
+
+struct LeaseFacts {
+  std::uint32_t id = 0;
+  std::uint32_t first_ticket = 0;
+  std::uint32_t slots = 0;
+  static void fields(auto& m, auto&& f) { f("id", m.id); f("first_ticket", m.first_ticket); f("slots", m.slots); }
 };
 
 struct Opened {
@@ -74,9 +110,15 @@ struct Opened {
   Link link = Link::zeromq;
   std::uint32_t lost_receivers = 0;  // before this endpoint came
   bool cut_off = false;              // a sender was lost, and no receiver has reported it
+  Pattern pattern = Pattern::queue;
+  bool lossy = false;
+  std::uint32_t memory = 0;  // the segment where it allocates, or its region
+  bool resumed = false;      // the region had a creator before, whose leases these are
+  std::vector<LeaseFacts> leases{};
   static void fields(auto& m, auto&& f) {
     f("endpoint", m.endpoint); f("endpoint_serial", m.endpoint_serial); f("channel", m.channel); f("link", m.link);
-    f("lost_receivers", m.lost_receivers); f("cut_off", m.cut_off);
+    f("lost_receivers", m.lost_receivers); f("cut_off", m.cut_off); f("pattern", m.pattern); f("lossy", m.lossy);
+    f("memory", m.memory); f("resumed", m.resumed); f("leases", m.leases);
   }
 };
 
@@ -121,9 +163,10 @@ struct EndpointFacts {
   std::uint32_t channel = 0;
   std::uint32_t serial = 0;
   Traffic traffic{};
+  bool lossy = false;
   static void fields(auto& m, auto&& f) {
     f("id", m.id); f("client", m.client); f("role", m.role); f("channel", m.channel); f("serial", m.serial);
-    f("traffic", m.traffic);
+    f("traffic", m.traffic); f("lossy", m.lossy);
   }
 };
 
@@ -145,10 +188,11 @@ struct ChannelFacts {
   std::vector<LinkFacts> links{};
   Traffic sent{};  // by senders that have left
   Traffic received{};
+  std::optional<std::string> type{};
   static void fields(auto& m, auto&& f) {
     f("id", m.id); f("name", m.name); f("pattern", m.pattern); f("link", m.link); f("capacity", m.capacity);
     f("lost", m.lost); f("redelivered", m.redelivered); f("links", m.links); f("sent", m.sent);
-    f("received", m.received);
+    f("received", m.received); f("type", m.type);
   }
 };
 
@@ -167,10 +211,11 @@ struct Description {
   std::vector<ClientFacts> clients{};
   std::vector<EndpointFacts> endpoints{};
   std::vector<ChannelFacts> channels{};
+  std::vector<MemoryFacts> memories{};
   static void fields(auto& m, auto&& f) {
     f("key", m.key); f("persistent", m.persistent); f("size", m.size); f("committed", m.committed);
     f("free", m.free); f("largest_free", m.largest_free); f("lost", m.lost); f("ticket_limit", m.ticket_limit);
-    f("clients", m.clients); f("endpoints", m.endpoints); f("channels", m.channels);
+    f("clients", m.clients); f("endpoints", m.endpoints); f("channels", m.channels); f("memories", m.memories);
   }
 };
 
@@ -202,11 +247,24 @@ struct Hello {
   static void fields(auto& m, auto&& f) { f("protocols", m.protocols); f("layouts", m.layouts); f("release", m.release); }
 };
 
+struct MemorySettings {
+  std::optional<bool> prefault{};
+  std::optional<bool> lock{};
+  std::optional<HugePages> huge_pages{};
+  std::optional<std::vector<std::uint32_t>> numa_nodes{};
+  [[nodiscard]] bool wants_huge_pages() const { return huge_pages.value_or(HugePages::none) != HugePages::none; }
+  [[nodiscard]] bool wants_prefault() const { return prefault.value_or(false) || lock.value_or(false) || wants_huge_pages(); }
+  static void fields(auto& m, auto&& f) {
+    f("prefault", m.prefault); f("lock", m.lock); f("huge_pages", m.huge_pages); f("numa_nodes", m.numa_nodes);
+  }
+};
+
 struct SessionSettings {
   std::optional<std::uint64_t> size{};
   std::optional<std::vector<std::uint32_t>> users{};
   std::optional<std::uint32_t> group{};
-  static void fields(auto& m, auto&& f) { f("size", m.size); f("users", m.users); f("group", m.group); }
+  MemorySettings memory{};
+  static void fields(auto& m, auto&& f) { f("size", m.size); f("users", m.users); f("group", m.group); f("memory", m.memory); }
 };
 
 struct Join {
@@ -218,9 +276,13 @@ struct Join {
   std::string client_name{};
   std::optional<std::uint64_t> cap{};
   std::uint64_t reserve = 0;
+  bool read_only = false;
+  std::optional<std::uint64_t> segment{};
+  std::optional<std::uint32_t> numa_node{};  // where it runs
   static void fields(auto& m, auto&& f) {
     f("session", m.session); f("owner", m.owner); f("settings", m.settings); f("client_name", m.client_name);
-    f("cap", m.cap); f("reserve", m.reserve);
+    f("cap", m.cap); f("reserve", m.reserve); f("read_only", m.read_only); f("segment", m.segment);
+    f("numa_node", m.numa_node);
   }
 };
 
@@ -234,6 +296,13 @@ struct Rejoin {
   static void fields(auto& m, auto&& f) { f("session", m.session); f("client", m.client); f("client_serial", m.client_serial); }
 };
 
+struct RegionSettings {
+  std::uint64_t size = 0;
+  std::optional<std::string> name{};
+  MemorySettings memory{};
+  static void fields(auto& m, auto&& f) { f("size", m.size); f("name", m.name); f("memory", m.memory); }
+};
+
 /// Repeated with the same id, it gives the same endpoint.
 struct Open {
   static constexpr std::string_view op = "open";
@@ -245,9 +314,16 @@ struct Open {
   std::optional<std::uint64_t> capacity{};
   std::optional<std::uint64_t> senders{};
   std::optional<std::uint64_t> redeliver{};
+  std::optional<bool> lossy{};
+  std::optional<std::uint64_t> backlog{};
+  bool tap = false;
+  std::optional<std::string> type{};
+  std::optional<std::uint64_t> segment{};
+  std::optional<RegionSettings> region{};  // for a creator
   static void fields(auto& m, auto&& f) {
     f("role", m.role); f("channel", m.channel); f("pattern", m.pattern); f("link", m.link);
-    f("capacity", m.capacity); f("senders", m.senders); f("redeliver", m.redeliver);
+    f("capacity", m.capacity); f("senders", m.senders); f("redeliver", m.redeliver); f("lossy", m.lossy);
+    f("backlog", m.backlog); f("tap", m.tap); f("type", m.type); f("segment", m.segment); f("region", m.region);
   }
 };
 
@@ -257,6 +333,21 @@ struct Listen {
   using Reply = Done;
   std::uint32_t link = 0;
   static void fields(auto& m, auto&& f) { f("link", m.link); }
+};
+
+struct Map {
+  static constexpr std::string_view op = "map";
+  using Reply = Mapped;
+  std::uint32_t memory = 0;
+  static void fields(auto& m, auto&& f) { f("memory", m.memory); }
+};
+
+/// The client has prefaulted, bound and collapsed that memory as its facts ask.
+struct Prepared {
+  static constexpr std::string_view op = "prepared";
+  using Reply = Done;
+  std::uint32_t memory = 0;
+  static void fields(auto& m, auto&& f) { f("memory", m.memory); }
 };
 
 struct List {
@@ -299,8 +390,10 @@ struct Purge {
 
 // clang-format on
 
-using Request = std::variant<Hello, Join, Rejoin, Open, Listen, List, Survey, Describe, Create, Purge>;
-using Reply = std::variant<Failure, Done, Spilled, Welcome, Joined, Opened, Listing, Report, Description>;
+using Request =
+    std::variant<Hello, Join, Rejoin, Open, Listen, Map, Prepared, List, Survey, Describe, Create, Purge>;
+using Reply =
+    std::variant<Failure, Done, Spilled, Welcome, Joined, Opened, Mapped, Listing, Report, Description>;
 
 /// A reply has the id of its request, or 0 if the daemon could not read one.
 template <class Body>

@@ -11,23 +11,24 @@
 
 namespace shmbroker::proto {
 
-enum class Role : std::uint8_t { allocator, sender, receiver };
+enum class Role : std::uint8_t { allocator, sender, receiver, creator };
 
 template <class... Names>
 constexpr auto spellings(Names... names) {
   return std::array<std::string_view, sizeof...(Names)>{names...};
 }
 
-constexpr auto names_of(Role /*tag*/) { return spellings("allocator", "sender", "receiver"); }
-constexpr auto names_of(Pattern /*tag*/) { return spellings("queue"); }
+constexpr auto names_of(Role /*tag*/) { return spellings("allocator", "sender", "receiver", "creator"); }
+constexpr auto names_of(Pattern /*tag*/) { return spellings("queue", "broadcast", "request"); }
+constexpr auto names_of(HugePages /*tag*/) { return spellings("none", "any", "pool", "transparent"); }
 constexpr auto names_of(Link /*tag*/) { return spellings("zeromq", "ring"); }
 constexpr auto names_of(Errc /*tag*/) {
   return spellings("ok", "invalid_argument", "no_daemon", "daemon_lost", "version_mismatch", "protocol_error",
                    "not_found", "permission_denied", "conflict", "in_use", "too_large", "out_of_memory",
                    "limit_exceeded", "read_only", "closed", "interrupted", "timeout", "end_of_stream",
-                   "peer_lost", "forked", "purged", "corrupt", "system");
+                   "peer_lost", "forked", "purged", "corrupt", "system", "unavailable");
 }
-static_assert(names_of(Errc{}).size() == static_cast<std::size_t>(Errc::system) + 1);
+static_assert(names_of(Errc{}).size() == static_cast<std::size_t>(Errc::unavailable) + 1);
 
 template <class Enum>
 constexpr std::string_view name_of(Enum value) {

@@ -11,6 +11,8 @@
 namespace shmbroker::proto {
 
 constexpr std::uint64_t slot_alignment = 64;
+/// From this size on, the daemon may make a slot a page and a line longer.
+constexpr std::uint64_t least_staggered_slot = 32 * page_size;
 
 constexpr std::size_t size_class(std::uint64_t size) {
   const std::uint64_t last = std::max<std::uint64_t>(size, 1) - 1;

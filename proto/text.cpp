@@ -53,7 +53,7 @@ std::string quote(std::string_view raw) {
 }
 
 void check_name(NameOf kind, std::string_view name) {
-  constexpr std::array<std::string_view, 3> kinds{"session", "channel", "client"};
+  constexpr std::array<std::string_view, 4> kinds{"session", "channel", "client", "region"};
   const std::string_view what = kinds.at(static_cast<std::size_t>(kind));
   if (name.empty()) refuse(Errc::invalid_argument, "the ", what, " name is empty; give it 1 to 255 bytes");
   if (name.size() > max_name_size) {
@@ -66,6 +66,14 @@ void check_name(NameOf kind, std::string_view name) {
   }
   if (kind == NameOf::session && name.find('/') != std::string_view::npos) {
     refuse(Errc::invalid_argument, "the session name ", quote(name), " has a '/'; use a name, not a path");
+  }
+}
+
+void check_type(const std::optional<std::string>& type) {
+  constexpr std::size_t most = 1024;
+  if (type && (type->size() > most || !is_printable(*type))) {
+    refuse(Errc::invalid_argument, "the type ", quote(type->substr(0, 64)),
+           " is not printable text of up to ", most, " bytes; name it with the option `type`");
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -48,9 +49,11 @@ template <class... Parts>
 
 constexpr std::size_t max_name_size = 255;
 
-enum class NameOf : std::uint8_t { session, channel, client };
+enum class NameOf : std::uint8_t { session, channel, client, region };
 /// Throws Refusal.
 void check_name(NameOf kind, std::string_view name);
+/// A channel's type, if it has one. Throws Refusal.
+void check_type(const std::optional<std::string>& type);
 /// The nearest valid client name to whatever a program is called.
 std::string to_client_name(std::string_view raw);
 

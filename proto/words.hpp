@@ -10,6 +10,7 @@ using ClientId = std::uint32_t;
 using EndpointId = std::uint32_t;
 using LinkId = std::uint32_t;
 using TicketId = std::uint32_t;
+using MemoryId = std::uint32_t;  // a segment or a region
 
 constexpr std::uint32_t nobody = 0xffff;  // in place of a ClientId or an EndpointId
 
@@ -27,6 +28,11 @@ enum class Phase : std::uint8_t {
   allocated,  // held by the client `owner`, which allocated it
   sent,       // on the link `owner`
   taken,      // held by the client `owner`, which received it
+  pending,    // the client `owner` is making it into a message, or taking it apart
+  shared,     // the root of references, and held by nobody
+  part,       // of the multipart message that Ticket::order names
+  returned,   // a block of a region, for its creator to learn of
+  mailed,     // a reply that the client `owner` has made
 };
 
 /// Who has a ticket. The generation grows with each lease, allocation and send.
@@ -63,19 +69,81 @@ struct Handle {
   }
 };
 
-/// The size that travels with a handle.
+/// A place in a segment or a region.
+struct Address {
+  using Offset = Bits<0, 44>;
+  using Memory = Bits<44, 10>;
+
+  static constexpr std::uint64_t of(MemoryId memory, std::uint64_t offset = 0) {
+    return Memory::put(memory) | offset;
+  }
+};
+
+// The traits of a message.
+constexpr std::uint8_t frozen = 1;     // read-only for good
+constexpr std::uint8_t regional = 2;   // some of it lies in a region
+constexpr std::uint8_t multipart = 4;  // its size is the sum of its parts
+
+/// What travels with a handle.
 struct Extras {
-  using Size = Bits<0, 48>;
+  using Size = Bits<0, 44>;
+  using Traits = Bits<44, 4>;
   using Redeliveries = Bits<48, 16>;
 
   std::uint64_t size = 0;
   std::uint16_t redeliveries = 0;
+  std::uint8_t traits = 0;
 
   [[nodiscard]] constexpr std::uint64_t pack() const {
-    return Size::put(size) | Redeliveries::put(redeliveries);
+    return Size::put(size) | Redeliveries::put(redeliveries) | Traits::put(traits);
   }
   static constexpr Extras unpack(std::uint64_t word) {
-    return {Size::get(word), static_cast<std::uint16_t>(Redeliveries::get(word))};
+    return {Size::get(word), static_cast<std::uint16_t>(Redeliveries::get(word)),
+            static_cast<std::uint8_t>(Traits::get(word))};
+  }
+};
+
+/// How many references a root has. Each change adds a step, so the word does not repeat.
+struct Shares {
+  using Count = Bits<0, 25>;
+  static constexpr std::uint64_t suspect = std::uint64_t{1}
+                                           << 25U;  // a death may have left the count too high
+  static constexpr std::uint64_t step = suspect << 1U;
+};
+
+constexpr TicketId no_ticket = 1U << 24U;
+
+/// The parts of a head ticket.
+struct PartList {
+  TicketId first = no_ticket;
+  TicketId moving = no_ticket;  // on its way into the list or out of it
+
+  [[nodiscard]] constexpr std::uint64_t pack() const { return Bits<32, 32>::put(moving) | first; }
+  static constexpr PartList unpack(std::uint64_t word) {
+    return {Bits<0, 32>::get32(word), Bits<32, 32>::get32(word)};
+  }
+};
+
+enum class Stage : std::uint8_t {
+  idle,
+  asked,      // the request is queued
+  served,     // by the endpoint `subject`
+  answered,   // with the ticket `subject`
+  abandoned,  // by whoever served it
+};
+
+/// A requester's one open request. It, the server and the daemon change the word by compare-and-swap.
+struct Call {
+  std::uint32_t number = 0;  // the request's Ticket::order; it runs on from one user of the slot to the next
+  Stage stage = Stage::idle;
+  std::uint32_t subject = 0;
+
+  [[nodiscard]] constexpr std::uint64_t pack() const {
+    return Bits<32, 32>::put(number) | Bits<24, 8>::put(static_cast<std::uint64_t>(stage)) |
+           Bits<0, 24>::put(subject);
+  }
+  static constexpr Call unpack(std::uint64_t word) {
+    return {Bits<32, 32>::get32(word), static_cast<Stage>(Bits<24, 8>::get(word)), Bits<0, 24>::get32(word)};
   }
 };
 
@@ -170,6 +238,7 @@ struct Want {
   using Nonce = Bits<44, 14>;
   using Round = Bits<58, 4>;
   using UrgencyBits = Bits<62, 2>;
+  static constexpr std::uint64_t bare = Size::mask;  // in place of a size: tickets without slots
 
   std::uint64_t size = 0;
   std::uint32_t nonce = 0;  // tells one request from the one before

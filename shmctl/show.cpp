@@ -26,6 +26,10 @@ ReasonWords words_for(WaitReason reason) {
       return {"receivers", "receivers"};
     case WaitReason::drain:
       return {"drain", "its messages to be taken"};
+    case WaitReason::reply:
+      return {"reply", "a reply"};
+    case WaitReason::blocks:
+      return {"blocks", "blocks of its region"};
     case WaitReason::memory:
       return {"memory", "memory"};
     case WaitReason::cap:

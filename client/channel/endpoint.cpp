@@ -11,36 +11,40 @@ using proto::relaxed;
 
 constexpr std::chrono::milliseconds check_interval{500};
 
-proto::Opened open(Client& client, const proto::Open& request, const std::string& subject) {
-  client.check_daemon();
-  client.counter(Counter::daemon_requests).fetch_add(1, relaxed);
-  return about(subject, [&] { return client.connection().call(request).body; });
-}
-
 }  // namespace
 
-Endpoint::Endpoint(Client& client, const proto::Open& request, Wait wait)
+Opening open_endpoint(Client& client, const proto::Open& request) {
+  std::string subject = client.subject();
+  if (!request.channel.empty()) subject += "channel " + proto::quote(request.channel) + ": ";
+  if (request.region)
+    subject += request.region->name ? "region " + proto::quote(*request.region->name) + ": " : "a region: ";
+  client.check_daemon();
+  client.counter(Counter::daemon_requests).fetch_add(1, relaxed);
+  return {request.role, subject, about(subject, [&] { return client.connection().call(request).body; })};
+}
+
+Endpoint::Endpoint(Client& client, const Opening& opening, Wait wait)
     : client_(&client),
-      subject_(request.channel.empty()
-                   ? client.subject()
-                   : proto::text(client.subject(), "channel ", proto::quote(request.channel), ": ")),
-      opened_(open(client, request, subject_)),
+      is_inner_(opening.role == proto::Role::allocator),
+      subject_(opening.subject),
+      opened_(opening.opened),
       slot_(&client.control().endpoint(opened_.endpoint)),
       epoch_(slot_->epoch.load(relaxed) - 1),
       wait_(wait),
-      yields_(request.role != proto::Role::allocator && opened_.link == Link::zeromq),
+      yields_(opened_.channel != 0 && opened_.link == Link::zeromq && !opened_.lossy),
       spin_time_(wait == Wait::block ? Clock::duration::zero() : longest_spin) {
-  client.retain(1);
+  if (!is_inner_) client.retain(1);
 }
 
 Endpoint::~Endpoint() {
   slot_->parting.store(static_cast<std::uint32_t>(parting_), proto::release);  // pairs with the daemon's turn
   proto::crash_point("close.parted");
   client_->ring_doorbell();
-  client_->drop(spare_references_ + 1);
+  if (!is_inner_) client_->drop(spare_references_ + 1);
 }
 
 void Endpoint::note_change() {
+  client_->memories().sweep(client_->control());
   client_->check_fate();
   epoch_ = slot_->epoch.load(proto::acquire);
   try {
@@ -65,14 +69,14 @@ void Endpoint::post_notice(proto::Word64& sleeper, proto::Bell bell) {
 
 std::uint32_t Endpoint::prepare_sleep(const Waiting& waiting) {
   const std::uint32_t futex = client_->control().client(client_->id()).futex.load();
-  post_notice(waiting.sleeper, wake_set_ ? proto::Bell::fifo : proto::Bell::futex);
+  post_notice(waiting.sleeper, waiting.bell);
   return futex;
 }
 
 void Endpoint::sleep(const Waiting& waiting, std::uint32_t futex, Clock::time_point until,
                      Clock::time_point now) {
   if (client_->is_interrupted()) return;
-  if (wake_set_) {
+  if (waiting.bell == proto::Bell::fifo) {
     os::poll_until(wake_set_->fd(), POLLIN, until);
   } else {
     os::futex_wait(client_->control().client(client_->id()).futex, futex, proto::futex_bit(opened_.endpoint),
@@ -86,13 +90,17 @@ void Endpoint::sleep(const Waiting& waiting, std::uint32_t futex, Clock::time_po
 }
 
 void Endpoint::check_daemon(Clock::time_point now) {
+  client_->memories().sweep(client_->control());
   client_->check_daemon();
   if (now >= next_check_) next_check_ = now + check_interval;
 }
 
 Endpoint::Waiting::Waiting(Endpoint& endpoint, proto::Activity activity)
-    : sleeper(activity == proto::Activity::memory ? endpoint.slot().memory_sleeper
-                                                  : endpoint.slot().link_sleeper),
+    : sleeper(activity == proto::Activity::memory || activity == proto::Activity::blocks
+                  ? endpoint.slot().memory_sleeper
+                  : endpoint.slot().link_sleeper),
+      bell(activity == proto::Activity::message && endpoint.wake_set_ ? proto::Bell::fifo
+                                                                      : proto::Bell::futex),
       slot_(endpoint.slot()) {
   slot_.activity_since.store(endpoint.client().clock(), relaxed);
   slot_.activity.store(static_cast<std::uint32_t>(activity), relaxed);

@@ -41,9 +41,17 @@ inline void prefetch_for_write(const void* address) {
 #endif
 }
 
+/// The daemon's reply, for an Endpoint to be made of at once.
+struct Opening {
+  proto::Role role;
+  std::string subject;
+  proto::Opened opened;
+};
+Opening open_endpoint(Client& client, const proto::Open& request);
+
 class Endpoint {
  public:
-  Endpoint(Client& client, const proto::Open& request, Wait wait);
+  Endpoint(Client& client, const Opening& opening, Wait wait);
   Endpoint(const Endpoint&) = delete;
   Endpoint& operator=(const Endpoint&) = delete;
   /// Parts. From then on the daemon may give the slot, the links and the leases to others.
@@ -62,10 +70,10 @@ class Endpoint {
   // References to the client for messages. They are taken in bulk, so that most cost no atomic operation.
   void take_reference() {
     if (spare_references_ == 0) [[unlikely]]
-      client_->retain(spare_references_ = 4096);
+      client_->retain(spare_references_ = is_inner_ ? 1 : 4096);
     --spare_references_;
   }
-  void keep_reference() { ++spare_references_; }
+  void keep_reference() { is_inner_ ? client_->drop(1) : void(++spare_references_); }
 
   /// For monitoring. Nobody else writes that cache line, or reads it often.
   void count_message(std::uint64_t bytes) {
@@ -77,8 +85,9 @@ class Endpoint {
   /// Before reading what changed. Throws if the session has been ended.
   void note_change();
 
-  /// From then on it sleeps on this, not on the futex.
+  /// From then on a wait for a message sleeps on this, not on the futex.
   WakeSet& wake_set();
+  void set_polled() { is_polled_ = true; }
   /// Leaves a notice standing for a sleep in the user's own poll.
   void post_notice(proto::Word64& sleeper, proto::Bell bell);
 
@@ -93,7 +102,7 @@ class Endpoint {
       const bool expired = deadline.is_immediate() || now >= deadline.time();
       if (expired || now >= next_check_) {
         if (attempt(Look::thorough)) return Status::ok;
-        if (now >= next_check_ || !deadline.is_immediate() || wake_set_) check_daemon(now);
+        if (now >= next_check_ || !deadline.is_immediate() || is_polled_) check_daemon(now);
         if (expired) return Status::timeout;
       }
       if (wait_ == Wait::spin) {
@@ -118,6 +127,7 @@ class Endpoint {
     ~Waiting();
 
     proto::Word64& sleeper;
+    const proto::Bell bell;
 
    private:
     proto::EndpointSlot& slot_;
@@ -153,6 +163,7 @@ class Endpoint {
 
   Birth birth_;
   Client* client_;
+  bool is_inner_;  // the client owns it, so it must not keep the client
   std::string subject_;
   proto::Opened opened_;
   proto::EndpointSlot* slot_;
@@ -164,6 +175,7 @@ class Endpoint {
   Clock::time_point next_check_{};
   std::uint32_t sleeps_ = 0;
   std::optional<WakeSet> wake_set_;
+  bool is_polled_ = false;  // the user sleeps on that, and calls only when woken
   proto::Parting parting_ = proto::Parting::closed;
   int exceptions_ = std::uncaught_exceptions();
 };

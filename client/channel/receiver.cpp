@@ -1,11 +1,11 @@
 #include <shmbroker/receiver.hpp>
 
-#include "client/channel/queue_receiver.hpp"
+#include "client/channel/receiver_impl.hpp"
 
 namespace shmbroker {
 namespace {
 
-detail::QueueReceiver& usable(detail::QueueReceiver* impl) {
+detail::ReceiverImpl& usable(detail::ReceiverImpl* impl) {
   if (impl == nullptr) [[unlikely]]
     detail::throw_closed("Receiver");
   impl->birth().require_own();
@@ -43,7 +43,7 @@ Result<std::size_t> Receiver::receive_batch(std::span<Message> messages) {
 }
 
 Result<std::size_t> Receiver::try_receive_batch(std::span<Message> messages, Timeout timeout) {
-  detail::QueueReceiver& impl = usable(impl_);
+  detail::ReceiverImpl& impl = usable(impl_);
   if (messages.empty()) {
     detail::fail(Errc::invalid_argument, impl.endpoint().subject(),
                  "cannot receive into an empty span; give it room for one message or more");
@@ -54,6 +54,10 @@ Result<std::size_t> Receiver::try_receive_batch(std::span<Message> messages, Tim
   if (status != Status::ok) return status;
   return count;
 }
+
+bool Receiver::reply(Message&& message) { return usable(impl_).reply(message); }
+
+std::uint64_t Receiver::missed() const { return usable(impl_).missed(); }
 
 int Receiver::fd() { return usable(impl_).fd(); }
 

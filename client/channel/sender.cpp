@@ -1,13 +1,13 @@
 #include <shmbroker/sender.hpp>
 
-#include "client/channel/queue_sender.hpp"
+#include "client/channel/sender_impl.hpp"
 
 namespace shmbroker {
 namespace {
 
 using detail::require_ok;
 
-detail::QueueSender& usable(detail::QueueSender* impl) {
+detail::SenderImpl& usable(detail::SenderImpl* impl) {
   if (impl == nullptr) [[unlikely]]
     detail::throw_closed("Sender");
   impl->birth().require_own();
@@ -41,6 +41,19 @@ Result<Message> Sender::try_allocate(std::size_t size, Timeout timeout) {
   return message;
 }
 
+Message Sender::allocate(std::size_t size, std::align_val_t alignment) {
+  return try_allocate(size, alignment, Timeout::never()).value();
+}
+
+Result<Message> Sender::try_allocate(std::size_t size, std::align_val_t alignment, Timeout timeout) {
+  Message message;
+  detail::Deadline deadline(timeout);
+  const Status status =
+      usable(impl_).pool().allocate_aligned(size, static_cast<std::size_t>(alignment), deadline, message);
+  if (status != Status::ok) return status;
+  return message;
+}
+
 void Sender::allocate_batch(std::size_t size, std::span<Message> messages) {
   require_ok(try_allocate_batch(size, messages, Timeout::never()));
 }
@@ -64,6 +77,12 @@ void Sender::send_batch(std::span<Message> messages) {
 
 Status Sender::try_send_batch(std::span<Message> messages, Timeout timeout) {
   return usable(impl_).send(messages, timeout);
+}
+
+Result<Message> Sender::request(Message&& message) { return try_request(message, Timeout::never()); }
+
+Result<Message> Sender::try_request(Message& message, Timeout timeout) {
+  return usable(impl_).request(message, timeout);
 }
 
 void Sender::wait_for_receivers(std::size_t count) {

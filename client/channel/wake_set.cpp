@@ -9,7 +9,7 @@ namespace shmbroker::detail {
 WakeSet::WakeSet(const Client& client, proto::EndpointId endpoint)
     : epoll_(os::check(::epoll_create1(EPOLL_CLOEXEC), "create an epoll descriptor")),
       fifo_(os::open_fifo(client.folder(), proto::fifo_name(endpoint))) {
-  os::check(fifo_.get(), "open the receiver's pipe in the daemon's runtime folder");
+  os::check(fifo_.get(), "open the endpoint's pipe in the daemon's runtime folder");
   add(fifo_.get());
   add(client.interrupt_fd().get());
   watch(client.doorbell().get(), 0);  // its hang-up alone

@@ -7,7 +7,7 @@
 
 namespace shmbroker::detail {
 
-/// An epoll descriptor that is readable when a receiver has something to look at: its pipe was rung, the
+/// An epoll descriptor that is readable when an endpoint has something to look at: its pipe was rung, the
 /// session was interrupted, the daemon is gone, or a descriptor that was added is readable.
 class WakeSet {
  public:

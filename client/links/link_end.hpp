@@ -23,6 +23,10 @@ class HeldEnd {
   [[nodiscard]] std::uint32_t serial() const { return serial_; }
   [[nodiscard]] bool is_closing() const { return proto::LinkEnd::unpack(own_->load(proto::acquire)).closing; }
 
+  [[nodiscard]] proto::EndpointId other() const {
+    return proto::LinkEnd::unpack(other_->load(proto::relaxed)).endpoint;
+  }
+
   /// After this the daemon may reuse the link at any moment. The caller rings the doorbell.
   void let_go() {
     own_->fetch_or(static_cast<std::uint64_t>(proto::Grip::released));
@@ -31,7 +35,7 @@ class HeldEnd {
 
   /// After a write that the other end may wait for, and a fence.
   void wake_other(Client& client) {
-    const proto::EndpointId other = proto::LinkEnd::unpack(other_->load(proto::relaxed)).endpoint;
+    const proto::EndpointId other = this->other();
     if (other == proto::nobody) return;
     const std::uint64_t sleeper = client.control().endpoint(other).link_sleeper.load(proto::relaxed);
     if (proto::Sleeper::bell_of(sleeper) == proto::Bell::awake || sleeper == last_woken_) [[likely]]

@@ -1,12 +1,16 @@
 #include <shmbroker/message.hpp>
 
 #include "client/session/client.hpp"
+#include "proto/tickets.hpp"
 
 namespace shmbroker {
 
 static_assert(sizeof(Message) == 48, "the size of a Message is part of the ABI");
 
 void Message::shrink(std::size_t size) {
+  if ((fields_.traits & proto::multipart) != 0)
+    detail::fail(Errc::invalid_argument,
+                 "cannot shrink a multipart message; shrink its parts before the join");
   if (size > view().size()) {
     detail::fail(Errc::invalid_argument, "cannot shrink a message of ", fields_.size, " bytes to ", size,
                  "; allocate the most that it may need, then shrink");
@@ -16,15 +20,20 @@ void Message::shrink(std::size_t size) {
   if (fields_.writable) {
     fields_.client->control()
         .ticket(proto::Handle::unpack(fields_.handle).ticket)
-        .size.store(size, proto::relaxed);
+        .extras.store(proto::Extras{size, fields_.redeliveries, fields_.traits}.pack(), proto::relaxed);
   }
 }
 
 void Message::throw_read_only() const {
   if (fields_.client == nullptr)
     detail::fail(Errc::read_only, "the message is empty: it was sent, reset or moved from");
-  detail::fail(Errc::read_only,
-               "the message is read-only, because its channel may redeliver it; read it with bytes()");
+  if (fields_.fork_count != detail::fork_count) detail::throw_forked();
+  const char* cause = fields_.client->is_read_only() ? "this client is" : "its channel may redeliver it";
+  if ((fields_.traits & (proto::frozen | proto::multipart)) != 0 && !fields_.client->is_read_only())
+    cause = (fields_.traits & proto::frozen) != 0 ? "it was shared, sliced or broadcast"
+                                                  : "its first part was shared or may be redelivered";
+  detail::fail(Errc::read_only, "the message is read-only, because ", cause,
+               "; read it with bytes(), or copy it into a new one");
 }
 
 void Message::release() noexcept {

@@ -3,20 +3,71 @@
 #include <shmbroker/message.hpp>
 
 #include "client/channel/endpoint.hpp"
+#include "proto/sharing.hpp"
 
 namespace shmbroker::detail {
 
 /// The SDK's access to the inside of a Message.
 struct MessageAccess {
-  static Message::Fields& fields(Message& message) { return message.fields_; }
+  using Fields = Message::Fields;
+
+  static Fields& fields(const Message& message) { return message.fields_; }
+  static proto::Handle handle(const Message& message) {
+    return proto::Handle::unpack(message.fields_.handle);
+  }
+
+  /// What travels with it.
+  static proto::Extras extras(const Message& message) {
+    const Fields& inside = message.fields_;
+    if ((inside.traits & proto::multipart) == 0) [[likely]]
+      return {inside.size, 0, inside.traits};
+    return {proto::extras_of(inside.client->control().ticket(handle(message).ticket)).size, 0, inside.traits};
+  }
 
   /// `message` is empty, and the endpoint's client holds the ticket.
-  static void fill(Message& message, Endpoint& endpoint, proto::Handle handle, std::span<std::byte> bytes,
-                   std::uint16_t redeliveries, bool writable) {
+  static void fill(Message& message, Endpoint& endpoint, proto::Handle handle, std::byte* data,
+                   proto::Extras extras, bool writable) {
     endpoint.take_reference();
-    message.fields_ = {bytes.data(), bytes.size(), &endpoint.client(), handle.pack(), fork_count,
-                       redeliveries, writable};
+    message.fields_ = {data,       extras.size,         &endpoint.client(), handle.pack(),
+                       fork_count, extras.redeliveries, writable,           extras.traits};
   }
+
+  /// As fill, with what the ticket says. Its regions are mapped.
+  static void fill_from_ticket(Message& message, Endpoint& endpoint, proto::Handle handle,
+                               proto::Extras extras, bool writable) {
+    Client& client = endpoint.client();
+    const proto::Ticket* ticket = &client.control().ticket(handle.ticket);
+    writable = writable && (extras.traits & proto::frozen) == 0;
+    if ((extras.traits & proto::multipart) != 0) [[unlikely]] {
+      ticket = &client.control().ticket(
+          proto::first_part(client.control().ticket(proto::buffer_of(client.control(), handle.ticket))));
+      extras.size = proto::extras_of(*ticket).size;
+      writable = writable && (proto::extras_of(*ticket).traits & proto::frozen) == 0;
+    }
+    fill(message, endpoint, handle, client.locate(ticket->address.load(proto::relaxed), extras.size), extras,
+         writable);
+  }
+
+  /// Empties a message whose ticket has been passed on.
+  static void forget(Message& message, Endpoint& endpoint) {
+    Client* client = std::exchange(message.fields_, {}).client;
+    if (client == &endpoint.client()) [[likely]]
+      return endpoint.keep_reference();
+    client->drop(1);
+  }
+
+  /// Throws unless the message is of the endpoint's session.
+  static void check_usable(const Message& message, const Endpoint& endpoint, std::string_view verb) {
+    if (message.fields_.client != &endpoint.client()) [[unlikely]]
+      check_foreign(message, endpoint, verb);
+  }
+
+ private:
+  static void check_foreign(const Message& message, const Endpoint& endpoint, std::string_view verb);
 };
+
+/// Maps the regions that a ticket's bytes lie in. Unless the caller holds it, what is read of it may be
+/// stale.
+void map_regions_of(Client& client, proto::TicketId id, proto::Extras extras);
 
 }  // namespace shmbroker::detail

@@ -7,7 +7,6 @@ namespace {
 
 using namespace std::chrono_literals;
 using proto::format_size;
-using proto::Obstacle;
 using proto::relaxed;
 using proto::Urgency;
 
@@ -38,23 +37,69 @@ void release_all(std::span<Message> messages) {
 
 Pool::Pool(Endpoint& endpoint)
     : endpoint_(endpoint),
-      largest_(std::min(endpoint.client().size(), endpoint.client().cap().value_or(UINT64_MAX))) {}
+      largest_(std::min(endpoint.client().segment_size(), endpoint.client().cap().value_or(UINT64_MAX))) {
+  for (const proto::LeaseFacts& lease : endpoint.opened().leases)
+    adopt(bare_, {lease.id, lease.first_ticket, lease.slots});
+}
 
 void Pool::check_fits(std::size_t size, std::size_t count) const {
   const Client& client = endpoint_.client();
-  if (size <= largest_ && size > std::max(client.reserve(), client.segment().size() - client.reserve())) {
+  client.require_writable("allocate");
+  const std::uint64_t segment = proto::round_up(client.segment_size(), proto::page_size);
+  if (size <= largest_ && endpoint_.opened().memory == client.segment() &&
+      size > std::max(client.reserve(), segment - client.reserve())) {
     fail(Errc::too_large, client.subject(), "cannot allocate ", format_size(size),
          ": a message lies within this client's reserve of ", format_size(client.reserve()),
          " or in the rest of the session's ", format_size(client.size()), "; raise either");
   }
   // The last slot may be cut to its message, and the others are whole.
   if (size <= largest_ && (count <= 1 || count - 1 <= (largest_ - size) / footprint(size))) return;
-  const bool capped = largest_ < client.size();
+  const bool capped = largest_ < client.segment_size();
+  const char* whole =
+      client.segment_size() < client.size() ? ": each segment of the session is " : ": the session is ";
   fail(Errc::too_large, client.subject(), "cannot allocate ",
        count > 1 ? proto::text(count, " messages of ") : "", proto::format_exact_size(size),
        count > 1 && size <= largest_ ? ", in slots of " + format_size(footprint(size)) : "",
-       capped ? ": this client's cap is " : ": the session is ", proto::format_exact_size(largest_),
+       capped ? ": this client's cap is " : whole, proto::format_exact_size(largest_),
        capped ? "; raise the cap" : "; raise its size");
+}
+
+Status Pool::allocate_aligned(std::size_t size, std::size_t alignment, Deadline& deadline, Message& message) {
+  const Client& client = endpoint_.client();
+  if (!std::has_single_bit(alignment) || alignment > proto::huge_page_size) {
+    fail(Errc::invalid_argument, client.subject(), "cannot align to ", alignment,
+         " bytes; give a power of two up to 2 MiB");
+  }
+  if (alignment <= proto::slot_alignment || size > largest_) return allocate(size, deadline, message);
+  // Leases start on a page, and small slots follow each other with no gap.
+  const std::uint64_t rounded = proto::round_up(std::max<std::size_t>(size, 1), alignment);
+  const bool natural =
+      alignment <= proto::page_size && proto::slot_size_for(rounded) < proto::least_staggered_slot;
+  const Status status =
+      allocate(natural ? rounded : size + alignment - proto::slot_alignment, deadline, message);
+  if (status != Status::ok) return status;
+  const std::uint64_t skip = -reinterpret_cast<std::uintptr_t>(message.bytes().data()) % alignment;
+  MessageAccess::fields(message).data += skip;
+  client.control().ticket(MessageAccess::handle(message).ticket).address.fetch_add(skip, relaxed);
+  message.shrink(size);
+  return status;
+}
+
+Status Pool::take_blanks(std::size_t count, Deadline& deadline) {
+  const auto give_back = [&] {
+    while (!blanks_.empty()) endpoint_.client().release(next_blank());
+  };
+  Status status = Status::ok;
+  try {
+    blanks_.reserve(count);
+    for (proto::Handle blank; blanks_.size() < count && (status = take_blank(deadline, blank)) == Status::ok;)
+      blanks_.push_back(blank);
+  } catch (...) {
+    give_back();
+    throw;
+  }
+  if (status != Status::ok) give_back();
+  return status;
 }
 
 Status Pool::allocate_batch(std::size_t size, Deadline& deadline, std::span<Message> messages) {
@@ -82,32 +127,45 @@ Status Pool::allocate_batch(std::size_t size, Deadline& deadline, std::span<Mess
 Status Pool::allocate_all(std::size_t size, Deadline& deadline, std::span<Message> messages) {
   Status status = messages.empty() ? Status::ok : allocate(size, deadline, messages.front());
   for (std::size_t i = 1; i < messages.size() && status == Status::ok; ++i) {
-    if (take_quickly(size, messages[i])) continue;
+    if (Taken taken; take_quickly(size, taken)) {
+      fill(messages[i], taken, size);
+      continue;
+    }
     const auto patience =
         batch_patience * (1 + endpoint_.opened().endpoint_serial % 7);  // differs between rivals
     Deadline sooner(std::min(deadline.time(), Clock::now() + patience));
-    status = allocate_slowly(size, sooner, messages[i]);
+    status = allocate(size, sooner, messages[i]);
   }
   return status;
 }
 
-Status Pool::allocate_slowly(std::size_t size, Deadline& deadline, Message& message) {
+Status Pool::take_slowly(std::size_t size, Deadline& deadline, Taken& taken) {
   endpoint_.client().check_fate();
   check_fits(size, 1);
-  SizeClass& slots = classes_[proto::size_class(size)];
+  return take_slowly_from(classes_[proto::size_class(size)], size, deadline, taken);
+}
+
+Status Pool::take_slowly_from(SizeClass& slots, std::size_t size, Deadline& deadline, Taken& taken) {
+  endpoint_.client().check_fate();
   read_answer();
-  if (search(slots, size, message)) return Status::ok;
+  if (search(slots, size, taken)) return Status::ok;
 
   const proto::Header& header = endpoint_.client().control().header();
-  if (!slots.leases.empty() && header.unleased_bytes.load(relaxed) < slots.starved_at &&
-      !deadline.is_immediate()) {
+  const bool starved = !slots.leases.empty() && header.unleased_bytes.load(relaxed) < slots.starved_at;
+  const auto search_or_shed = [&](Look) {
+    do {
+      if (search(slots, size, taken)) return true;
+    } while (shed_ && shed_());
+    return false;
+  };
+  if (starved && search_or_shed(Look::quick)) return Status::ok;
+  if (starved && !deadline.is_immediate()) {
     Deadline grace(std::min(deadline.time(), Clock::now() + own_slot_grace));
-    const Status status =
-        endpoint_.wait(proto::Activity::memory, grace, 8, [&](Look) { return search(slots, size, message); });
+    const Status status = endpoint_.wait(proto::Activity::memory, grace, 8, search_or_shed);
     if (status != Status::timeout) return status;
   }
   try {
-    const Status status = ask(slots, size, deadline, message);
+    const Status status = ask(slots, size, deadline, taken);
     slots.starved_at = is_explained() && !is_answered() ? header.unleased_bytes.load(relaxed) + 1 : 0;
     stop_waiting(status == Status::ok && slots.starved_at == 0);
     return status;
@@ -117,11 +175,11 @@ Status Pool::allocate_slowly(std::size_t size, Deadline& deadline, Message& mess
   }
 }
 
-Status Pool::ask(SizeClass& slots, std::size_t size, Deadline& deadline, Message& message) {
+Status Pool::ask(SizeClass& slots, std::size_t size, Deadline& deadline, Taken& taken) {
   post(size, Urgency::waiting);
   const auto attempt = [&](Look) {
     if (read_answer()) fail(Errc::limit_exceeded, explain_shortage());
-    if (search(slots, size, message)) return true;
+    if (search(slots, size, taken)) return true;
     if (is_answered()) post(size, Urgency::waiting);  // it answered an earlier Want, or took the lease back
     return false;
   };
@@ -131,15 +189,15 @@ Status Pool::ask(SizeClass& slots, std::size_t size, Deadline& deadline, Message
   Deadline grace(asked + daemon_grace);
   const Status late = endpoint_.wait(proto::Activity::memory, grace, 8,
                                      [&](Look look) { return attempt(look) || is_explained(); });
-  return late == Status::ok && !message ? Status::timeout : late;
+  return late == Status::ok && !taken.is_taken ? Status::timeout : late;
 }
 
-bool Pool::search(SizeClass& slots, std::size_t size, Message& message) {
+bool Pool::search(SizeClass& slots, std::size_t size, Taken& taken) {
   // From the middle of a lease, a lap ends in the same lease again.
   std::uint64_t tried = 0;
   const std::size_t leases = slots.leases.size();
   for (std::size_t finished = 0; leases != 0 && finished <= leases; finished += slots.place == 0 ? 1 : 0) {
-    if (take_next(slots, size, message)) {
+    if (take_next(slots, size, taken)) {
       if (tried > long_search && (want_.urgency == Urgency::none || is_answered()) && slots.starved_at == 0) {
         post(size, Urgency::spare);
       }
@@ -164,7 +222,7 @@ void Pool::commit(Lease& lease, std::uint64_t end, proto::Handle held) const {
   Client& client = endpoint_.client();
   end = std::min(proto::round_up(end, commit_step), lease.slots * lease.slot_size);
   try {
-    client.commit(lease.offset + lease.committed, end - lease.committed);
+    client.commit(lease.address + lease.committed, end - lease.committed);
   } catch (const std::system_error& error) {
     client.release(held);
     fail(Errc::out_of_memory, client.subject(), "the kernel has no pages for ",
@@ -207,62 +265,30 @@ bool Pool::read_answer() {
 
   Client& client = endpoint_.client();
   const std::uint64_t size = proto::Want::unpack(word).size;
-  const std::uint64_t segment = client.segment().size();
-  if (size > largest_ || lease.slots == 0 || lease.slots > proto::max_tickets || lease.slot_size == 0 ||
-      lease.offset > segment || lease.slot_size > (segment - lease.offset) / lease.slots) {
+  const bool bare = size == proto::Want::bare;
+  if ((!bare && size > largest_) || lease.slots == 0 || lease.slots > proto::max_tickets ||
+      (lease.slot_size == 0) != bare || lease.slot_size > proto::max_session_size / lease.slots ||
+      proto::Address::Memory::get(lease.address) >= proto::max_segments) {
     client.throw_corrupt();
   }
-  lease.stride = lease.slots * 5 / 13;  // near the golden section, so that no page sees a steady step
-  while (std::gcd(lease.stride, lease.slots) != 1) ++lease.stride;
-  // The new slots go in just behind the newest message, so that the round stays in order of age.
-  SizeClass& slots = classes_[proto::size_class(size)];
-  if (slots.place != 0) ++slots.lease;
-  slots.leases.insert(slots.leases.begin() + slots.lease, lease);
-  slots.place = 0;
-  slots.starved_at = 0;
+  if (!bare) lease.data = client.locate(lease.address, lease.slots * lease.slot_size);
+  adopt(bare ? bare_ : classes_[proto::size_class(size)], lease);
   client.counter(Counter::leases).fetch_add(1, relaxed);
   return false;
 }
 
-bool Pool::is_explained() const {
-  return endpoint_.slot().shortage.want.load(proto::acquire) == shortage_want_;
+void Pool::adopt(SizeClass& slots, Lease lease) {
+  lease.stride = lease.slots * 5 / 13;  // near the golden section, so that no page sees a steady step
+  while (std::gcd(lease.stride, lease.slots) != 1) ++lease.stride;
+  // The new slots go in just behind the newest message, so that the round stays in order of age.
+  if (slots.place != 0) ++slots.lease;
+  slots.leases.insert(slots.leases.begin() + slots.lease, lease);
+  slots.place = 0;
+  slots.starved_at = 0;
 }
 
-std::string Pool::explain_shortage() const {
-  if (shortage_want_ == 0) return {};
-  const Client& client = endpoint_.client();
-  const std::uint64_t wanted = proto::Want::unpack(shortage_want_).size;
-  const std::string start = proto::text(client.subject(), "cannot allocate ", format_size(wanted), ": ");
-  if (!is_explained()) return start + "the daemon did not answer in time; see whether it runs";
-  const proto::Shortage& shortage = endpoint_.slot().shortage;
-  const std::string limit = format_size(shortage.limit.load(relaxed));
-  const auto over = [&](std::string_view what, std::string_view key) {
-    const bool beyond = wanted >= shortage.limit.load(relaxed);
-    return proto::text(start, beyond ? "it exceeds " : "it does not fit in what is left of ", what, " of ",
-                       limit, "; ",
-                       beyond ? "" : "release messages or purge sessions (see `shmctl list`), or ",
-                       "raise \"", key, "\" in the daemon's configuration");
-  };
-  switch (static_cast<Obstacle>(shortage.obstacle.load(relaxed))) {
-    case Obstacle::cap:
-      return proto::text(start, "this client's messages fill its cap of ", limit,
-                         "; release some, or raise the cap");
-    case Obstacle::quota:
-      return over("the user's quota", "limits.bytes");
-    case Obstacle::budget:
-      return over("the node's budget", "budget");
-    case Obstacle::tickets:
-      return proto::text(start, "the session has as many slots as it can (", proto::max_tickets,
-                         "); release messages, or send fewer and larger ones");
-    default:
-      return proto::text(start,
-                         shortage.free_bytes.load(relaxed) < wanted ? "the session is full: "
-                                                                    : "the session is fragmented: ",
-                         format_size(shortage.free_bytes.load(relaxed)), " of ", format_size(client.size()),
-                         " is free, and the largest free block is ",
-                         format_size(shortage.largest_free.load(relaxed)),
-                         "; release messages (`shmctl show` tells who holds them), or raise its size");
-  }
+bool Pool::is_explained() const {
+  return endpoint_.slot().shortage.want.load(proto::acquire) == shortage_want_;
 }
 
 }  // namespace shmbroker::detail

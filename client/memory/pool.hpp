@@ -4,10 +4,12 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <string>
 #include <vector>
 
 #include "client/memory/message_access.hpp"
+#include "client/memory/shortage.hpp"
 #include "proto/size_classes.hpp"
 #include "proto/tickets.hpp"
 
@@ -17,25 +19,49 @@ class Pool {
  public:
   explicit Pool(Endpoint& endpoint);
 
+  [[nodiscard]] Endpoint& endpoint() const { return endpoint_; }
+
   /// `message` is empty.
   Status allocate(std::size_t size, Deadline& deadline, Message& message) {
     if (endpoint_.client().is_interrupted()) [[unlikely]]
       return Status::interrupted;
-    return take_quickly(size, message) ? Status::ok : allocate_slowly(size, deadline, message);
+    Taken taken;
+    const Status status = take_quickly(size, taken) ? Status::ok : take_slowly(size, deadline, taken);
+    if (status == Status::ok) fill(message, taken, size);
+    return status;
   }
+  Status allocate_aligned(std::size_t size, std::size_t alignment, Deadline& deadline, Message& message);
 
   /// Fills every element, or leaves every one empty.
   Status allocate_batch(std::size_t size, Deadline& deadline, std::span<Message> messages);
 
-  [[nodiscard]] std::string explain_shortage() const;
+  /// Takes a bare ticket, which is pending and of no kind.
+  Status take_blank(Deadline& deadline, proto::Handle& blank) {
+    Taken taken;
+    const bool quick = !bare_.leases.empty() && take_next(bare_, proto::Want::bare, taken);
+    const Status status = quick ? Status::ok : take_slowly_from(bare_, proto::Want::bare, deadline, taken);
+    blank = taken.handle;
+    return status;
+  }
+  /// Takes that many or none, for next_blank(). The caller uses every one.
+  Status take_blanks(std::size_t count, Deadline& deadline);
+  proto::Handle next_blank() {
+    const proto::Handle blank = blanks_.back();
+    blanks_.pop_back();
+    return blank;
+  }
 
- private:
+  /// For memory that this endpoint can free by itself. `shed` frees a little, or returns false.
+  void on_shortage(std::function<bool()> shed) { shed_ = std::move(shed); }
+  [[nodiscard]] std::string explain_shortage() const { return describe_shortage(endpoint_, shortage_want_); }
+
   struct Lease {
     std::uint32_t id = 0;
     proto::TicketId first_ticket = 0;
     std::uint32_t slots = 0;
-    std::uint64_t offset = 0;
+    std::uint64_t address = 0;
     std::uint64_t slot_size = 0;
+    std::byte* data = nullptr;
     std::uint64_t committed = 0;  // bytes from its start that have pages in this mapping
     std::uint32_t stride = 1;     // shares no factor with `slots`
 
@@ -43,6 +69,9 @@ class Pool {
     /// cache lines of the next message away from the sender.
     [[nodiscard]] std::uint32_t slot_at(std::uint32_t place) const { return place * stride % slots; }
   };
+  [[nodiscard]] const std::vector<Lease>& bare_leases() const { return bare_.leases; }
+
+ private:
   struct SizeClass {
     std::vector<Lease> leases;
     std::uint32_t lease = 0;  // the next slot to try
@@ -50,38 +79,52 @@ class Pool {
     std::uint64_t starved_at = 0;  // 1 + the unleased bytes when the daemon last had none for it, or 0
   };
 
-  bool take_quickly(std::size_t size, Message& message) {
+  struct Taken {
+    proto::Handle handle;
+    std::byte* data = nullptr;
+    bool is_taken = false;
+  };
+
+  void fill(Message& message, const Taken& taken, std::size_t size) const {
+    MessageAccess::fill(message, endpoint_, taken.handle, taken.data, {size}, true);
+  }
+
+  bool take_quickly(std::size_t size, Taken& taken) {
     if (size > largest_ || endpoint_.client().control().header().fate.load(proto::relaxed) != 0) [[unlikely]]
       return false;
     SizeClass& slots = classes_[proto::size_class(size)];
-    return !slots.leases.empty() && take_next(slots, size, message);
+    return !slots.leases.empty() && take_next(slots, size, taken);
   }
 
   /// Tries the next slot, and moves on.
-  bool take_next(SizeClass& slots, std::size_t size, Message& message) {
+  bool take_next(SizeClass& slots, std::size_t size, Taken& taken) {
     Client& client = endpoint_.client();
+    const bool bare = size == proto::Want::bare;
     Lease& lease = slots.leases[slots.lease];
     const std::uint32_t slot = lease.slot_at(slots.place);
     if (++slots.place == lease.slots) {
       slots.place = 0;
       if (++slots.lease == slots.leases.size()) slots.lease = 0;
     }
-    if (lease.slot_size < size) [[unlikely]]
+    if (!bare && lease.slot_size < size) [[unlikely]]
       return false;
     proto::Ticket& ticket = client.control().ticket(lease.first_ticket + slot);
-    const auto generation = proto::allocate(ticket, lease.id, client.id());
+    const auto generation = proto::allocate(ticket, lease.id, client.id(),
+                                            bare ? proto::Phase::pending : proto::Phase::allocated);
     if (!generation) return false;
     proto::crash_point("allocate.taken");
-    ticket.size.store(size, proto::relaxed);
     ticket.origin.store(0, proto::relaxed);
     ticket.since.store(client.clock(), proto::relaxed);
-
-    const proto::Handle handle{lease.first_ticket + slot, *generation};
     const std::uint64_t start = slot * lease.slot_size;
-    if (start + size > lease.committed) [[unlikely]]
-      commit(lease, start + size, handle);
-    MessageAccess::fill(message, endpoint_, handle, {client.segment().data() + lease.offset + start, size}, 0,
-                        true);
+    taken = {{lease.first_ticket + slot, *generation}, lease.data + start, true};
+    if (bare) {
+      proto::set_kind(ticket, proto::Kind::blank);
+    } else {
+      ticket.address.store(lease.address + start, proto::relaxed);
+      ticket.extras.store(size, proto::relaxed);
+      if (start + size > lease.committed) [[unlikely]]
+        commit(lease, start + size, taken.handle);
+    }
     prefetch(slots);
     return true;
   }
@@ -98,15 +141,17 @@ class Pool {
     }
     slot = lease->slot_at(slot);
     prefetch_for_write(&endpoint_.client().control().ticket(lease->first_ticket + slot));
-    prefetch_for_write(endpoint_.client().segment().data() + lease->offset + slot * lease->slot_size);
+    if (lease->slot_size != 0) prefetch_for_write(lease->data + slot * lease->slot_size);
   }
 
   /// Throws Errc::too_large if `count` messages of that size can never be held at once.
   void check_fits(std::size_t size, std::size_t count) const;
   Status allocate_all(std::size_t size, Deadline& deadline, std::span<Message> messages);
-  Status allocate_slowly(std::size_t size, Deadline& deadline, Message& message);
-  Status ask(SizeClass& slots, std::size_t size, Deadline& deadline, Message& message);
-  bool search(SizeClass& slots, std::size_t size, Message& message);
+  Status take_slowly(std::size_t size, Deadline& deadline, Taken& taken);
+  Status take_slowly_from(SizeClass& slots, std::size_t size, Deadline& deadline, Taken& taken);
+  Status ask(SizeClass& slots, std::size_t size, Deadline& deadline, Taken& taken);
+  bool search(SizeClass& slots, std::size_t size, Taken& taken);
+  static void adopt(SizeClass& slots, Lease lease);
   void drop_revoked(SizeClass& slots) const;
   void commit(Lease& lease, std::uint64_t end, proto::Handle held) const;
   void post(std::uint64_t size, proto::Urgency urgency);
@@ -119,6 +164,9 @@ class Pool {
   Endpoint& endpoint_;
   std::uint64_t largest_;
   std::array<SizeClass, proto::size_class_count> classes_{};
+  SizeClass bare_;
+  std::vector<proto::Handle> blanks_;
+  std::function<bool()> shed_;
   proto::Want want_;
   std::uint32_t answers_ = 0;
   std::uint64_t shortage_want_ = 0;  // the Want of the last allocation that had to ask

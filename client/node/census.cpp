@@ -33,6 +33,12 @@ std::optional<WaiterInfo> waiter_at(proto::EndpointId id, proto::Control control
     case proto::Activity::drain:
       waiter.reason = WaitReason::drain;
       return waiter;
+    case proto::Activity::reply:
+      waiter.reason = WaitReason::reply;
+      return waiter;
+    case proto::Activity::blocks:
+      waiter.reason = WaitReason::blocks;
+      return waiter;
     case proto::Activity::memory:
       break;
     default:
@@ -40,6 +46,7 @@ std::optional<WaiterInfo> waiter_at(proto::EndpointId id, proto::Control control
   }
   const std::uint64_t want = slot.want.load(relaxed);
   waiter.bytes = proto::Want::unpack(want).size;
+  if (waiter.bytes == proto::Want::bare) waiter.bytes = 0;
   waiter.reason = WaitReason::memory;
   if (slot.shortage.want.load(relaxed) == want) {
     const auto obstacle = static_cast<proto::Obstacle>(slot.shortage.obstacle.load(relaxed));
@@ -48,6 +55,42 @@ std::optional<WaiterInfo> waiter_at(proto::EndpointId id, proto::Control control
       waiter.reason = WaitReason::quota;
   }
   return waiter;
+}
+
+bool is_message(Phase phase) {
+  return phase == Phase::allocated || phase == Phase::sent || phase == Phase::taken || phase == Phase::mailed;
+}
+
+/// Each buffer counts once, by its own ticket.
+void count_buffers(const proto::Description& description, proto::Control control, SessionInfo& info) {
+  std::vector<proto::Traffic> used(proto::max_memories);
+  for (proto::TicketId id = 0; id < description.ticket_limit; ++id) {
+    const proto::Ticket& ticket = control.ticket(id);
+    const Phase phase = proto::state_of(ticket).phase;
+    const proto::Kind kind = proto::kind_of(ticket);
+    if ((kind == proto::Kind::slot || kind == proto::Kind::block) &&
+        (is_message(phase) || phase == Phase::shared || phase == Phase::part))
+      used[proto::Address::Memory::get(ticket.address.load(relaxed))] += {1, proto::extras_of(ticket).size};
+  }
+  for (const proto::MemoryFacts& facts : description.memories) {
+    MemoryInfo memory{facts.id >= proto::max_segments,
+                      facts.name,
+                      facts.size,
+                      used.at(facts.id).bytes,
+                      used.at(facts.id).messages,
+                      std::nullopt,
+                      facts.prepared,
+                      facts.prefault,
+                      facts.lock,
+                      facts.huge_pages,
+                      facts.numa_node};
+    const auto creator = std::ranges::find(description.endpoints, facts.creator, &proto::EndpointFacts::id);
+    if (creator != description.endpoints.end())
+      memory.creator =
+          std::ranges::find(description.clients, creator->client, &proto::ClientFacts::id)->serial;
+    info.used_bytes += memory.used_bytes;
+    (memory.is_region ? info.regions : info.segments).push_back(memory);
+  }
 }
 
 void count_in(ChannelInfo& channel, const proto::EndpointFacts& endpoint) {
@@ -94,7 +137,8 @@ SessionInfo take_census(const proto::Description& description, proto::Control co
                                                                  .sent_messages = facts.sent.messages,
                                                                  .sent_bytes = facts.sent.bytes,
                                                                  .received_messages = facts.received.messages,
-                                                                 .received_bytes = facts.received.bytes});
+                                                                 .received_bytes = facts.received.bytes,
+                                                                 .type = facts.type});
     for (const proto::LinkFacts& link : facts.links) links[link.id] = channels[facts.id];
   }
   for (const proto::EndpointFacts& endpoint : description.endpoints) {
@@ -110,10 +154,9 @@ SessionInfo take_census(const proto::Description& description, proto::Control co
   for (proto::TicketId id = 0; id < description.ticket_limit; ++id) {
     const proto::Ticket& ticket = control.ticket(id);
     const proto::TicketState state = proto::state_of(ticket);
-    if (state.phase == Phase::unleased || state.phase == Phase::free) continue;
-    const std::uint64_t size = ticket.size.load(relaxed);
+    if (!is_message(state.phase)) continue;
+    const std::uint64_t size = proto::extras_of(ticket).size;
     ++info.live_messages;
-    info.used_bytes += size;
     if (state.phase == Phase::sent) {
       if (ChannelInfo* channel = links[state.owner]) {
         ++channel->queued;
@@ -126,6 +169,7 @@ SessionInfo take_census(const proto::Description& description, proto::Control co
       client->oldest_held = std::max(client->oldest_held, age(ticket.since, control));
     }
   }
+  count_buffers(description, control, info);
   std::map<proto::EndpointId, std::uint64_t> queued_at;
   for (const proto::ChannelFacts& facts : description.channels) {
     for (const proto::LinkFacts& link : facts.links) {
@@ -136,7 +180,7 @@ SessionInfo take_census(const proto::Description& description, proto::Control co
     if (const ChannelInfo* channel = channels[endpoint.channel]) {
       info.endpoints.push_back({endpoint.serial, clients.at(endpoint.client)->id, channel->name,
                                 endpoint.role == proto::Role::sender, endpoint.traffic.messages,
-                                endpoint.traffic.bytes, queued_at[endpoint.id]});
+                                endpoint.traffic.bytes, queued_at[endpoint.id], endpoint.lossy});
     }
   }
   return info;

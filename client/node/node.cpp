@@ -2,7 +2,7 @@
 
 #include "client/errors.hpp"
 #include "client/node/census.hpp"
-#include "client/session/connection.hpp"
+#include "client/session/client.hpp"
 #include "client/session/options.hpp"
 #include "os/mapping.hpp"
 
@@ -39,6 +39,9 @@ void report(detail::Connection& connection, const proto::Describe& request, deta
   for (const ChannelInfo& channel : info.channels) sink.add(channel);
   for (const WaiterInfo& waiter : info.waiters) sink.add(waiter);
   for (const EndpointInfo& endpoint : info.endpoints) sink.add(endpoint);
+  for (const auto* memories : {&info.segments, &info.regions}) {
+    for (const MemoryInfo& memory : *memories) sink.add(memory);
+  }
 }
 
 }  // namespace
@@ -88,7 +91,17 @@ void Node::inspect(std::string_view name, const std::optional<std::string>& owne
 
 void Node::create(std::string_view name, const SessionOptions& options, std::size_t options_size) {
   about_session(name, [&] {
-    usable(impl_).call(proto::Create{std::string(name), detail::to_settings({options, options_size})});
+    const detail::Given given(options, options_size);
+    const proto::SessionSettings settings = detail::to_settings(given);
+    // Only a client can prepare memory, and the session would end with it.
+    std::unique_ptr<detail::Client, detail::Client::Drop> preparer;
+    if (settings.memory.wants_prefault() || settings.memory.numa_nodes) {
+      const SessionOptions own{.socket = usable(impl_).path(),
+                               .on_progress = given[&SessionOptions::on_progress]};
+      preparer.reset(new detail::Client(
+          {.session = std::string(name), .settings = settings, .client_name = "create"}, {own, sizeof own}));
+    }
+    usable(impl_).call(proto::Create{std::string(name), settings});
   });
 }
 

@@ -4,58 +4,101 @@
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 
+#include "client/memory/allocators.hpp"
 #include "os/fifo.hpp"
 #include "os/futex.hpp"
 #include "proto/crash_point.hpp"
-#include "proto/tickets.hpp"
+#include "proto/sharing.hpp"
 
 namespace shmbroker::detail {
 
 using proto::relaxed;
 
-Client::Client(const proto::Join& request, const std::optional<std::string>& socket,
-               std::optional<Timeout> timeout)
-    : connection_(socket, timeout),
+/// Hears what follows from a release. Its tickets make a stack through their `sequence` fields.
+class Client::Heir {
+ public:
+  explicit Heir(Client& client) : client_(client) {}
+
+  void hold(proto::TicketId id) {
+    client_.control_.ticket(id).sequence.store(std::exchange(top_, id), relaxed);
+  }
+  void wake(proto::EndpointId endpoint) const { client_.wake_for_memory(endpoint); }
+  void report_suspect() const { client_.ring_doorbell(); }
+
+  std::optional<proto::Handle> next() {
+    if (top_ >= proto::max_tickets) [[likely]]
+      return std::nullopt;
+    const proto::Ticket& ticket = client_.control_.ticket(top_);
+    const proto::TicketState state = proto::state_of(ticket);
+    if (state.owner != client_.id() || state.phase == proto::Phase::free) return std::nullopt;  // overwritten
+    return proto::Handle{std::exchange(top_, ticket.sequence.load(relaxed)), state.generation};
+  }
+
+ private:
+  Client& client_;
+  proto::TicketId top_ = proto::no_ticket;
+};
+
+Client::Client(const proto::Join& request, const Given<SessionOptions>& given)
+    : connection_(given[&SessionOptions::socket], given[&SessionOptions::connect_timeout]),
       name_(request.session),
       subject_(session_subject(name_)),
       cap_(request.cap),
       reserve_(proto::round_up(request.reserve, proto::page_size)),
-      interrupt_fd_(os::check(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")) {
+      interrupt_fd_(os::check(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")),
+      memories_(request.read_only ? os::Access::read_only : os::Access::read_write,
+                given[&SessionOptions::on_map].value_or(nullptr),
+                given[&SessionOptions::on_unmap].value_or(nullptr)),
+      allocators_(std::make_unique<Allocators>(*this)) {
   Response<proto::Joined> response = connection_.call(request);
-  if (response.fds.size() < 4)
-    proto::refuse(Errc::protocol_error, "the daemon's reply lacks its descriptors");
   joined_ = response.body;
+  if (joined_.segments.empty() || response.fds.size() < 3 + joined_.segments.size())
+    proto::refuse(Errc::protocol_error, "the daemon's reply lacks its descriptors");
   control_mapping_ = os::Mapping(response.fds[0], os::Access::read_write);
-  segment_mapping_ = os::Mapping(response.fds[1], os::Access::read_write);
   if (control_mapping_.bytes().size() < proto::control_size) {
     proto::refuse(Errc::protocol_error, "the daemon's control memory is too small");
   }
   control_ = proto::Control(control_mapping_.bytes().data());
-  segment_ = segment_mapping_.bytes();
-  segment_fd_.reset(response.fds[1].release());
-  doorbell_.reset(response.fds[2].release());
-  folder_.reset(response.fds[3].release());
+  doorbell_.reset(response.fds[1].release());
+  folder_.reset(response.fds[2].release());
   proto::crash_point("join.mapped");
   connection_.bind({joined_.session, joined_.client, joined_.client_serial}, [this] {
     check_daemon();
     if (is_interrupted()) throw_status(Status::interrupted);
   });
+  try {
+    map_segments(response, given[&SessionOptions::on_progress].value_or(nullptr));
+  } catch (...) {
+    control_.client(id()).leaving.store(1);
+    throw;
+  }
 }
 
-Client::~Client() { control_.client(id()).leaving.store(1); }
+Client::~Client() {
+  allocators_.reset();
+  control_.client(id()).leaving.store(1);
+}
 
 void Client::release(proto::Handle handle) noexcept {
-  proto::Ticket& ticket = control_.ticket(handle.ticket);
-  const proto::EndpointId lessee = ticket.endpoint.load(relaxed);
-  proto::make_free(ticket, handle.generation);
-  proto::crash_point("release.freed");
-  const std::uint64_t sleeper = control_.endpoint(lessee).memory_sleeper.load();
-  if (proto::Sleeper::bell_of(sleeper) != proto::Bell::awake &&
-      last_sleeper_woken_.exchange(sleeper) != sleeper) {
-    os::Fd unused;
-    wake(lessee, proto::Bell::futex, unused);
-  }
+  Heir heir(*this);
+  for (std::optional next = handle; next; next = heir.next()) proto::let_go(control_, *next, id(), heir);
   report_idle_memory();
+}
+
+void Client::wake_for_memory(proto::EndpointId endpoint) noexcept {
+  if (endpoint == proto::nobody) return;
+  const std::uint64_t sleeper = control_.endpoint(endpoint).memory_sleeper.load();
+  const proto::Bell bell = proto::Sleeper::bell_of(sleeper);
+  if (bell != proto::Bell::awake && last_sleeper_woken_.exchange(sleeper) != sleeper) [[unlikely]] {
+    os::Fd fifo;
+    wake(endpoint, bell, fifo);
+  }
+}
+
+void Client::require_writable(std::string_view verb) const {
+  if (is_read_only())
+    fail(Errc::read_only, subject_, "a read-only client cannot ", verb,
+         "; open the session without `read_only`");
 }
 
 void Client::ring_doorbell() noexcept {

@@ -6,6 +6,7 @@
 
 #include <array>
 #include <atomic>
+#include <deque>
 #include <memory>
 #include <string>
 
@@ -13,17 +14,23 @@
 
 #include "client/errors.hpp"
 #include "client/links/zeromq.hpp"
+#include "client/memory/memories.hpp"
 #include "client/session/connection.hpp"
+#include "client/session/options.hpp"
 #include "os/mapping.hpp"
 #include "proto/layout.hpp"
 
 namespace shmbroker::detail {
 
+class Allocators;
+
 class Client {
  public:
   /// The caller gets the one reference.
-  Client(const proto::Join& request, const std::optional<std::string>& socket,
-         std::optional<Timeout> timeout);
+  Client(const proto::Join& request, const Given<SessionOptions>& given);
+  struct Drop {
+    void operator()(Client* client) const noexcept { client->drop(1); }
+  };
   Client(const Client&) = delete;
   Client& operator=(const Client&) = delete;
 
@@ -41,17 +48,35 @@ class Client {
   [[nodiscard]] const std::string& subject() const { return subject_; }
   [[nodiscard]] proto::Control control() const { return control_; }
   [[nodiscard]] std::uint32_t clock() const { return control_.header().clock.load(proto::relaxed); }
-  [[nodiscard]] std::span<std::byte> segment() const { return segment_; }
+  [[nodiscard]] proto::MemoryId segment() const { return joined_.segment; }
+  [[nodiscard]] std::uint64_t segment_size() const { return joined_.segments.front().size; }
+  [[nodiscard]] bool is_read_only() const { return memories_.access() == os::Access::read_only; }
+  void require_writable(std::string_view verb) const;
+  [[nodiscard]] Memories& memories() { return memories_; }
+  [[nodiscard]] Allocators& allocators() { return *allocators_; }
   [[nodiscard]] const os::Fd& folder() const { return folder_; }
   [[nodiscard]] const os::Fd& doorbell() const { return doorbell_; }
   [[nodiscard]] const os::Fd& interrupt_fd() const { return interrupt_fd_; }
   [[nodiscard]] Connection& connection() { return connection_; }
   [[nodiscard]] ZmqContext& zeromq() { return zeromq_; }
 
-  void commit(std::uint64_t offset, std::uint64_t size) const {
-    segment_mapping_.commit(segment_fd_, offset, size);
+  /// For a range that a ticket names, in memory that is mapped.
+  [[nodiscard]] std::byte* locate(std::uint64_t address, std::uint64_t size) const {
+    std::byte* data = memories_.find(address, size);
+    if (data == nullptr) [[unlikely]]
+      throw_corrupt();
+    return data;
   }
-  /// Frees a ticket that this client holds, and wakes whoever waits for it.
+  /// Waits for the daemon, unless it is mapped or has ended.
+  void map_region(proto::MemoryId id) {
+    if (!memories_.has(id, control_.memory(id).serial.load(proto::relaxed))) [[unlikely]]
+      ask_for_region(id);
+  }
+  /// For its creator: maps it, prepares it, and returns its size.
+  std::uint64_t prepare_region(proto::MemoryId id, const ProgressNotice& on_progress);
+  void commit(std::uint64_t address, std::uint64_t size);
+
+  /// Lets go of a ticket that this client holds, and wakes whoever waits for what that frees.
   void release(proto::Handle handle) noexcept;
 
   void ring_doorbell() noexcept;
@@ -75,7 +100,12 @@ class Client {
   }
 
  private:
+  class Heir;
+
   ~Client();
+  void map_segments(Response<proto::Joined>& response, const ProgressNotice& on_progress);
+  void ask_for_region(proto::MemoryId id);
+  void wake_for_memory(proto::EndpointId endpoint) noexcept;
 
   // Members go in reverse order: the lock goes with the mapping before the socket's end prompts the daemon.
   Connection connection_;
@@ -84,15 +114,15 @@ class Client {
   std::optional<std::uint64_t> cap_;
   std::uint64_t reserve_;
   proto::Joined joined_;
-  UnforkedFd segment_fd_;
+  std::deque<UnforkedFd> segment_fds_;
   UnforkedFd doorbell_;
   UnforkedFd folder_;
   os::Fd interrupt_fd_;
   os::Mapping control_mapping_;
-  os::Mapping segment_mapping_;
+  Memories memories_;
   ZmqContext zeromq_;
   proto::Control control_;
-  std::span<std::byte> segment_;
+  std::unique_ptr<Allocators> allocators_;
   std::atomic<bool> interrupted_{false};
   alignas(64) std::atomic<std::uint64_t> references_{1};
   std::atomic<std::uint64_t> last_sleeper_woken_{0};

@@ -27,6 +27,7 @@ class Connection {
   Connection(const std::optional<std::string>& path, std::optional<Timeout> timeout);
 
   [[nodiscard]] const Birth& birth() const { return birth_; }
+  [[nodiscard]] const std::string& path() const { return path_; }
 
   /// From here on it waits for a daemon for as long as `check` does not throw.
   void bind(const proto::Rejoin& membership, std::function<void()> check);

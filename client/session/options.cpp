@@ -2,7 +2,9 @@
 
 #include <cerrno>
 
+#include "os/placement.hpp"
 #include "os/users.hpp"
+#include "proto/layout.hpp"
 #include "proto/text.hpp"
 
 namespace shmbroker::detail {
@@ -33,7 +35,14 @@ std::optional<std::uint32_t> to_uid(const std::optional<std::string>& user) {
 }
 
 proto::SessionSettings to_settings(const Given<SessionOptions>& given) {
-  proto::SessionSettings settings{.size = given[&SessionOptions::size]};
+  proto::SessionSettings settings{.size = given[&SessionOptions::size],
+                                  .memory = {given[&SessionOptions::prefault], given[&SessionOptions::lock],
+                                             known(given[&SessionOptions::huge_pages], "huge_pages"),
+                                             given[&SessionOptions::numa_nodes]}};
+  if (settings.memory.numa_nodes && settings.memory.numa_nodes->size() > proto::max_segments) {
+    proto::refuse(Errc::limit_exceeded, "`numa_nodes` has ", settings.memory.numa_nodes->size(),
+                  " entries, and the most is ", proto::max_segments, "; use more sessions");
+  }
   if (const auto users = given[&SessionOptions::users]) {
     if (users->size() > proto::max_shared_users) {
       proto::refuse(Errc::limit_exceeded, "`users` has ", users->size(), " entries, and the most is ",
@@ -55,18 +64,38 @@ proto::Join to_join(std::string_view name, const Given<SessionOptions>& given) {
           .client_name = proto::to_client_name(
               given[&SessionOptions::client_name].value_or(program_invocation_short_name)),
           .cap = given[&SessionOptions::cap],
-          .reserve = given[&SessionOptions::reserve].value_or(0)};
+          .reserve = given[&SessionOptions::reserve].value_or(0),
+          .read_only = given[&SessionOptions::read_only].value_or(false),
+          .segment = given[&SessionOptions::segment],
+          .numa_node = os::current_numa_node()};
 }
 
 proto::Open to_open(proto::Role role, std::string_view channel, const Given<ChannelOptions>& given) {
   proto::check_name(proto::NameOf::channel, channel);
+  const std::optional<std::string> type = given[&ChannelOptions::type];
+  proto::check_type(type);
   return {.role = role,
           .channel = std::string(channel),
           .pattern = known(given[&ChannelOptions::pattern], "pattern"),
           .link = known(given[&ChannelOptions::link], "link"),
           .capacity = given[&ChannelOptions::capacity],
           .senders = given[&ChannelOptions::senders],
-          .redeliver = given[&ChannelOptions::redeliver]};
+          .redeliver = given[&ChannelOptions::redeliver],
+          .lossy = given[&ChannelOptions::lossy],
+          .backlog = given[&ChannelOptions::backlog],
+          .tap = given[&ChannelOptions::tap].value_or(false),
+          .type = type,
+          .segment = given[&ChannelOptions::segment]};
+}
+
+proto::Open to_open(std::uint64_t size, const Given<RegionOptions>& given) {
+  proto::RegionSettings region{size,
+                               given[&RegionOptions::name],
+                               {given[&RegionOptions::prefault], given[&RegionOptions::lock],
+                                known(given[&RegionOptions::huge_pages], "huge_pages")}};
+  if (region.name) proto::check_name(proto::NameOf::region, *region.name);
+  if (const auto node = given[&RegionOptions::numa_node]) region.memory.numa_nodes = {*node};
+  return {.role = proto::Role::creator, .region = region};
 }
 
 }  // namespace shmbroker::detail

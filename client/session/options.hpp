@@ -34,5 +34,6 @@ std::optional<std::uint32_t> to_uid(const std::optional<std::string>& user);
 proto::SessionSettings to_settings(const Given<SessionOptions>& given);
 proto::Join to_join(std::string_view name, const Given<SessionOptions>& given);
 proto::Open to_open(proto::Role role, std::string_view channel, const Given<ChannelOptions>& given);
+proto::Open to_open(std::uint64_t size, const Given<RegionOptions>& given);
 
 }  // namespace shmbroker::detail

@@ -1,32 +1,33 @@
 #include <shmbroker/session.hpp>
 
-#include "client/channel/queue_receiver.hpp"
-#include "client/channel/queue_sender.hpp"
+#include "client/channel/broadcast_sender.hpp"
+#include "client/channel/receiver_impl.hpp"
+#include "client/channel/requester.hpp"
+#include "client/memory/allocators.hpp"
+#include "client/memory/region_impl.hpp"
 #include "client/session/options.hpp"
 
 namespace shmbroker {
 namespace detail {
 
-/// Session::allocate borrows an allocator for the call, so that a thread which waits holds up no other.
 class OpenSession {
  public:
   OpenSession(std::string_view name, const Given<SessionOptions>& given)
-      : client_(new Client(to_join(name, given), given[&SessionOptions::socket],
-                           given[&SessionOptions::connect_timeout])) {
-    idle_.push_back(std::make_unique<Allocator>(*client_));
+      : client_(new Client(to_join(name, given), given)) {
+    const Allocators::Loan first(client_->allocators());  // so that the first allocation needs no reply
   }
 
   [[nodiscard]] const Birth& birth() const { return birth_; }
   [[nodiscard]] Client& client() const { return *client_; }
 
-  Result<Message> allocate(std::size_t size, Timeout timeout) {
-    Loan loan(*this);
+  Result<Message> allocate(std::size_t size, std::size_t alignment, Timeout timeout) {
+    const Allocators::Loan loan(client_->allocators());
     Message message;
     Deadline deadline(timeout);
-    const Status status = loan.allocator->pool.allocate(size, deadline, message);
+    const Status status = loan.pool().allocate_aligned(size, alignment, deadline, message);
     if (status == Status::ok) return message;
     const std::lock_guard lock(mutex_);
-    shortage_ = loan.allocator->pool.explain_shortage();
+    shortage_ = loan.pool().explain_shortage();
     return status;
   }
 
@@ -36,46 +37,9 @@ class OpenSession {
   }
 
  private:
-  struct Allocator {
-    explicit Allocator(Client& client) : endpoint(client, {}, Wait::adaptive), pool(endpoint) {}
-    Endpoint endpoint;
-    Pool pool;
-  };
-
-  class Loan {
-   public:
-    explicit Loan(OpenSession& session) : session_(session) {
-      std::unique_lock lock(session.mutex_);
-      if (session.idle_.empty()) {
-        session.idle_.reserve(session.idle_.capacity() + 1);  // so that giving it back cannot fail
-        lock.unlock();
-        allocator = std::make_unique<Allocator>(*session.client_);
-      } else {
-        allocator = std::move(session.idle_.back());
-        session.idle_.pop_back();
-      }
-    }
-    Loan(const Loan&) = delete;
-    Loan& operator=(const Loan&) = delete;
-    ~Loan() {
-      const std::lock_guard lock(session_.mutex_);
-      session_.idle_.push_back(std::move(allocator));
-    }
-
-    std::unique_ptr<Allocator> allocator;
-
-   private:
-    OpenSession& session_;
-  };
-
-  struct Drop {
-    void operator()(Client* client) const noexcept { client->drop(1); }
-  };
-
   Birth birth_;
-  std::unique_ptr<Client, Drop> client_;
+  std::unique_ptr<Client, Client::Drop> client_;
   std::mutex mutex_;
-  std::vector<std::unique_ptr<Allocator>> idle_;
   std::string shortage_;
 };
 
@@ -87,13 +51,9 @@ OpenSession& usable(OpenSession* impl) {
   return *impl;
 }
 
-template <class End>
-End* open_end(Client& client, proto::Role role, std::string_view channel,
-              const Given<ChannelOptions>& given) {
-  return about(client.subject(), [&] {
-    return new End(client, to_open(role, channel, given),
-                   given[&ChannelOptions::wait].value_or(Wait::adaptive));
-  });
+Opening open_end(Client& client, proto::Role role, std::string_view channel,
+                 const Given<ChannelOptions>& given) {
+  return open_endpoint(client, about(client.subject(), [&] { return to_open(role, channel, given); }));
 }
 
 }  // namespace
@@ -121,20 +81,48 @@ Session& Session::operator=(Session&& other) noexcept {
 Session::~Session() { detail::destroy(impl_); }
 
 Sender Session::sender(std::string_view channel, const ChannelOptions& options, std::size_t options_size) {
-  return Sender(detail::open_end<detail::QueueSender>(usable(impl_).client(), proto::Role::sender, channel,
-                                                      {options, options_size}));
+  detail::Client& client = usable(impl_).client();
+  const detail::Given given(options, options_size);
+  const detail::Opening opening = detail::open_end(client, proto::Role::sender, channel, given);
+  const Wait wait = given[&ChannelOptions::wait].value_or(Wait::adaptive);
+  if (opening.opened.pattern == Pattern::broadcast)
+    return Sender(new detail::BroadcastSender(client, opening, wait));
+  if (opening.opened.pattern == Pattern::request) return Sender(new detail::Requester(client, opening, wait));
+  return Sender(new detail::SenderImpl(client, opening, wait));
 }
 
 Receiver Session::receiver(std::string_view channel, const ChannelOptions& options,
                            std::size_t options_size) {
-  return Receiver(detail::open_end<detail::QueueReceiver>(usable(impl_).client(), proto::Role::receiver,
-                                                          channel, {options, options_size}));
+  detail::Client& client = usable(impl_).client();
+  const detail::Given given(options, options_size);
+  const detail::Opening opening = detail::open_end(client, proto::Role::receiver, channel, given);
+  return Receiver(detail::about(opening.subject, [&] {
+    return new detail::ReceiverImpl(client, opening, given[&ChannelOptions::wait].value_or(Wait::adaptive));
+  }));
+}
+
+Region Session::create_region(std::size_t size, ReleaseNotice callback, const RegionOptions& options,
+                              std::size_t options_size) {
+  detail::Client& client = usable(impl_).client();
+  client.require_writable("create a region");
+  const detail::Given given(options, options_size);
+  const proto::Open request = detail::about(client.subject(), [&] { return detail::to_open(size, given); });
+  return Region(new detail::RegionImpl(client, open_endpoint(client, request), std::move(callback),
+                                       given[&RegionOptions::on_progress].value_or(nullptr)));
 }
 
 Message Session::allocate(std::size_t size) { return try_allocate(size, Timeout::never()).value(); }
 
+Message Session::allocate(std::size_t size, std::align_val_t alignment) {
+  return try_allocate(size, alignment, Timeout::never()).value();
+}
+
 Result<Message> Session::try_allocate(std::size_t size, Timeout timeout) {
-  return usable(impl_).allocate(size, timeout);
+  return usable(impl_).allocate(size, 1, timeout);
+}
+
+Result<Message> Session::try_allocate(std::size_t size, std::align_val_t alignment, Timeout timeout) {
+  return usable(impl_).allocate(size, static_cast<std::size_t>(alignment), timeout);
 }
 
 std::string Session::explain_shortage() const { return usable(impl_).explain_shortage(); }

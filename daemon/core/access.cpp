@@ -18,19 +18,20 @@ std::vector<std::uint32_t> as_set(std::vector<std::uint32_t> ids) {
   return ids;
 }
 
-std::string spell(const std::vector<std::uint32_t>& ids) {
+}  // namespace
+
+std::string spell_ids(const std::vector<std::uint32_t>& ids) {
   std::string list;
   for (const std::uint32_t id : ids) list += proto::text(list.empty() ? "" : ", ", id);
   return "[" + list + "]";
 }
 
-[[noreturn]] void refuse_conflict(std::string_view option, const std::string& wanted,
-                                  const std::string& actual) {
-  proto::refuse(Errc::conflict, option, " ", wanted, " conflicts with the session's ", option, " ", actual,
-                "; give every client the same value, or leave the option out");
+void refuse_conflict(std::string_view kind, std::string_view option, std::string_view wanted,
+                     std::string_view actual) {
+  proto::refuse(Errc::conflict, option, " ", wanted, " conflicts with the ", kind, "'s ", option, " ", actual,
+                "; give every ", kind == "channel" ? "endpoint" : "client",
+                " the same value, or leave the option out");
 }
-
-}  // namespace
 
 bool may_join(const Peer& peer, const SessionRecord& session) {
   return peer.uid == session.uid || contains(session.users, peer.uid) ||
@@ -40,9 +41,9 @@ bool may_join(const Peer& peer, const SessionRecord& session) {
 SessionRecord new_session_record(const std::string& name, std::uint32_t uid,
                                  const proto::SessionSettings& settings, std::uint64_t default_size) {
   const std::uint64_t size = settings.size.value_or(std::min(default_size, proto::max_session_size));
-  if (size == 0 || size > proto::max_session_size) {
-    proto::refuse(Errc::invalid_argument, "a size of ", proto::format_exact_size(size),
-                  " is impossible; give one from 1 B to ", proto::format_size(proto::max_session_size));
+  if (!settings.size && settings.memory.wants_prefault()) {
+    proto::refuse(Errc::invalid_argument,
+                  "prefaulted, locked or huge pages would take your whole quota; give the session a size");
   }
   SessionRecord record{.name = name, .uid = uid, .size = size, .group = settings.group};
   if (settings.users) record.users = as_set(*settings.users);
@@ -55,13 +56,14 @@ SessionRecord new_session_record(const std::string& name, std::uint32_t uid,
 
 void check_settings_match(const SessionRecord& session, const proto::SessionSettings& settings) {
   if (settings.size && *settings.size != session.size) {
-    refuse_conflict("size", proto::format_exact_size(*settings.size), proto::format_exact_size(session.size));
+    refuse_conflict("session", "size", proto::format_exact_size(*settings.size),
+                    proto::format_exact_size(session.size));
   }
   if (settings.users && as_set(*settings.users) != session.users) {
-    refuse_conflict("users", spell(as_set(*settings.users)), spell(session.users));
+    refuse_conflict("session", "users", spell_ids(as_set(*settings.users)), spell_ids(session.users));
   }
   if (settings.group && settings.group != session.group) {
-    refuse_conflict("group", std::to_string(*settings.group),
+    refuse_conflict("session", "group", std::to_string(*settings.group),
                     session.group ? std::to_string(*session.group) : "(none)");
   }
 }

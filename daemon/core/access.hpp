@@ -15,7 +15,11 @@ struct Peer {
 
 bool may_join(const Peer& peer, const SessionRecord& session);
 
+std::string spell_ids(const std::vector<std::uint32_t>& ids);
+
 /// These throw proto::Refusal.
+[[noreturn]] void refuse_conflict(std::string_view kind, std::string_view option, std::string_view wanted,
+                                  std::string_view actual);
 SessionRecord new_session_record(const std::string& name, std::uint32_t uid,
                                  const proto::SessionSettings& settings, std::uint64_t default_size);
 void check_settings_match(const SessionRecord& session, const proto::SessionSettings& settings);

@@ -1,7 +1,6 @@
 #include "core/arena.hpp"
 
 #include <algorithm>
-#include <ranges>
 
 #include "proto/crash_point.hpp"
 #include "proto/tickets.hpp"
@@ -13,8 +12,6 @@ using proto::Obstacle;
 using proto::Phase;
 using proto::relaxed;
 
-/// The kernel frees about 8 GiB a second, so this keeps a turn near 2 ms.
-constexpr std::uint64_t give_back_step = std::uint64_t{16} << 20U;
 /// A waiter has this long to pick up its lease. One that is stopped then loses it to the next.
 constexpr std::chrono::milliseconds fresh_time{100};
 /// With the session's size, this bounds its state however small its leases are.
@@ -31,9 +28,13 @@ void disown_tickets(proto::Control control, const LeaseRecord& lease) {
 Arena::Arena(Context& context)
     : context_(context),
       store_(context.store),
-      size_(proto::round_up(store_.session().size, proto::page_size)),
-      unleased_({0, size_}),
+
       charge_(context.accounts, context.uid(), Resource::bytes, 0) {
+  for (const MemoryRecord& segment : segments_of(store_)) {
+    unleased_.add({proto::Address::of(segment.id), proto::round_up(segment.size, proto::page_size)});
+    is_pinned_ = segment.prefault;
+  }
+  size_ = unleased_.total();
   for (const auto& [id, pages] : store_.pages) {
     for (const Extent extent : pages.committed) committed_.add(extent);
   }
@@ -55,16 +56,18 @@ Fit Arena::fit(ClientId client, Shape shape, Extent avoid) const {
     const auto& cap = store_.clients.at(client).cap;
     if (cap && leased_by(client) + bytes > proto::round_up(*cap, proto::page_size)) return {Obstacle::cap};
   }
+  const Extent space = space_of(shape.segment);
   std::optional<std::uint64_t> offset;
-  if (const auto reserve = reserves_.find(client); reserve != reserves_.end()) {
-    offset = reserve->second.best_fit(bytes);
+  if (const auto reserve = reserves_.find(client); reserve != reserves_.end() && bytes != 0) {
+    offset = reserve->second.best_fit(bytes, space);
   }
   const bool reserved = offset.has_value();
-  if (!offset && avoid.size == 0) offset = unleased_.best_fit(bytes);
+  if (bytes == 0) offset = 0;
+  if (!offset && avoid.size == 0) offset = unleased_.best_fit(bytes, space);
   if (!offset && avoid.size != 0) {
     ExtentSet allowed = unleased_;
     allowed.remove(avoid);
-    offset = allowed.best_fit(bytes);
+    offset = allowed.best_fit(bytes, space);
   }
   if (!offset) return {Obstacle::space};
   const auto first = free_tickets_.best_fit(shape.slots);
@@ -75,11 +78,7 @@ Fit Arena::fit(ClientId client, Shape shape, Extent avoid) const {
   fit.new_bytes = bytes - committed_.overlap(fit.extent) +
                   (std::max(*first + shape.slots, limit) - limit) * sizeof(proto::Ticket);
   if (reserved) return fit;  // a reserve is a promise, so its tickets may overdraw the account
-  if (fit.new_bytes > context_.accounts.user_room(context_.uid(), Resource::bytes)) {
-    fit.obstacle = Obstacle::quota;
-  } else if (fit.new_bytes > context_.accounts.node_room(Resource::bytes)) {
-    fit.obstacle = Obstacle::budget;
-  }
+  fit.obstacle = context_.obstacle_to(fit.new_bytes, bytes == 0);
   return fit;
 }
 
@@ -87,7 +86,7 @@ LeaseId Arena::lend(EndpointId endpoint, Shape shape, const Fit& fit) {
   const LeaseId id = store_.take_serial();
   for (std::uint32_t slot = 0; slot < shape.slots; ++slot) {
     proto::Ticket& ticket = context_.control.ticket(fit.first_ticket + slot);
-    ticket.offset.store(fit.extent.offset + slot * shape.slot_size, relaxed);
+    proto::set_kind(ticket, shape.slot_size == 0 ? proto::Kind::blank : proto::Kind::slot);
     ticket.lease.store(id, relaxed);
     ticket.endpoint.store(static_cast<std::uint16_t>(endpoint), relaxed);
     const std::uint64_t generation =
@@ -96,12 +95,15 @@ LeaseId Arena::lend(EndpointId endpoint, Shape shape, const Fit& fit) {
     ticket.state.store(proto::TicketState{generation + 1, Phase::free, 0}.pack(), proto::release);
   }
   proto::crash_point("lease.prepared");
-  index(id, store_.leases.edit(id) = {.client = store_.endpoints.at(endpoint).client,
-                                      .endpoint = endpoint,
-                                      .extent = fit.extent,
-                                      .slot_size = shape.slot_size,
-                                      .first_ticket = fit.first_ticket,
-                                      .slots = shape.slots});
+  const EndpointRecord& lessee = store_.endpoints.at(endpoint);
+  index(id, store_.leases.edit(id) = {
+                .client = lessee.client,
+                .endpoint = endpoint,
+                .extent = fit.extent,
+                .slot_size = shape.slot_size,
+                .first_ticket = fit.first_ticket,
+                .slots = shape.slots,
+                .region = lessee.role == proto::Role::creator ? std::optional(lessee.memory) : std::nullopt});
   std::uint32_t& ticket_limit = store_.edit_session().ticket_limit;
   ticket_limit = std::max(ticket_limit, fit.first_ticket + shape.slots);
   note_committed(fit.extent);
@@ -125,7 +127,7 @@ bool Arena::revoke(LeaseId id) {
   }
   space_around(lease).add(lease.extent);
   free_tickets_.add({lease.first_ticket, lease.slots});
-  by_offset_.erase(lease.extent.offset);
+  if (lease.extent.size != 0) by_offset_.erase(lease.extent.offset);
   if (lease.client != nobody) leased_[lease.client] -= lease.extent.size;
   if (lease.endpoint != nobody) slots_[{lease.endpoint, lease.slot_size}] -= lease.slots;
   retired_.erase(id);
@@ -139,6 +141,7 @@ bool Arena::revoke(LeaseId id) {
 
 bool Arena::is_idle(LeaseId id) const {
   const LeaseRecord& lease = store_.leases.at(id);
+  if (lease.region) return false;
   if (const auto fresh = fresh_until_.find(lease.endpoint);
       fresh != fresh_until_.end() && context_.node.now() < fresh->second) {
     // Two waiters must not take turns revoking what the other has just been granted.
@@ -215,7 +218,7 @@ ExtentSet Arena::obtainable(ClientId reserve_of) const {
   if (reserve_of != nobody && !reserves_.contains(reserve_of)) return {};
   ExtentSet space = reserve_of == nobody ? unleased_ : reserves_.at(reserve_of);
   for (const auto& [id, lease] : store_.leases) {
-    if (reserve_around(lease) == reserve_of && is_idle(id)) space.add(lease.extent);
+    if (lease.extent.size != 0 && reserve_around(lease) == reserve_of && is_idle(id)) space.add(lease.extent);
   }
   return space;
 }
@@ -223,7 +226,8 @@ ExtentSet Arena::obtainable(ClientId reserve_of) const {
 ExtentSet Arena::flowing() const {
   ExtentSet space = unleased_;
   for (const auto& [id, lease] : store_.leases) {
-    if (reserve_around(lease) == nobody && is_flowing(lease)) space.add(lease.extent);
+    if (lease.extent.size != 0 && reserve_around(lease) == nobody && is_flowing(lease))
+      space.add(lease.extent);
   }
   return space;
 }
@@ -239,7 +243,7 @@ bool Arena::has_flowing_slot(EndpointId endpoint, std::uint64_t size) const {
 bool Arena::is_flowing(const LeaseRecord& lease) const {
   for (std::uint32_t slot = 0; slot < lease.slots; ++slot) {
     const Phase phase = proto::state_of(context_.control.ticket(lease.first_ticket + slot)).phase;
-    if (phase != Phase::free && phase != Phase::sent) return false;
+    if (phase == Phase::allocated || phase == Phase::taken) return false;
   }
   return true;
 }
@@ -251,62 +255,10 @@ void Arena::clear(Extent extent) {
   }
 }
 
-std::uint64_t Arena::spare_bytes() const {
-  std::uint64_t spare = 0;
-  for (const Extent extent : obtainable(nobody).extents()) spare += committed_.overlap(extent);
-  TicketId needed = 0;
-  for (const auto& [id, lease] : store_.leases) {
-    if (reserve_around(lease) != nobody || !is_idle(id))
-      needed = std::max(needed, lease.first_ticket + lease.slots);
-  }
-  return spare + std::uint64_t{store_.session().ticket_limit - needed} * sizeof(proto::Ticket);
-}
-
-std::uint64_t Arena::give_back(std::uint64_t bytes) {
-  bytes = std::min(proto::round_up(bytes, proto::page_size), give_back_step);
-  const auto unused = [&] { return committed_.total() - (size_ - unleased_.total()); };
-  for (auto next = store_.leases.begin(); next != store_.leases.end() && unused() < bytes;) {
-    const auto& [id, lease] = *next++;
-    if (reserve_around(lease) == nobody && is_idle(id)) revoke(id);
-  }
-
-  // From the top, because new leases come from the bottom of a hole.
-  std::uint64_t given = 0;
-  const std::vector<Extent> holes = unleased_.extents();
-  for (const Extent hole : holes | std::views::reverse) {
-    const std::vector<Extent> parts = committed_.within(hole);
-    for (const Extent part : parts | std::views::reverse) {
-      const std::uint64_t size = std::min(part.size, bytes - given);
-      if (size == 0) break;
-      context_.host.discard(Memory::segment, {part.end() - size, size});
-      committed_.remove({part.end() - size, size});
-      given += size;
-    }
-  }
-  if (given == 0) return give_back_tickets();
-  store_.pages.edit(0).committed = committed_.extents();
+void Arena::pin() {
+  for (const Extent extent : unleased_.extents()) note_committed(extent);
   store_.commit();
   publish();
-  return given;
-}
-
-/// Lowers the ticket limit by a step, as far as no lease lies above it.
-std::uint64_t Arena::give_back_tickets() {
-  const std::uint64_t limit = store_.session().ticket_limit;
-  const std::vector<Extent> tail = free_tickets_.within({0, limit});
-  if (tail.empty() || tail.back().end() != limit) return 0;
-  const std::uint64_t count = std::min(tail.back().size, give_back_step / sizeof(proto::Ticket));
-  SessionRecord& session = store_.edit_session();
-  session.ticket_limit = static_cast<TicketId>(limit - count);
-  for (TicketId id = session.ticket_limit; id < limit; ++id) {
-    session.generation_floor =
-        std::max(session.generation_floor, proto::state_of(context_.control.ticket(id)).generation);
-  }
-  store_.commit();
-  context_.host.discard(Memory::control, {proto::tickets_at + session.ticket_limit * sizeof(proto::Ticket),
-                                          count * sizeof(proto::Ticket)});
-  publish();
-  return count * sizeof(proto::Ticket);
 }
 
 std::uint64_t Arena::leased_by(ClientId client) const {
@@ -322,7 +274,7 @@ std::uint64_t Arena::slots_of(EndpointId endpoint, std::uint64_t slot_size) cons
 void Arena::index(LeaseId id, const LeaseRecord& lease) {
   space_around(lease).remove(lease.extent);
   free_tickets_.remove({lease.first_ticket, lease.slots});
-  by_offset_[lease.extent.offset] = id;
+  if (lease.extent.size != 0) by_offset_[lease.extent.offset] = id;
   if (lease.client != nobody) leased_[lease.client] += lease.extent.size;
   if (lease.endpoint == nobody) {
     retired_.insert(id);
@@ -332,7 +284,7 @@ void Arena::index(LeaseId id, const LeaseRecord& lease) {
 }
 
 ClientId Arena::reserve_around(const LeaseRecord& lease) const {
-  const bool inside = reserves_.contains(lease.client) &&
+  const bool inside = lease.extent.size != 0 && reserves_.contains(lease.client) &&
                       store_.clients.at(lease.client).reserve.contains(lease.extent.offset);
   return inside ? lease.client : nobody;
 }

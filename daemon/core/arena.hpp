@@ -1,4 +1,4 @@
-// A session's segment and tickets: which extents are leased, reserved or free, and which have pages.
+// A session's segments and tickets: which extents are leased, reserved or free, and which have pages.
 // Every public change is committed when the call returns, unless it says otherwise.
 #pragma once
 
@@ -8,13 +8,15 @@
 #include <set>
 
 #include "core/context.hpp"
+#include "core/memories.hpp"
 
 namespace shmbroker::core {
 
 /// The shape of a lease.
 struct Shape {
-  std::uint64_t slot_size = 0;
+  std::uint64_t slot_size = 0;  // 0 for bare tickets
   std::uint32_t slots = 0;
+  MemoryId segment = 0;
 
   [[nodiscard]] std::uint64_t bytes() const { return proto::round_up(slot_size * slots, proto::page_size); }
 };
@@ -60,6 +62,11 @@ class Arena {
   /// Revokes the idle leases that overlap `extent`.
   void clear(Extent extent);
 
+  /// What pin() would add to the account.
+  [[nodiscard]] std::uint64_t unpinned_bytes() const { return is_pinned_ ? size_ - committed_.total() : 0; }
+  /// Counts prefaulted segments as committed from end to end.
+  void pin();
+
   /// Committed bytes that nobody uses: unleased, or in idle leases.
   [[nodiscard]] std::uint64_t spare_bytes() const;
   /// Returns a bounded share of `bytes` to the kernel, and tells how much that was.
@@ -85,7 +92,8 @@ class Arena {
 
   Context& context_;
   Store& store_;
-  std::uint64_t size_;
+  std::uint64_t size_ = 0;
+  bool is_pinned_ = false;  // no page goes back to the kernel
   ExtentSet unleased_;
   ExtentSet committed_;
   ExtentSet free_tickets_{{0, proto::max_tickets}};

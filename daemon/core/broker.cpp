@@ -94,7 +94,7 @@ Broker::Outcome Broker::serve(Caller& caller, std::uint64_t /*id*/, const proto:
   }
   if (session == nullptr) session = &create(caller, request.session, request.settings, false);
   registry_.schedule(*session);  // ends it again if the rest fails
-  check_settings_match(session->record(), request.settings);
+  session->check_settings(request.settings);
   caller.member = session->join(caller.peer, request);
   if (!caller.member) return std::nullopt;
   return *caller.member;
@@ -120,6 +120,15 @@ Broker::Outcome Broker::serve(Caller& caller, std::uint64_t id, const proto::Ope
 
 Broker::Outcome Broker::serve(Caller& caller, std::uint64_t /*id*/, const proto::Listen& request) {
   own_session(caller).listen(caller.member->client, request.link);
+  return proto::Done{};
+}
+
+Broker::Outcome Broker::serve(Caller& caller, std::uint64_t /*id*/, const proto::Map& request) {
+  return own_session(caller).map(caller.member->client, request.memory);
+}
+
+Broker::Outcome Broker::serve(Caller& caller, std::uint64_t /*id*/, const proto::Prepared& request) {
+  own_session(caller).note_prepared(request.memory);
   return proto::Done{};
 }
 
@@ -167,7 +176,7 @@ Broker::Outcome Broker::serve(Caller& caller, std::uint64_t /*id*/, const proto:
   if (session == nullptr) {
     create(caller, request.session, request.settings, true);
   } else {
-    check_settings_match(session->record(), request.settings);
+    session->check_settings(request.settings);
     session->make_persistent();
   }
   return proto::Done{};
@@ -248,7 +257,7 @@ Session& Broker::create(const Caller& caller, const std::string& name, const pro
   SessionRecord record =
       new_session_record(name, caller.peer.uid, settings, std::max(quota, proto::page_size));
   record.persistent = persistent;
-  return registry_.create(record);
+  return registry_.create(record, plan_memories(record.size, settings.memory));
 }
 
 }  // namespace shmbroker::core

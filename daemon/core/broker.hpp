@@ -39,6 +39,8 @@ class Broker {
   Outcome serve(Caller& caller, std::uint64_t id, const proto::Rejoin& request);
   Outcome serve(Caller& caller, std::uint64_t id, const proto::Open& request);
   Outcome serve(Caller& caller, std::uint64_t id, const proto::Listen& request);
+  Outcome serve(Caller& caller, std::uint64_t id, const proto::Map& request);
+  Outcome serve(Caller& caller, std::uint64_t id, const proto::Prepared& request);
   Outcome serve(Caller& caller, std::uint64_t id, const proto::List& request);
   Outcome serve(Caller& caller, std::uint64_t id, const proto::Survey& request);
   Outcome serve(Caller& caller, std::uint64_t id, const proto::Describe& request);

@@ -1,10 +1,12 @@
 #include "core/channel_options.hpp"
 
+#include "core/access.hpp"
 #include "proto/layout.hpp"
 #include "proto/text.hpp"
 
 namespace shmbroker::core {
 namespace {
+constexpr std::uint32_t default_backlog = 16;
 
 std::optional<std::uint32_t> in_range(std::string_view option, std::optional<std::uint64_t> value,
                                       std::uint32_t least, std::uint32_t most) {
@@ -17,27 +19,27 @@ std::optional<std::uint32_t> in_range(std::string_view option, std::optional<std
 }
 
 template <class T>
-std::string spell(T value) {
+std::string spell(const T& value) {
   if constexpr (std::is_enum_v<T>) {
     return std::string(proto::name_of(value));
+  } else if constexpr (std::is_same_v<T, std::string>) {
+    return proto::quote(value);
   } else {
     return std::to_string(value);
   }
 }
 
 template <class T>
-T agree(std::string_view option, std::optional<T> wanted, T current, bool is_set) {
-  if (is_set && wanted && *wanted != current) {
-    proto::refuse(Errc::conflict, option, " ", spell(*wanted), " conflicts with the channel's ", option, " ",
-                  spell(current), "; give every endpoint the same value, or leave the option out");
-  }
+T agree(std::string_view option, const std::optional<T>& wanted, const T& current, bool is_set) {
+  if (is_set && wanted && *wanted != current)
+    refuse_conflict("channel", option, spell(*wanted), spell(current));
   return wanted.value_or(current);
 }
 
 /// For an option that stays open until some endpoint gives it.
-void agree_once_set(std::string_view option, std::optional<std::uint32_t> wanted,
-                    std::optional<std::uint32_t>& current) {
-  if (wanted) current = agree(option, wanted, current.value_or(0), current.has_value());
+template <class T>
+void agree_once_set(std::string_view option, const std::optional<T>& wanted, std::optional<T>& current) {
+  if (wanted) current = agree(option, wanted, current.value_or(T{}), current.has_value());
 }
 
 }  // namespace
@@ -52,7 +54,32 @@ ChannelRecord apply_options(const ChannelRecord* existing, const proto::Open& re
   agree_once_set("senders", in_range("senders", request.senders, 1, 1U << 30U), channel.senders);
   agree_once_set("redeliver", in_range("redeliver", request.redeliver, 0, proto::max_redeliver),
                  channel.redeliver);
+  proto::check_type(request.type);
+  agree_once_set("type", request.type, channel.type);
+  if (channel.pattern != Pattern::queue && channel.redeliver.value_or(0) != 0) {
+    proto::refuse(Errc::invalid_argument, "the pattern ", proto::name_of(channel.pattern),
+                  " redelivers nothing; leave `redeliver` out, or use a queue");
+  }
+  if (request.tap && !exists)
+    proto::refuse(Errc::not_found, "there is no such channel to tap; `shmctl show` lists those there are");
   return channel;
+}
+
+std::uint32_t backlog_of(const ChannelRecord& channel, const proto::Open& request) {
+  const auto backlog = in_range("backlog", request.backlog, 1, proto::max_backlog);
+  if (!request.lossy.value_or(request.tap)) {
+    if (backlog || request.tap)
+      proto::refuse(Errc::invalid_argument, backlog ? "`backlog`" : "`tap`",
+                    " is for a lossy receiver; set `lossy`, or leave it out");
+    return 0;
+  }
+  if (request.role != proto::Role::receiver)
+    proto::refuse(Errc::invalid_argument, "a sender cannot be lossy; each receiver chooses that for itself");
+  if (channel.pattern != Pattern::broadcast) {
+    proto::refuse(Errc::invalid_argument, "only a broadcast has lossy receivers, and its pattern is ",
+                  proto::name_of(channel.pattern), "; open it with Pattern::broadcast");
+  }
+  return backlog.value_or(std::min(default_backlog, channel.capacity));
 }
 
 }  // namespace shmbroker::core

@@ -3,46 +3,50 @@
 #include <algorithm>
 
 #include "core/channel_options.hpp"
+#include "proto/calls.hpp"
 
 namespace shmbroker::core {
 
 using proto::relaxed;
 using proto::Role;
 
-Channels::Channels(Context& context)
+Channels::Channels(Context& context, Sweeper& sweeper)
     : context_(context),
       store_(context.store),
-      links_(context),
+      sweeper_(sweeper),
+      links_(context, sweeper),
       charge_(context.accounts, context.uid(), Resource::channels, store_.channels.size()),
       endpoint_charge_(context.accounts, context.uid(), Resource::endpoints, store_.endpoints.size()) {
   for (const auto& [id, channel] : store_.channels) changed_.insert(id);
 }
 
-std::optional<proto::Opened> Channels::open(ClientId client, std::uint64_t request_id,
-                                            const proto::Open& request,
-                                            const std::function<bool(std::uint64_t)>& afford) {
-  for (const auto& [id, endpoint] : store_.endpoints) {
-    if (endpoint.client == client && endpoint.request == request_id) return describe(id);
-  }
+EndpointId Channels::make_room_for(Role role) {
   if (store_.endpoints.size() >= proto::max_endpoints) {
     proto::refuse(Errc::limit_exceeded, "the session has ", proto::max_endpoints,
                   " senders, receivers and allocators, which is the most; close some");
   }
   if (store_.endpoints.size() >= endpoint_charge_.amount())
     context_.accounts.require(context_.uid(), Resource::endpoints, 1);
-  if (request.role == Role::receiver) context_.host.create_bell(store_.endpoints.vacancy());
-  EndpointRecord endpoint{.client = client, .role = request.role, .request = request_id};
-  if (request.role == Role::allocator) {
-    const EndpointId id = add_endpoint(endpoint);
-    flush();
-    return describe(id);
-  }
+  const EndpointId id = store_.endpoints.vacancy();
+  if (role != Role::allocator) context_.host.create_bell(id);
+  return id;
+}
 
+EndpointId Channels::add(const EndpointRecord& endpoint) {
+  const EndpointId id = add_endpoint(endpoint);
+  flush();
+  return id;
+}
+
+std::optional<EndpointId> Channels::open(EndpointRecord endpoint, const proto::Open& request,
+                                         const std::function<bool(std::uint64_t)>& afford) {
   proto::check_name(proto::NameOf::channel, request.channel);
   const auto found = std::ranges::find_if(
       store_.channels, [&](const auto& entry) { return entry.second.name == request.channel; });
   const bool exists = found != store_.channels.end();
   const ChannelRecord channel = apply_options(exists ? &found->second : nullptr, request);
+  endpoint.backlog = backlog_of(channel, request);
+  endpoint.tap = request.tap;
   if (!exists) context_.accounts.require(context_.uid(), Resource::channels, 1);
   const auto peers = exists
                          ? members(found->first, request.role == Role::sender ? Role::receiver : Role::sender)
@@ -50,14 +54,17 @@ std::optional<proto::Opened> Channels::open(ClientId client, std::uint64_t reque
   std::size_t new_links = std::max<std::size_t>(peers.size(), 1);
   if (request.role == Role::receiver)
     new_links = exists && !members(found->first, Role::receiver).empty() ? peers.size() : 0;
-  if (!links_.has_room(new_links, channel.capacity)) {
+  std::uint32_t capacity = endpoint.backlog != 0 ? endpoint.backlog : channel.capacity;
+  if (channel.pattern == Pattern::broadcast) new_links = peers.size();
+  for (const EndpointId peer : peers) capacity = std::max(capacity, store_.endpoints.at(peer).backlog);
+  if (!links_.has_room(new_links, capacity)) {
     proto::refuse(Errc::limit_exceeded, "the session has no room for more links: it has ",
                   store_.links.size(), " of ", proto::max_links, ", with journals of ",
                   proto::format_size(links_.charged_bytes()), " of ",
                   proto::format_size(proto::journals_size), "; use fewer endpoints or a lower capacity");
   }
 
-  if (!afford(new_links * proto::journal_bytes(channel.capacity))) return std::nullopt;
+  if (!afford(new_links * proto::journal_bytes(capacity))) return std::nullopt;
 
   endpoint.channel = exists ? found->first : store_.take_serial();
   store_.channels.edit(endpoint.channel) = channel;
@@ -67,7 +74,7 @@ std::optional<proto::Opened> Channels::open(ClientId client, std::uint64_t reque
   connect(id, peers);
   changed_.insert(endpoint.channel);
   flush();
-  return describe(id);
+  return id;
 }
 
 void Channels::part(EndpointId id, proto::Parting parting) {
@@ -75,20 +82,27 @@ void Channels::part(EndpointId id, proto::Parting parting) {
   const bool clean = parting == proto::Parting::closed;
   if (endpoint.role == Role::receiver) note_reported_ends(endpoint.channel);
   store_.endpoints.erase(id);
-  if (endpoint.role == Role::allocator) return;
+  drained_subscribers_.erase(id);
+  if (endpoint.channel == 0) return;
 
   changed_.insert(endpoint.channel);
   ChannelRecord& channel = store_.channels.edit(endpoint.channel);
+  if (channel.pattern == Pattern::request) end_calls(id, endpoint);
   if (endpoint.role == Role::receiver) {
     channel.received += context_.traffic_of(id);
     channel.owes_end = !clean;
-    channel.lost_receivers += clean ? 0 : 1;
+    channel.lost_receivers += clean || endpoint.backlog != 0 ? 0 : 1;
     hand_over(id, endpoint.channel);
     return;
   }
   channel.sent += context_.traffic_of(id);
   ++channel.ended_senders;
   channel.lost_senders += clean ? 0 : 1;
+  // Whoever joins a broadcast after its end waits for the next.
+  if (channel.pattern == Pattern::broadcast && members(endpoint.channel, Role::sender).empty() &&
+      channel.ended_senders - proto::Stream::unpack(channel.reported).ended >= channel.senders.value_or(1)) {
+    channel.reported = proto::Stream{channel.ended_senders, channel.lost_senders}.pack();
+  }
   for (const auto& [link_id, link] : store_.links) {
     if (link.sender != id) continue;
     LinkRecord& ended = store_.links.edit(link_id);
@@ -129,10 +143,11 @@ bool Channels::settle() {
   flush();
   proto::fence();  // pairs with a receiver's after it takes: it sees that the link is closing, or we see its
                    // tail
-  std::size_t allowance = 512;  // each removal frees a journal, by a system call
-  update_streams(remove_finished_links(allowance));
+  std::size_t removals = 512;  // each frees a journal, by a system call
+  std::size_t discards = 16384;
+  update_streams(remove_finished_links(removals, discards));
   flush();
-  return allowance != 0;
+  return removals != 0 && discards != 0;
 }
 
 std::vector<EndpointId> Channels::members(ChannelId channel, Role role) const {
@@ -155,9 +170,15 @@ std::vector<EndpointId> Channels::heirs_in(ChannelId channel) const {
 
 proto::Opened Channels::describe(EndpointId id) const {
   const EndpointRecord& endpoint = store_.endpoints.at(id);
-  proto::Opened opened{.endpoint = id, .endpoint_serial = endpoint.serial, .channel = endpoint.channel};
+  proto::Opened opened{.endpoint = id,
+                       .endpoint_serial = endpoint.serial,
+                       .channel = endpoint.channel,
+                       .lossy = endpoint.backlog != 0,
+                       .memory = endpoint.memory,
+                       .resumed = endpoint.resumed};
   if (const ChannelRecord* channel = store_.channels.find(endpoint.channel)) {
     opened.link = channel->link;
+    opened.pattern = channel->pattern;
     opened.lost_receivers = channel->lost_receivers;
     opened.cut_off = channel->lost_senders != proto::Stream::unpack(channel->reported).lost;
   }
@@ -170,7 +191,8 @@ EndpointId Channels::add_endpoint(EndpointRecord endpoint) {
   store_.endpoints.edit(id) = endpoint;
   proto::EndpointSlot& slot = context_.control.endpoint(id);
   slot.client.store(endpoint.client, relaxed);
-  for (proto::Word32* word : {&slot.parting, &slot.activity, &slot.answer.count}) word->store(0, relaxed);
+  for (proto::Word32* word : {&slot.parting, &slot.activity, &slot.serving, &slot.answer.count})
+    word->store(0, relaxed);
   for (proto::Word64* word : {&slot.link_sleeper, &slot.memory_sleeper, &slot.want, &slot.shortage.want,
                               &slot.messages, &slot.bytes}) {
     word->store(0, relaxed);
@@ -180,19 +202,25 @@ EndpointId Channels::add_endpoint(EndpointRecord endpoint) {
 
 void Channels::connect(EndpointId id, const std::vector<EndpointId>& peers) {
   const EndpointRecord& endpoint = store_.endpoints.at(id);
+  const bool broadcast = store_.channels.at(endpoint.channel).pattern == Pattern::broadcast;
   const auto link = [&](EndpointId sender, EndpointId receiver) {
+    const std::uint32_t backlog = receiver == nobody ? 0 : store_.endpoints.at(receiver).backlog;
     links_.create({.channel = endpoint.channel,
                    .sender = sender,
                    .receiver = receiver,
                    .writer = store_.endpoints.at(sender).client,
-                   .capacity = store_.channels.at(endpoint.channel).capacity});
+                   .capacity = backlog != 0 ? backlog : store_.channels.at(endpoint.channel).capacity,
+                   .lossy = backlog != 0});
   };
   if (endpoint.role == Role::sender) {
     ChannelRecord& channel = store_.channels.edit(endpoint.channel);
     if (drained_.erase(endpoint.channel) != 0) channel.lost_before_stream = channel.lost_receivers;
-    for (const EndpointId receiver : peers) link(id, receiver);
-    if (peers.empty()) link(id, nobody);
-  } else if (members(endpoint.channel, Role::receiver).size() > 1) {
+    for (const EndpointId receiver : peers) {
+      link(id, receiver);
+      drained_subscribers_.erase(receiver);
+    }
+    if (peers.empty() && !broadcast) link(id, nobody);
+  } else if (broadcast || members(endpoint.channel, Role::receiver).size() > 1) {
     for (const EndpointId sender : peers) link(sender, id);
   } else {
     for (const auto& [link_id, waiting] : store_.links) {
@@ -202,61 +230,40 @@ void Channels::connect(EndpointId id, const std::vector<EndpointId>& peers) {
 }
 
 void Channels::hand_over(EndpointId receiver, ChannelId channel) {
-  const std::vector<EndpointId> heirs = heirs_in(channel);
+  const bool broadcast = store_.channels.at(channel).pattern == Pattern::broadcast;
+  const std::vector<EndpointId> heirs = broadcast ? std::vector<EndpointId>() : heirs_in(channel);
   for (const auto& [id, link] : store_.links) {
     if (link.receiver != receiver) continue;
-    links_.skip_claimed(id);
+    if (!broadcast) links_.skip_claimed(id);
     LinkRecord& inherited = store_.links.edit(id);
     inherited.receiver = heirs.empty() ? nobody : heirs[next_heir_++ % heirs.size()];
-    inherited.retired = link.retired || !heirs.empty();
+    inherited.retired = link.retired || !heirs.empty() || broadcast;
   }
 }
 
-/// A new receiver must not report an end that another has reported already.
-void Channels::note_reported_ends(ChannelId channel) {
-  ChannelRecord& record = store_.channels.edit(channel);
-  const auto unreported = [&](std::uint64_t word) {
-    return record.ended_senders - proto::Stream::unpack(word).ended;
-  };
-  for (const EndpointId id : members(channel, Role::receiver)) {
-    const std::uint64_t reported = context_.control.endpoint(id).reported.load(relaxed);
-    if (unreported(reported) < unreported(record.reported)) record.reported = reported;
-  }
-}
-
-/// Returns the channels where a message may still reach a receiver.
-std::set<ChannelId> Channels::remove_finished_links(std::size_t& allowance) {
-  std::set<ChannelId> busy;
-  for (auto next = store_.links.begin(); next != store_.links.end();) {
-    const auto& [id, link] = *next++;
-    const bool finished = allowance != 0 && link.writer == nobody && links_.journal(id).is_drained();
-    if (finished && Links::withdraw(context_.control.link_ends(id).receiver)) {
-      links_.remove(id);
-      --allowance;
-    } else if (!finished || store_.channels.at(link.channel).redeliver.value_or(0) > 0) {
-      // A receiver lets go of a link when it comes back for more. Until then it may die with the last
-      // message.
-      busy.insert(link.channel);
+/// Ends the calls that a receiver was serving, or a sender's own. It may be repeated after a restart.
+void Channels::end_calls(EndpointId leaver, const EndpointRecord& endpoint) {
+  using proto::Stage;
+  const proto::Control control = context_.control;
+  if (endpoint.role == Role::receiver) {
+    for (const EndpointId requester : members(endpoint.channel, Role::sender)) {
+      const proto::Call call = proto::call_of(control, requester);
+      if (call.stage == Stage::served && call.subject == leaver)
+        proto::change_call(control, requester, call, {call.number, Stage::abandoned});
     }
+    return;
   }
-  return busy;
-}
-
-void Channels::update_streams(const std::set<ChannelId>& busy) {
-  std::set<ChannelId> attended;
-  for (const auto& [id, endpoint] : store_.endpoints) attended.insert(endpoint.channel);
-  for (auto next = store_.channels.begin(); next != store_.channels.end();) {
-    const auto& [id, channel] = *next++;
-    if (busy.contains(id)) continue;
-    const bool end_awaited =
-        channel.owes_end && channel.ended_senders != proto::Stream::unpack(channel.reported).ended;
-    if (attended.contains(id) || end_awaited) {
-      if (drained_.insert(id).second) changed_.insert(id);
-    } else {
-      drained_.erase(id);
-      store_.channels.erase(id);
+  // Its server changes the word twice at most: to serve, and to answer or abandon.
+  for (int attempt = 0; attempt < 3; ++attempt) {
+    const proto::Call call = proto::call_of(control, leaver);
+    if (call.stage == Stage::answered &&
+        proto::state_of(control.ticket(call.subject)).phase == proto::Phase::mailed &&
+        control.ticket(call.subject).sequence.load(relaxed) == leaver) {
+      sweeper_.discard(call.subject);
     }
+    if (proto::change_call(control, leaver, call, {call.number})) return;
   }
+  throw Corruption("a request keeps changing");
 }
 
 void Channels::flush() {
@@ -270,27 +277,7 @@ void Channels::flush() {
     if (changed.contains(link.channel)) links_.publish(id);
   }
   proto::crash_point("channel.publishing");
-  std::map<ChannelId, std::uint32_t> receivers;
-  for (const auto& [id, endpoint] : store_.endpoints) {
-    if (endpoint.role == Role::receiver) ++receivers[endpoint.channel];
-  }
-  for (const auto& [id, endpoint] : store_.endpoints) {
-    if (!changed.contains(endpoint.channel)) continue;
-    const ChannelRecord& channel = store_.channels.at(endpoint.channel);
-    proto::EndpointSlot& slot = context_.control.endpoint(id);
-    slot.senders.store(channel.senders.value_or(1), relaxed);
-    slot.redeliver.store(channel.redeliver.value_or(0), relaxed);
-    slot.lost_in_stream.store(channel.lost_receivers - channel.lost_before_stream, relaxed);
-    slot.epoch.fetch_add(1);  // pairs with the acquire in Endpoint::has_changed
-    // After the epoch, so that whoever acts on these counts also sees the links behind them.
-    slot.receivers.store(receivers[endpoint.channel], proto::release);
-    slot.lost_receivers.store(channel.lost_receivers, proto::release);
-    slot.stream.store(
-        proto::Stream{channel.ended_senders, channel.lost_senders, drained_.contains(endpoint.channel)}
-            .pack(),
-        proto::release);
-    context_.wake(id);
-  }
+  publish_endpoints(changed);
 }
 
 }  // namespace shmbroker::core

@@ -2,7 +2,8 @@
 //
 // An open sender has one link that is not retired to each receiver, or one with no receiver if there is none.
 // A link keeps its sender for life. When its receiver leaves it goes, whole, to another, and is retired
-// there. It is removed once nobody writes to it, it is drained, and its receiver has let go.
+// there. On a broadcast a link has one receiver for life, and what is left in it is released. It is removed
+// once nobody writes to it, it is drained, and its receiver has let go.
 #pragma once
 
 #include <set>
@@ -15,12 +16,18 @@ namespace shmbroker::core {
 
 class Channels {
  public:
-  explicit Channels(Context& context);
+  Channels(Context& context, Sweeper& sweeper);
 
-  /// Commits and publishes. Throws proto::Refusal, and has then changed nothing.
+  /// Makes sure that one more endpoint can be added, and returns the id that it will have. Throws
+  /// proto::Refusal.
+  EndpointId make_room_for(proto::Role role);
+  /// Adds an endpoint that has no channel, and commits.
+  EndpointId add(const EndpointRecord& endpoint);
+  /// Adds a sender or a receiver, commits and publishes. Throws proto::Refusal, and has then changed nothing.
   /// Empty if `afford`, which is asked for the bytes of the new journals, says to try again later.
-  std::optional<proto::Opened> open(ClientId client, std::uint64_t request_id, const proto::Open& request,
-                                    const std::function<bool(std::uint64_t)>& afford);
+  std::optional<EndpointId> open(EndpointRecord endpoint, const proto::Open& request,
+                                 const std::function<bool(std::uint64_t)>& afford);
+  [[nodiscard]] proto::Opened describe(EndpointId id) const;
 
   /// Removes an endpoint. The caller goes on to settle().
   void part(EndpointId id, proto::Parting parting);
@@ -39,20 +46,29 @@ class Channels {
  private:
   [[nodiscard]] std::vector<EndpointId> members(ChannelId channel, proto::Role role) const;
   [[nodiscard]] std::vector<EndpointId> heirs_in(ChannelId channel) const;
-  [[nodiscard]] proto::Opened describe(EndpointId id) const;
   EndpointId add_endpoint(EndpointRecord endpoint);
   void connect(EndpointId id, const std::vector<EndpointId>& peers);
   void hand_over(EndpointId receiver, ChannelId channel);
-  void note_reported_ends(ChannelId channel);
-  std::set<ChannelId> remove_finished_links(std::size_t& allowance);
-  void update_streams(const std::set<ChannelId>& busy);
+  void end_calls(EndpointId leaver, const EndpointRecord& endpoint);
   void flush();
+
+  // These are in streams.cpp.
+  struct Busy {
+    std::set<ChannelId> channels;  // where a message may still reach a receiver
+    std::set<EndpointId> receivers;
+  };
+  void note_reported_ends(ChannelId channel);
+  Busy remove_finished_links(std::size_t& removals, std::size_t& discards);
+  void update_streams(const Busy& busy);
+  void publish_endpoints(const std::set<ChannelId>& changed) const;
 
   Context& context_;
   Store& store_;
+  Sweeper& sweeper_;
   Links links_;
   std::set<ChannelId> changed_;  // to publish at the next flush
   std::set<ChannelId> drained_;
+  std::set<EndpointId> drained_subscribers_;  // a broadcast ends for each receiver by itself
   std::size_t next_heir_ = 0;
   Charge charge_;
   Charge endpoint_charge_;  // the most that there have been at once, since the pipe of each id stays

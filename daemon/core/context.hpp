@@ -36,6 +36,18 @@ struct Context {
              {store.session().name, uid(), pid});
   }
 
+  /// Whether the quota or the budget is in the way of `bytes` more. What a full session needs in order to
+  /// drain, which is journals and bare tickets, may overdraw them a little.
+  [[nodiscard]] proto::Obstacle obstacle_to(std::uint64_t bytes, bool may_overdraw) const {
+    const auto exceeds = [&](std::uint64_t used, std::uint64_t limit) {
+      return bytes != 0 && used + bytes > limit + (may_overdraw ? limit / 64 : 0);
+    };
+    if (exceeds(accounts.used(uid(), Resource::bytes), accounts.limits().of(uid())[Resource::bytes]))
+      return proto::Obstacle::quota;
+    return exceeds(accounts.node_used()[Resource::bytes], accounts.limits().budget) ? proto::Obstacle::budget
+                                                                                    : proto::Obstacle::none;
+  }
+
   [[nodiscard]] proto::Traffic traffic_of(EndpointId id) const {
     return {control.endpoint(id).messages.load(proto::relaxed),
             control.endpoint(id).bytes.load(proto::relaxed)};

@@ -33,6 +33,13 @@ std::optional<std::uint64_t> ExtentSet::best_fit(std::uint64_t size) const {
   return found->second;
 }
 
+std::optional<std::uint64_t> ExtentSet::best_fit(std::uint64_t size, Extent space) const {
+  for (auto next = by_size_.lower_bound({size, 0}); next != by_size_.end(); ++next) {
+    if (space.contains(next->second)) return next->second;
+  }
+  return std::nullopt;
+}
+
 std::vector<Extent> ExtentSet::within(Extent extent) const {
   std::vector<Extent> parts;
   for (auto next = first_reaching(extent.offset); next != by_offset_.end() && next->first < extent.end();

@@ -36,6 +36,8 @@ class ExtentSet {
 
   /// The start of the smallest extent that holds `size`; among equals, the lowest.
   [[nodiscard]] std::optional<std::uint64_t> best_fit(std::uint64_t size) const;
+  /// The same among the extents that start in `space`.
+  [[nodiscard]] std::optional<std::uint64_t> best_fit(std::uint64_t size, Extent space) const;
   /// The parts of `extent` that are in the set, in order.
   [[nodiscard]] std::vector<Extent> within(Extent extent) const;
   [[nodiscard]] std::uint64_t overlap(Extent extent) const;

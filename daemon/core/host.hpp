@@ -18,9 +18,9 @@ namespace shmbroker::core {
 using TimePoint = std::chrono::steady_clock::time_point;
 
 constexpr std::uint64_t state_size = std::uint64_t{512} << 20U;
-constexpr std::uint64_t fds_per_session = 6;
+constexpr std::uint64_t fds_per_session = 5;  // and one for each segment and region
 
-enum class Memory : std::uint8_t { segment, control, state };
+enum class Memory : std::uint8_t { payload, control, state };
 
 /// The kernel objects of one session. They outlive this process until end() is called.
 class SessionHost {
@@ -31,8 +31,14 @@ class SessionHost {
   [[nodiscard]] virtual proto::Control control() const = 0;
   /// state_size bytes that no client can reach.
   [[nodiscard]] virtual std::span<std::byte> state() const = 0;
-  /// Frees the pages of a range, which then reads as zero.
+  /// Frees the pages of a range, which then reads as zero. For payload, its offset is a proto::Address.
   virtual void discard(Memory memory, Extent extent) = 0;
+
+  /// A segment or a region. With `pooled`, of pages that are reserved in the hugetlb pool.
+  virtual void create_memory(proto::MemoryId id, std::uint64_t size, bool pooled) = 0;
+  [[nodiscard]] virtual bool has_memory(proto::MemoryId id) const = 0;
+  /// Also frees its pages, whoever still maps it. Does nothing if there is none.
+  virtual void remove_memory(proto::MemoryId id) = 0;
 
   /// The kernel's word: whether the lock that came with the client's membership still exists.
   [[nodiscard]] virtual bool is_alive(proto::ClientId client) const = 0;
@@ -43,6 +49,7 @@ class SessionHost {
   virtual void hand_out_membership(proto::ClientId client) = 0;
   virtual void hand_out_listener(proto::LinkId link) = 0;
   virtual void hand_out_view() = 0;
+  virtual void hand_out_memory(proto::MemoryId id, bool writable) = 0;
 
   /// Tells clients, by the kernel's word, that no daemon will serve the session again.
   virtual void end() = 0;
@@ -62,7 +69,7 @@ class Host {
   virtual ~Host() = default;
 
   [[nodiscard]] virtual TimePoint now() const = 0;
-  virtual std::unique_ptr<SessionHost> create_session(std::uint64_t segment_size) = 0;
+  virtual std::unique_ptr<SessionHost> create_session() = 0;
   virtual void log(Severity severity, const std::string& line, const Subject& subject) = 0;
   /// Whether sessions outlive this process.
   [[nodiscard]] virtual bool keeps_state() const = 0;

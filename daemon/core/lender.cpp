@@ -12,6 +12,7 @@ using proto::Obstacle;
 using proto::relaxed;
 
 constexpr std::uint64_t first_lease_bytes = 16384;
+constexpr std::uint64_t first_bare_tickets = 256;
 constexpr std::uint64_t max_lease_bytes = std::uint64_t{8} << 20U;
 constexpr std::uint64_t max_lease_slots = 16384;
 /// One held slot pins a whole lease, so a lease of several slots stays a small share of what it draws on.
@@ -24,20 +25,13 @@ constexpr std::chrono::milliseconds earmark_delay{20};
 /// After that, what was kept goes to whoever can use it, in case the messages in it wait for one of those.
 constexpr std::chrono::seconds earmark_life{2};
 
-/// The least that holds `size`: whole pages, cut into as many slots as they take.
-Shape smallest_shape(std::uint64_t size) {
-  const std::uint64_t slot = std::min(proto::slot_size_for(size),
-                                      proto::round_up(std::max<std::uint64_t>(size, 1), proto::page_size));
-  return {slot, static_cast<std::uint32_t>(std::max<std::uint64_t>(proto::page_size / slot, 1))};
-}
-
 /// Large slots that start at like addresses share a few sets of the TLB and the caches. A page and a line
 /// more spreads them, where memory is plentiful and the waste stays within an eighth.
 std::uint64_t staggered_slot(std::uint64_t size, std::uint64_t most_bytes) {
   const std::uint64_t slot = proto::slot_size_for(size);
   const std::uint64_t staggered = slot + proto::page_size + proto::slot_alignment;
   const bool pays =
-      slot >= 32 * proto::page_size && 4 * staggered <= most_bytes && staggered <= size + size / 8;
+      slot >= proto::least_staggered_slot && 4 * staggered <= most_bytes && staggered <= size + size / 8;
   return pays ? staggered : slot;
 }
 
@@ -62,10 +56,12 @@ std::optional<TimePoint> Lender::serve() {
     }
   }
   if (waiting.empty()) {
+    short_of_.clear();
     if (pressure.load(relaxed) != 0) pressure.store(0, relaxed);
     return std::nullopt;
   }
   if (start < next_pressing_) return next_pressing_;
+  short_of_.clear();
 
   pressure.store(static_cast<std::uint64_t>(start.time_since_epoch().count()) | 1U, relaxed);
   proto::fence();  // pairs with make_free: either that release sees the pressure, or we see its slot
@@ -88,36 +84,46 @@ std::optional<TimePoint> Lender::serve() {
   return next;
 }
 
-bool Lender::afford_journals(std::uint64_t bytes) {
-  const Accounts& accounts = context_.accounts;
-  // A limit may be overdrawn a little, so that a receiver can still join a session that a sender has filled.
-  const auto exceeds = [&](std::uint64_t used, std::uint64_t limit) {
-    return bytes != 0 && used + bytes > limit + limit / 64;
-  };
-  const std::uint64_t quota = accounts.limits().of(context_.uid())[Resource::bytes];
-  const bool over_quota = exceeds(accounts.used(context_.uid(), Resource::bytes), quota);
-  if (!over_quota && !exceeds(accounts.node_used()[Resource::bytes], accounts.limits().budget)) return true;
+bool Lender::afford(std::uint64_t bytes, const Purpose& purpose) {
+  const Obstacle obstacle = context_.obstacle_to(bytes, purpose.may_overdraw);
+  if (obstacle == Obstacle::none) return true;
   const Relief relief =
-      treasurer_.relieve(arena_, context_.uid(),
-                         {.obstacle = over_quota ? Obstacle::quota : Obstacle::budget, .new_bytes = bytes});
+      treasurer_.relieve(arena_, context_.uid(), {.obstacle = obstacle, .new_bytes = bytes});
   if (relief == Relief::made || relief == Relief::partial) return false;
-  proto::refuse(Errc::limit_exceeded, "its queues need ", proto::format_size(bytes),
+  const Limits& limits = context_.accounts.limits();
+  const bool quota = obstacle == Obstacle::quota;
+  proto::refuse(Errc::limit_exceeded, purpose.needs, " ", proto::format_size(bytes),
                 ", which does not fit in what is left of ",
-                over_quota ? "the user's quota of " : "the node's budget of ",
-                proto::format_size(over_quota ? quota : accounts.limits().budget),
-                "; lower the capacity, release messages, or raise that limit");
+                quota ? "the user's quota of " : "the node's budget of ",
+                proto::format_size(quota ? limits.of(context_.uid())[Resource::bytes] : limits.budget), "; ",
+                purpose.remedy, ", release messages, or raise that limit");
+}
+
+bool Lender::is_short_of(LeaseId id) const {
+  const LeaseRecord* lease = context_.store.leases.find(id);
+  return short_of_.contains(nobody) || (lease != nullptr && short_of_.contains(lease->client));
+}
+
+/// The least that serves a Want: whole pages, cut into as many slots as they take.
+Shape Lender::smallest_for(const Request& request) const {
+  const std::uint64_t size = request.want.size;
+  if (size == proto::Want::bare) return {0, proto::page_size / sizeof(proto::Ticket)};
+  const std::uint64_t slot = std::min(proto::slot_size_for(size),
+                                      proto::round_up(std::max<std::uint64_t>(size, 1), proto::page_size));
+  return {slot, static_cast<std::uint32_t>(std::max<std::uint64_t>(proto::page_size / slot, 1)),
+          context_.store.endpoints.at(request.endpoint).memory};
 }
 
 /// Keeps or chooses the earmark. `oldest` has just failed to get room.
 void Lender::mark_for(const Request& oldest, TimePoint now) {
   if (earmark_.endpoint != nobody || now < oldest.since + earmark_delay) return;
   const ClientId client = context_.store.endpoints.at(oldest.endpoint).client;
-  const Shape shape = smallest_shape(oldest.want.size);
+  const Shape shape = smallest_for(oldest);
   // A stream that waits for its own slots needs no help.
   if (arena_.fit(client, shape).obstacle != Obstacle::space ||
       arena_.has_flowing_slot(oldest.endpoint, shape.slot_size))
     return;
-  if (const auto offset = arena_.flowing().best_fit(shape.bytes())) {
+  if (const auto offset = arena_.flowing().best_fit(shape.bytes(), space_of(shape.segment))) {
     earmark_ = {oldest.endpoint, {*offset, shape.bytes()}, now + earmark_life};
     arena_.retire(earmark_.extent);
   }
@@ -139,7 +145,9 @@ std::vector<Lender::Request> Lender::gather() {
         context_.dead.contains(endpoint.client)) {
       continue;
     }
-    if (want.size > context_.store.session().size || want.urgency > proto::Urgency::waiting) {
+    const bool may_allocate =
+        endpoint.role != proto::Role::creator && want.size <= context_.store.session().size;
+    if ((want.size != proto::Want::bare && !may_allocate) || want.urgency > proto::Urgency::waiting) {
       throw Corruption("a request for memory is impossible");
     }
     const auto known = arrivals_.find(id);
@@ -153,9 +161,15 @@ std::vector<Lender::Request> Lender::gather() {
 
 /// Doubles the endpoint's slots of that size, or adds as many as fit.
 bool Lender::grant(const Request& request) {
+  const Shape smallest = smallest_for(request);
+  if (smallest.slot_size == 0) {
+    const std::uint64_t tickets =
+        std::clamp(arena_.slots_of(request.endpoint, 0), first_bare_tickets, max_lease_slots);
+    return try_grant(request, {0, static_cast<std::uint32_t>(tickets)}) || try_grant(request, smallest);
+  }
   const ClientId client = context_.store.endpoints.at(request.endpoint).client;
   const ClientRecord& record = context_.store.clients.at(client);
-  const std::uint64_t size = context_.store.session().size;
+  const std::uint64_t size = context_.store.memories.at(smallest.segment).size;
   std::uint64_t space = std::min(record.cap.value_or(size), size);
   if (record.reserve.size >= std::max<std::uint64_t>(request.want.size, 1))
     space = std::min(space, record.reserve.size);
@@ -165,24 +179,27 @@ bool Lender::grant(const Request& request) {
   std::uint64_t slots = std::max(arena_.slots_of(request.endpoint, slot), first_lease_bytes / slot);
   slots = std::max<std::uint64_t>(std::min({slots, most_bytes / slot, max_lease_slots}), 1);
 
-  const auto try_shape = [&](Shape shape) {
-    shape.slots = static_cast<std::uint32_t>(shape.bytes() / shape.slot_size);
-    const Fit fit = arena_.fit(client, shape, off_limits(request.endpoint));
-    if (fit.obstacle == Obstacle::none) answer(request, arena_.lend(request.endpoint, shape, fit));
-    return fit.obstacle == Obstacle::none;
-  };
   for (; slots > 0; slots /= 2) {
-    if (try_shape({slot, static_cast<std::uint32_t>(slots)})) return true;
+    if (try_grant(request, {slot, static_cast<std::uint32_t>(slots), smallest.segment})) return true;
   }
-  return try_shape(smallest_shape(request.want.size));
+  return try_grant(request, smallest);
+}
+
+bool Lender::try_grant(const Request& request, Shape shape) {
+  if (shape.slot_size != 0) shape.slots = static_cast<std::uint32_t>(shape.bytes() / shape.slot_size);
+  const Fit fit =
+      arena_.fit(context_.store.endpoints.at(request.endpoint).client, shape, off_limits(request.endpoint));
+  if (fit.obstacle == Obstacle::none) answer(request, arena_.lend(request.endpoint, shape, fit));
+  return fit.obstacle == Obstacle::none;
 }
 
 Relief Lender::press(const Request& request) {
   Relief relief = Relief::made;
-  const Fit fit = make_room(context_.store.endpoints.at(request.endpoint).client,
-                            smallest_shape(request.want.size), relief, off_limits(request.endpoint));
+  const ClientId client = context_.store.endpoints.at(request.endpoint).client;
+  const Fit fit = make_room(client, smallest_for(request), relief, off_limits(request.endpoint));
   if (relief == Relief::made) grant(request);
   if (relief == Relief::none || relief == Relief::never) explain(request, fit.obstacle);
+  if (relief == Relief::none) short_of_.insert(fit.obstacle == Obstacle::cap ? client : nobody);
   if (relief == Relief::never) answer(request, 0);
   return relief;
 }
@@ -204,12 +221,12 @@ Relief Lender::relieve(ClientId client, Shape shape, const Fit& fit, Extent avoi
   const auto clear_within = [&](ClientId reserve_of) {
     ExtentSet space = arena_.obtainable(reserve_of);
     space.remove(avoid);
-    const auto offset = space.best_fit(shape.bytes());
+    const auto offset = space.best_fit(shape.bytes(), space_of(shape.segment));
     if (offset) arena_.clear({*offset, shape.bytes()});
     return offset.has_value();
   };
   if (fit.obstacle != Obstacle::cap && fit.obstacle != Obstacle::tickets) {
-    if (client != nobody && clear_within(client)) return Relief::made;
+    if (client != nobody && shape.slot_size != 0 && clear_within(client)) return Relief::made;
     if (fit.obstacle == Obstacle::space) return clear_within(nobody) ? Relief::made : Relief::none;
     return treasurer_.relieve(arena_, context_.uid(), fit);
   }
@@ -245,16 +262,22 @@ void Lender::answer(const Request& request, LeaseId lease) {
 
 void Lender::explain(const Request& request, Obstacle obstacle) {
   const ClientId client = context_.store.endpoints.at(request.endpoint).client;
-  const ExtentSet shared = arena_.obtainable(nobody);
-  const ExtentSet reserved = arena_.obtainable(client);
+  std::uint64_t free = 0;
+  std::uint64_t largest = 0;
+  for (const ClientId reserve_of : {ClientId{nobody}, client}) {
+    for (const Extent hole : arena_.obtainable(reserve_of).within(space_of(smallest_for(request).segment))) {
+      free += hole.size;
+      largest = std::max(largest, hole.size);
+    }
+  }
   const Limits& limits = context_.accounts.limits();
   std::uint64_t limit = context_.store.clients.at(client).cap.value_or(0);
   if (obstacle == Obstacle::quota) limit = limits.of(context_.uid())[Resource::bytes];
   if (obstacle == Obstacle::budget) limit = limits.budget;
 
   proto::Shortage& shortage = context_.control.endpoint(request.endpoint).shortage;
-  shortage.free_bytes.store(shared.total() + reserved.total(), relaxed);
-  shortage.largest_free.store(std::max(shared.largest(), reserved.largest()), relaxed);
+  shortage.free_bytes.store(free, relaxed);
+  shortage.largest_free.store(largest, relaxed);
   shortage.limit.store(limit, relaxed);
   shortage.obstacle.store(static_cast<std::uint32_t>(obstacle), relaxed);
   if (shortage.want.exchange(request.word) != request.word) context_.wake(request.endpoint);

@@ -38,8 +38,19 @@ class Lender {
   /// made.
   Fit make_room(ClientId client, Shape shape, Relief& relief, Extent avoid = {});
 
-  /// Finds budget for journals. False means: ask again next turn. Throws proto::Refusal.
-  bool afford_journals(std::uint64_t bytes);
+  /// What memory outside the leases is for, in the words of a refusal.
+  struct Purpose {
+    std::string_view needs;
+    std::string_view remedy;
+    bool may_overdraw = false;
+  };
+  /// Finds budget. False means: ask again next turn. Throws proto::Refusal.
+  bool afford(std::uint64_t bytes, const Purpose& purpose);
+
+  /// Whether an allocation found no room at the last look.
+  [[nodiscard]] bool is_short() const { return !short_of_.empty(); }
+  /// Whether a slot of that lease might help one of those.
+  [[nodiscard]] bool is_short_of(LeaseId id) const;
 
  private:
   /// Space that is kept for the oldest waiter while the messages in it pass, so that a stream of small
@@ -59,6 +70,8 @@ class Lender {
 
   std::vector<Request> gather();
   bool grant(const Request& request);
+  [[nodiscard]] Shape smallest_for(const Request& request) const;
+  bool try_grant(const Request& request, Shape shape);
   Relief press(const Request& request);
   Relief relieve(ClientId client, Shape shape, const Fit& fit, Extent avoid);
   void mark_for(const Request& oldest, TimePoint now);
@@ -71,6 +84,7 @@ class Lender {
   Treasurer& treasurer_;
   std::map<EndpointId, Request> arrivals_;
   Earmark earmark_;
+  std::set<ClientId> short_of_;  // the clients at their caps, and nobody if any memory would do
   TimePoint next_pressing_{};
 };
 

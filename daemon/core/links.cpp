@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "proto/sharing.hpp"
+
 namespace shmbroker::core {
 namespace {
 
@@ -27,9 +29,12 @@ void publish_end(proto::Word64& word, std::uint32_t serial, EndpointId endpoint,
 
 }  // namespace
 
-Links::Links(Context& context)
-    : context_(context), charge_(context.accounts, context.uid(), Resource::bytes, 0) {
-  for (const auto& [id, link] : context.store.links) free_journals_.remove(journal_of(link));
+Links::Links(Context& context, Sweeper& sweeper)
+    : context_(context), sweeper_(sweeper), charge_(context.accounts, context.uid(), Resource::bytes, 0) {
+  for (const auto& [id, link] : context.store.links) {
+    free_journals_.remove(journal_of(link));
+    if (link.lossy) lossy_.insert(id);
+  }
   for (LinkId id = 0; id < context.store.session().link_limit; ++id) {
     if (context.store.links.find(id) == nullptr) removed_.push_back(id);
   }
@@ -56,9 +61,11 @@ LinkId Links::create(LinkRecord link) {
   slot.capacity.store(link.capacity, relaxed);
   slot.sender_serial.store(link.sender == nobody ? 0 : store.endpoints.at(link.sender).serial, relaxed);
   slot.wire.store(0, relaxed);
+  slot.lossy.store(link.lossy ? 1 : 0, relaxed);
   slot.tail.store(0, relaxed);
 
   store.links.edit(id) = link;
+  if (link.lossy) lossy_.insert(id);
   std::uint32_t& limit = store.edit_session().link_limit;
   limit = std::max(limit, id + 1);
   return id;
@@ -69,6 +76,7 @@ void Links::remove(LinkId id) {
   context_.host.discard(Memory::control, {proto::journals_at + journal.offset, journal.size});
   free_journals_.add(journal);
   context_.store.links.erase(id);
+  lossy_.erase(id);
   removed_.push_back(id);
   first_vacancy_ = std::min(first_vacancy_, id);
 }
@@ -81,10 +89,42 @@ proto::Journal Links::journal(LinkId id) const {
 void Links::skip_claimed(LinkId id) const {
   proto::JournalReader reader(journal(id));
   for (std::uint32_t left = reader.journal().capacity(); left > 0; --left) {
-    if (!reader.has_next() || reader.is_waiting(proto::Handle::unpack(reader.peek().handle))) break;
+    if (!reader.has_next() || reader.journal().is_waiting(proto::Handle::unpack(reader.peek().handle))) break;
     reader.skip();
   }
   reader.acknowledge();
+}
+
+bool Links::discard_queue(LinkId id, std::size_t& allowance) const {
+  proto::JournalReader reader(journal(id));
+  const proto::Journal& queue = reader.journal();
+  if (lossy_.contains(id)) {
+    for (std::uint32_t place = 0; place < std::bit_ceil(queue.capacity()); ++place) {
+      if (const auto handle = queue.waiting_at(place)) evict(queue, *handle);
+    }
+    return true;
+  }
+  for (; allowance != 0 && reader.has_next(); --allowance, reader.skip()) {
+    if (const auto handle = queue.waiting_at(reader.next())) evict(queue, *handle);
+  }
+  reader.acknowledge();
+  return !reader.has_next();
+}
+
+void Links::shed(const std::function<bool(const proto::Ticket&)>& is_needed) const {
+  const proto::Control control = context_.control;
+  for (const LinkId id : lossy_) {
+    const proto::Journal queue = journal(id);
+    for (std::uint32_t place = 0; place < std::bit_ceil(queue.capacity()); ++place) {
+      const auto handle = queue.waiting_at(place);
+      if (handle && is_needed(control.ticket(proto::buffer_of(control, handle->ticket))))
+        evict(queue, *handle);
+    }
+  }
+}
+
+void Links::evict(const proto::Journal& journal, proto::Handle handle) const {
+  if (journal.evict(handle, nobody)) sweeper_.hold(handle.ticket);
 }
 
 bool Links::withdraw(proto::Word64& end) {
@@ -109,6 +149,7 @@ void Links::publish_removals() {
     context_.control.link_ends(id).receiver.store(0);
   }
   context_.control.header().link_limit.store(context_.store.session().link_limit);
+  context_.control.header().lossy_links.store(static_cast<std::uint32_t>(lossy_.size()), relaxed);
   charge_.set(proto::journals_size - free_journals_.total());
 }
 

@@ -2,16 +2,17 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <vector>
 
-#include "core/context.hpp"
+#include "core/sweeper.hpp"
 #include "proto/journal.hpp"
 
 namespace shmbroker::core {
 
 class Links {
  public:
-  explicit Links(Context& context);
+  Links(Context& context, Sweeper& sweeper);
 
   /// Whether `count` more of that capacity can be created.
   [[nodiscard]] bool has_room(std::size_t count, std::uint32_t capacity) const;
@@ -23,6 +24,12 @@ class Links {
   /// Steps over what a dead receiver claimed but did not acknowledge.
   void skip_claimed(LinkId id) const;
 
+  /// Releases what is queued on a link that will have no receiver again, as far as `allowance` goes.
+  /// True if it is empty then.
+  bool discard_queue(LinkId id, std::size_t& allowance) const;
+  /// Releases what is queued for lossy receivers, if `is_needed` says so of the ticket that has its bytes.
+  void shed(const std::function<bool(const proto::Ticket&)>& is_needed) const;
+
   /// Whether the endpoint at that end is done with it. If it never saw the link, this takes it back.
   [[nodiscard]] static bool withdraw(proto::Word64& end);
 
@@ -33,7 +40,11 @@ class Links {
   [[nodiscard]] std::uint64_t charged_bytes() const { return charge_.amount(); }
 
  private:
+  void evict(const proto::Journal& journal, proto::Handle handle) const;
+
   Context& context_;
+  Sweeper& sweeper_;
+  std::set<LinkId> lossy_;
   ExtentSet free_journals_{{0, proto::journals_size}};
   std::vector<LinkId> removed_;
   LinkId first_vacancy_ = 0;

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "proto/calls.hpp"
+#include "proto/sharing.hpp"
+
 namespace shmbroker::core {
 namespace {
 
@@ -21,8 +24,8 @@ std::vector<TicketId> take_some(std::vector<TicketId>& tickets) {
 }  // namespace
 
 std::map<ClientId, Estate> Reaper::step() {
-  if (estates_.empty()) {
-    if (context_.dead.empty()) return {};
+  if (estates_.empty() && !cursor_) {
+    owes_scan_ = false;
     for (const ClientId client : context_.dead) estates_[client];
     cursor_ = 0;
   }
@@ -34,12 +37,12 @@ std::map<ClientId, Estate> Reaper::step() {
 
 void Reaper::scan() {
   const auto& leases = context_.store.leases;
-  std::size_t seen = 0;
+  examined_ = 0;
   auto next = leases.from(cursor_.value_or(0));
-  for (; next != leases.end() && seen < tickets_per_step; ++next) {
+  for (; next != leases.end() && examined_ < tickets_per_step; ++next) {
     const LeaseRecord& lease = next->second;
     for (std::uint32_t slot = 0; slot < lease.slots; ++slot) examine(lease.first_ticket + slot);
-    seen += lease.slots;
+    examined_ += lease.slots;
   }
   if (next == leases.end()) {
     cursor_.reset();
@@ -50,34 +53,75 @@ void Reaper::scan() {
 }
 
 void Reaper::examine(TicketId id) {
-  const proto::Ticket& ticket = context_.control.ticket(id);
+  proto::Ticket& ticket = context_.control.ticket(id);
   const proto::TicketState state = proto::state_of(ticket);
-  if (state.phase == Phase::free) return;
-  if (state.phase == Phase::allocated || state.phase == Phase::taken) {
-    Estate* estate = estate_of(state.owner);
-    if (estate == nullptr) return;
-    if (state.phase == Phase::taken) return note_taken(state.owner, id);
-    ++estate->reclaimed;
-    return free_ticket(state.owner, id);
+  switch (state.phase) {
+    case Phase::free:
+    case Phase::part:
+      return;
+    case Phase::shared:
+      if ((ticket.shares.load() & proto::Shares::suspect) != 0) sweeper_.note_suspect({id, state.generation});
+      return;
+    case Phase::returned:
+      return proto::flag_return(context_.control, id);  // its last user may have died before that
+    case Phase::sent:
+      return examine_sent(id, state);
+    case Phase::mailed:
+      // The swap fails if the requester took it between the two looks.
+      if (estate_of(state.owner) != nullptr && !proto::is_delivered(context_.control, id) &&
+          proto::seize(ticket, state, state.owner))
+        settle(state.owner, id, false);
+      return;
+    case Phase::allocated:
+    case Phase::taken:
+    case Phase::pending:
+      if (state.owner == nobody || (state.phase == Phase::pending && estate_of(state.owner) != nullptr)) {
+        sweeper_.discard(id);
+      } else if (estate_of(state.owner) != nullptr) {
+        settle(state.owner, id, state.phase == Phase::taken);
+      }
+      return;
+    default:
+      throw Corruption("a ticket has an impossible state");
   }
-  const LinkRecord* link = context_.store.links.find(state.owner);
-  if (state.phase != Phase::sent || link == nullptr) throw Corruption("a ticket has an impossible state");
+}
 
-  if (link->receiver != nobody) {
+void Reaper::examine_sent(TicketId id, proto::TicketState state) {
+  const proto::Ticket& ticket = context_.control.ticket(id);
+  const LinkRecord* link = context_.store.links.find(state.owner);
+  if (link == nullptr) throw Corruption("a ticket has an impossible state");
+
+  if (link->receiver != nobody && context_.store.channels.at(link->channel).pattern != Pattern::broadcast) {
     if (Estate* estate = estate_of(context_.store.endpoints.at(link->receiver).client)) ++estate->requeued;
   }
   Estate* estate = estate_of(link->writer);
   if (estate == nullptr) return;
   if (channels_.links().journal(state.owner).is_published(ticket)) {
     ++estate->sent;
-  } else if (ticket.state.load() != state.pack()) {
-    return;  // it was published after all: a receiver has taken it and passed it on since we looked
-  } else if (ticket.origin.load(relaxed) != 0) {
-    note_taken(link->writer, id);
-  } else {
-    ++estate->reclaimed;
-    free_ticket(link->writer, id);
+  } else if (ticket.state.load() == state.pack()) {  // or else a receiver has taken it since we looked
+    settle(link->writer, id, ticket.origin.load(relaxed) != 0);
   }
+}
+
+/// For a message that the dead `client` had.
+void Reaper::settle(ClientId client, TicketId id, bool received) {
+  const proto::Control control = context_.control;
+  const proto::Ticket& ticket = control.ticket(id);
+  const proto::Kind kind = proto::kind_of(ticket);
+  if (kind == proto::Kind::reference && !proto::is_shared(control, proto::root_of(ticket)))
+    return sweeper_.discard(id);
+  if (received) return note_taken(client, id);
+  if (kind == proto::Kind::head && proto::is_unsent(ticket, proto::state_of(ticket))) {
+    // Parts that it had received are owed to their channels.
+    for (std::uint32_t left = proto::max_parts; left > 0; --left, ++examined_) {
+      const auto part = proto::detach_part(control, id, client, true);
+      if (!part) break;
+      const bool was_received = proto::state_of(control.ticket(part->ticket)).phase == Phase::taken;
+      was_received ? note_taken(client, part->ticket) : free_ticket(client, part->ticket);
+    }
+  }
+  ++estates_.at(client).reclaimed;
+  free_ticket(client, id);
 }
 
 void Reaper::note_taken(ClientId client, TicketId id) {
@@ -85,14 +129,20 @@ void Reaper::note_taken(ClientId client, TicketId id) {
   ChannelId origin = ticket.origin.load(relaxed);
   const ChannelRecord* channel = context_.store.channels.find(origin);
   if (channel == nullptr) origin = 0;
-  const bool again = channel != nullptr && ticket.redeliveries.load(relaxed) < channel->redeliver.value_or(0);
+  const bool again =
+      channel != nullptr && proto::extras_of(ticket).redeliveries < channel->redeliver.value_or(0);
   Taken& taken = taken_[{client, origin}];
   (again ? taken.again : taken.lost).push_back(id);
 }
 
 void Reaper::count_losses() {
   Store& store = context_.store;
-  for (const auto& [key, taken] : taken_) {
+  for (auto& [key, taken] : taken_) {
+    // A part is seen twice if the scan came to its head first.
+    for (std::vector<TicketId>* ids : {&taken.lost, &taken.again}) {
+      std::ranges::sort(*ids);
+      ids->erase(std::unique(ids->begin(), ids->end()), ids->end());
+    }
     const auto [client, channel] = key;
     estates_.at(client).lost += taken.lost.size();
     estates_.at(client).redelivered += taken.again.size();
@@ -138,17 +188,18 @@ void Reaper::redeliver(ClientId client, ChannelId channel, const std::vector<Tic
   proto::JournalWriter writer(channels_.links().journal(*link));
   for (const auto& [order, id] : in_order) {
     const proto::Ticket& ticket = context_.control.ticket(id);
-    const auto redeliveries = static_cast<std::uint16_t>(ticket.redeliveries.load(relaxed) + 1);
-    writer.publish({id, proto::state_of(ticket).generation}, {ticket.size.load(relaxed), redeliveries},
-                   order);
+    proto::Extras extras = proto::extras_of(ticket);
+    ++extras.redeliveries;
+    writer.publish({id, proto::state_of(ticket).generation}, extras, order);
   }
 }
 
 void Reaper::free_ticket(ClientId client, TicketId id) {
-  proto::Ticket& ticket = context_.control.ticket(id);
-  estates_.at(client).bytes += ticket.size.load(relaxed);
-  proto::make_free(ticket, proto::state_of(ticket).generation);
-  proto::crash_point("reap.freed");
+  const proto::Ticket& ticket = context_.control.ticket(id);
+  const bool is_taken_apart =
+      proto::kind_of(ticket) == proto::Kind::head && proto::first_part(ticket) == proto::no_ticket;
+  if (!is_taken_apart) estates_.at(client).bytes += proto::extras_of(ticket).size;
+  sweeper_.discard(id);
 }
 
 Estate* Reaper::estate_of(ClientId client) {

@@ -24,7 +24,13 @@ struct Estate {
 
 class Reaper {
  public:
-  Reaper(Context& context, Channels& channels) : context_(context), channels_(channels) {}
+  Reaper(Context& context, Channels& channels, Sweeper& sweeper)
+      : context_(context),
+        channels_(channels),
+        sweeper_(sweeper),
+        owes_scan_(!context.store.leases.empty()) {}
+
+  [[nodiscard]] bool has_work() const { return owes_scan_ || cursor_ || !context_.dead.empty(); }
 
   /// Works on Context::dead. Returns the clients that now hold nothing, for the caller to remove.
   std::map<ClientId, Estate> step();
@@ -37,6 +43,8 @@ class Reaper {
 
   void scan();
   void examine(TicketId id);
+  void examine_sent(TicketId id, proto::TicketState state);
+  void settle(ClientId client, TicketId id, bool received);
   void note_taken(ClientId client, TicketId id);
   void count_losses();
   void dispose();
@@ -46,8 +54,11 @@ class Reaper {
 
   Context& context_;
   Channels& channels_;
+  Sweeper& sweeper_;
+  bool owes_scan_;                      // for what the daemon before this one was letting go of
   std::map<ClientId, Estate> estates_;  // of the clients in this pass
   std::optional<LeaseId> cursor_;       // while scanning
+  std::size_t examined_ = 0;            // in this step
   std::map<std::pair<ClientId, ChannelId>, Taken> taken_;
 };
 

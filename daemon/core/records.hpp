@@ -16,6 +16,7 @@ namespace shmbroker::core {
 using proto::ClientId;
 using proto::EndpointId;
 using proto::LinkId;
+using proto::MemoryId;
 using proto::nobody;
 using proto::TicketId;
 /// Serials, which unlike table indexes are not reused.
@@ -43,7 +44,9 @@ struct SessionRecord {
   }
 };
 
-/// The parts of the segment that may have pages.
+using MemoryRecord = proto::MemoryFacts;
+
+/// The parts of the segments that may have pages. Here and in leases, an offset is a proto::Address.
 struct PagesRecord {
   std::vector<Extent> committed{};
   static void fields(auto& m, auto&& f) { f("committed", m.committed); }
@@ -57,9 +60,11 @@ struct ClientRecord {
   std::optional<std::uint64_t> cap{};
   Extent reserve{};
   bool losses_counted = false;  // it is dead, and what it lost is in the channels' counts
+  bool read_only = false;
+  MemoryId segment = 0;
   static void fields(auto& m, auto&& f) {
     f("serial", m.serial); f("uid", m.uid); f("pid", m.pid); f("name", m.name); f("cap", m.cap);
-    f("reserve", m.reserve); f("losses_counted", m.losses_counted);
+    f("reserve", m.reserve); f("losses_counted", m.losses_counted); f("read_only", m.read_only); f("segment", m.segment);
   }
 };
 
@@ -80,12 +85,14 @@ struct ChannelRecord {
   std::uint64_t redelivered = 0;
   proto::Traffic sent{};  // by endpoints that have left
   proto::Traffic received{};
+  std::optional<std::string> type{};
   static void fields(auto& m, auto&& f) {
     f("name", m.name); f("pattern", m.pattern); f("link", m.link); f("capacity", m.capacity);
     f("senders", m.senders); f("redeliver", m.redeliver); f("ended_senders", m.ended_senders);
     f("lost_senders", m.lost_senders); f("lost_receivers", m.lost_receivers); f("reported", m.reported);
     f("lost_before_stream", m.lost_before_stream); f("owes_end", m.owes_end);
     f("lost", m.lost); f("redelivered", m.redelivered); f("sent", m.sent); f("received", m.received);
+    f("type", m.type);
   }
 };
 
@@ -95,8 +102,13 @@ struct EndpointRecord {
   proto::Role role = proto::Role::allocator;
   ChannelId channel = 0;
   std::uint64_t request = 0;  // the id of the request that opened it
+  MemoryId memory = 0;        // the segment where it allocates, or its region
+  bool resumed = false;       // its region had a creator before
+  std::uint32_t backlog = 0;  // of a lossy receiver
+  bool tap = false;
   static void fields(auto& m, auto&& f) {
     f("serial", m.serial); f("client", m.client); f("role", m.role); f("channel", m.channel); f("request", m.request);
+    f("memory", m.memory); f("resumed", m.resumed); f("backlog", m.backlog); f("tap", m.tap);
   }
 };
 
@@ -106,12 +118,14 @@ struct LinkRecord {
   EndpointId sender = nobody;
   EndpointId receiver = nobody;
   ClientId writer = nobody;  // who owns a ticket that is marked as sent here but was never published
-  bool retired = false;      // its receiver left, and the sender has a link of its own to the new one
+  bool retired = false;      // its receiver left, and the sender needs it no more
   std::uint64_t journal = 0;
   std::uint32_t capacity = 0;
+  bool lossy = false;
   static void fields(auto& m, auto&& f) {
     f("serial", m.serial); f("channel", m.channel); f("sender", m.sender); f("receiver", m.receiver);
     f("writer", m.writer); f("retired", m.retired); f("journal", m.journal); f("capacity", m.capacity);
+    f("lossy", m.lossy);
   }
 };
 
@@ -119,12 +133,13 @@ struct LeaseRecord {
   ClientId client = nobody;      // whose cap it counts against
   EndpointId endpoint = nobody;  // who allocates from it; once nobody, it lasts until its last slot returns
   Extent extent{};
-  std::uint64_t slot_size = 0;
+  std::uint64_t slot_size = 0;   // 0 for bare tickets
   TicketId first_ticket = 0;
   std::uint32_t slots = 0;
+  std::optional<MemoryId> region{};  // its tickets are blocks of this region, and it lasts as long
   static void fields(auto& m, auto&& f) {
     f("client", m.client); f("endpoint", m.endpoint); f("extent", m.extent); f("slot_size", m.slot_size);
-    f("first_ticket", m.first_ticket); f("slots", m.slots);
+    f("first_ticket", m.first_ticket); f("slots", m.slots); f("region", m.region);
   }
 };
 

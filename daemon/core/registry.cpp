@@ -11,14 +11,20 @@ constexpr std::chrono::seconds check_interval{1};
 
 }  // namespace
 
-Session& Registry::create(const SessionRecord& record) {
+Session& Registry::create(const SessionRecord& record, const std::vector<MemoryRecord>& segments) {
   accounts_.require(record.uid, Resource::sessions, 1);
-  accounts_.require(record.uid, Resource::fds, fds_per_session);
-  std::unique_ptr<SessionHost> host = host_.create_session(proto::round_up(record.size, proto::page_size));
+  accounts_.require(record.uid, Resource::fds, fds_per_session + segments.size());
+  std::unique_ptr<SessionHost> host = host_.create_session();
   proto::crash_point("session.prepared");
   host->control().header().magic.store(proto::layout_magic);
   Store store(*host);
   store.edit_session() = record;
+  try {
+    for (MemoryId id = 0; id < segments.size(); ++id) create_memory(*host, store, id, segments[id]);
+  } catch (...) {
+    host->end();
+    throw;
+  }
   store.commit();
   Session& session = adopt(std::move(host), std::move(store));
   session.context().log(Severity::info, "created with a size of " + proto::format_size(record.size));
@@ -30,7 +36,11 @@ void Registry::restore(std::vector<std::unique_ptr<SessionHost>> hosts) {
   stores.reserve(hosts.size());
   for (const auto& host : hosts) stores.emplace_back(*host);
   for (std::size_t i = 0; i < hosts.size(); ++i) {
-    if (!stores[i].exists() || find({stores[i].session().uid, stores[i].session().name}) != nullptr) {
+    // A daemon that died while it ended a session leaves some of its descriptors.
+    const bool whole = std::ranges::all_of(
+        stores[i].memories, [&](const auto& memory) { return hosts[i]->has_memory(memory.first); });
+    if (!stores[i].exists() || !whole ||
+        find({stores[i].session().uid, stores[i].session().name}) != nullptr) {
       hosts[i]->end();
       continue;
     }
@@ -80,7 +90,8 @@ Session* Registry::find(std::uint64_t token) const {
 
 bool Registry::turn(Session& session) {
   due_.erase(session.token());
-  const std::size_t clients = session.context().store.clients.size();
+  const Store& store = session.context().store;
+  const std::size_t holders = store.clients.size() + store.memories.size();
   try {
     if (const auto next = session.turn()) due_[session.token()] = *next;
   } catch (const std::exception& error) {
@@ -88,7 +99,7 @@ bool Registry::turn(Session& session) {
         proto::text("ended, because its control memory is unusable: ", error.what()));
     return false;
   }
-  if (session.context().store.clients.size() < clients) schedule_short_of_budget();
+  if (store.clients.size() + store.memories.size() < holders) schedule_short_of_budget();
   if (session.has_clients()) {
     if (!next_check_) next_check_ = host_.now() + check_interval;
   } else if (!session.record().persistent && !session.is_being_joined()) {

@@ -17,7 +17,7 @@ class Registry final : private Treasurer {
   Registry(Host& host, Accounts& accounts) : host_(host), accounts_(accounts) {}
 
   /// Throws proto::Refusal.
-  Session& create(const SessionRecord& record);
+  Session& create(const SessionRecord& record, const std::vector<MemoryRecord>& segments);
   /// Takes up the sessions from before a restart. Throws UnknownState before it has touched any.
   void restore(std::vector<std::unique_ptr<SessionHost>> hosts);
   void end(Session& session, proto::Fate fate, const std::string& why);

@@ -10,8 +10,12 @@
 #include "core/channels.hpp"
 #include "core/lender.hpp"
 #include "core/reaper.hpp"
+#include "core/regions.hpp"
 
 namespace shmbroker::core {
+
+/// For the log.
+std::string name_of(const ClientRecord& client);
 
 class Session {
  public:
@@ -24,13 +28,16 @@ class Session {
   [[nodiscard]] std::uint64_t token() const { return host_->token(); }
   [[nodiscard]] Arena& arena() { return arena_; }
   [[nodiscard]] bool has_clients() const { return !context_.store.clients.empty(); }
-  [[nodiscard]] bool is_cleaning_up() const { return !context_.dead.empty() || behind_; }
+  [[nodiscard]] bool is_cleaning_up() const { return reaper_.has_work() || behind_; }
   [[nodiscard]] bool is_being_joined() const { return being_joined_; }
 
   // Requests. They throw proto::Refusal. An empty result means: ask again after a turn.
   std::optional<proto::Joined> join(const Peer& peer, const proto::Join& request);
   std::optional<proto::Opened> open(ClientId client, std::uint64_t request_id, const proto::Open& request);
   void listen(ClientId client, LinkId link);
+  proto::Mapped map(ClientId client, MemoryId memory);
+  void note_prepared(MemoryId memory);
+  void check_settings(const proto::SessionSettings& settings) const;
   proto::Description describe();
   void make_persistent();
 
@@ -51,7 +58,11 @@ class Session {
     TimePoint::duration interval;
   };
 
-  std::optional<Extent> find_reserve(std::uint64_t bytes);
+  std::optional<Extent> find_reserve(std::uint64_t bytes, MemoryId segment);
+  [[nodiscard]] MemoryId check_segment(std::uint64_t segment) const;
+  std::optional<EndpointId> add_endpoint(ClientId client, std::uint64_t request_id,
+                                         const proto::Open& request);
+  void shed();
   void check_suspects(TimePoint now);
   /// Removes the endpoints that were closed, or whose client is departing. False if time ran out first.
   bool part_endpoints(TimePoint until);
@@ -64,6 +75,8 @@ class Session {
   std::map<ClientId, Charge> client_charges_;
   Arena arena_;
   Lender lender_;
+  Regions regions_;
+  Sweeper sweeper_;
   Channels channels_;
   Reaper reaper_;
   std::map<ClientId, Suspicion> suspects_;

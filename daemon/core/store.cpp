@@ -15,6 +15,7 @@ void Store::each_table(Visit visit) {
   visit(5 * step, endpoints);
   visit(6 * step, links);
   visit(7 * step, leases);
+  visit(8 * step, memories);
 }
 
 Store::Store(SessionHost& host)

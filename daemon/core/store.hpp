@@ -70,6 +70,7 @@ class Store {
   Table<EndpointRecord> endpoints;
   Table<LinkRecord> links;
   Table<LeaseRecord> leases;
+  Table<MemoryRecord> memories;
 
  private:
   template <class Visit>

@@ -15,27 +15,47 @@
 #include "os/mapping.hpp"
 #include "os/memfd.hpp"
 #include "os/socket.hpp"
-#include "proto/crash_point.hpp"
+#include "proto/text.hpp"
 
 namespace shmbroker::io {
 namespace {
+
+std::string memory_name(std::uint64_t token, proto::MemoryId id) {
+  return proto::text(token, ".memory-", id);
+}
+
+/// Frees the pages of a file as it goes, since an idle client may keep it mapped for long.
+struct Scrap {
+  os::Fd file;
+  explicit Scrap(os::Fd fd) : file(std::move(fd)) {}
+  Scrap(Scrap&&) noexcept = default;
+  ~Scrap() {
+    try {
+      if (file) os::punch_hole(file, 0, os::file_size(file));
+    } catch (const std::system_error& error) {
+      log(core::Severity::warning, error.what());
+    }
+  }
+};
 
 /// The descriptors that make a session. Each is stored as TOKEN.NAME.
 struct SessionFds {
   os::Fd state;
   os::Fd control;
-  os::Fd segment;
+
   os::Fd doorbell;       // the daemon's end; once nobody holds it, clients know that they are on their own
   os::Fd doorbell_push;  // the end that clients share
+  std::map<proto::MemoryId, os::Fd> memories{};
 
   template <class Visit>
   void each(std::uint64_t token, Visit visit) {
     const std::string prefix = std::to_string(token) + ".";
     visit(prefix + "state", state);
     visit(prefix + "control", control);
-    visit(prefix + "segment", segment);
+
     visit(prefix + "doorbell", doorbell);
     visit(prefix + "doorbell_push", doorbell_push);
+    for (auto& [id, fd] : memories) visit(memory_name(token, id), fd);
   }
 
   void remove_from_store(std::uint64_t token) {
@@ -69,10 +89,27 @@ class LinuxSession final : public core::SessionHost {
   [[nodiscard]] std::span<std::byte> state() const override { return state_.bytes(); }
 
   void discard(core::Memory memory, core::Extent extent) override {
-    const os::Fd* file = &fds_.segment;
-    if (memory == core::Memory::control) file = &fds_.control;
-    if (memory == core::Memory::state) file = &fds_.state;
-    os::punch_hole(*file, extent.offset, extent.size);
+    using proto::Address;
+    if (memory == core::Memory::payload) {
+      os::punch_hole(fds_.memories.at(Address::Memory::get32(extent.offset)),
+                     Address::Offset::get(extent.offset), extent.size);
+    } else {
+      os::punch_hole(memory == core::Memory::control ? fds_.control : fds_.state, extent.offset, extent.size);
+    }
+  }
+
+  void create_memory(proto::MemoryId id, std::uint64_t size, bool pooled) override {
+    const std::string label = id < proto::max_segments ? "shmbroker-segment" : "shmbroker-region";
+    os::Fd file = pooled ? os::create_huge_memfd(label, size) : os::create_memfd(label, size);
+    store_fd(memory_name(token_, id), file);
+    fds_.memories[id] = std::move(file);
+  }
+
+  void remove_memory(proto::MemoryId id) override {
+    if (auto memory = fds_.memories.extract(id)) {
+      remove_stored_fd(memory_name(token_, id));
+      surroundings_.janitor.dispose(Scrap(std::move(memory.mapped())));
+    }
   }
 
   [[nodiscard]] bool is_alive(proto::ClientId client) const override {
@@ -96,7 +133,7 @@ class LinuxSession final : public core::SessionHost {
     os::Fd token = fds_.control.reopen(O_RDWR);
     os::lock_byte(token, client);
     surroundings_.outbox.push_back(std::move(token));
-    surroundings_.outbox.push_back(fds_.segment.reopen(O_RDWR));
+
     surroundings_.outbox.push_back(fds_.doorbell_push.duplicate());
     surroundings_.outbox.push_back(folder_.duplicate());
   }
@@ -108,6 +145,12 @@ class LinuxSession final : public core::SessionHost {
   }
 
   void hand_out_view() override { surroundings_.outbox.push_back(fds_.control.reopen(O_RDONLY)); }
+
+  void hand_out_memory(proto::MemoryId id, bool writable) override {
+    surroundings_.outbox.push_back(fds_.memories.at(id).reopen(writable ? O_RDWR : O_RDONLY));
+  }
+
+  [[nodiscard]] bool has_memory(proto::MemoryId id) const override { return fds_.memories.contains(id); }
 
   void end() override {
     fds_.remove_from_store(token_);
@@ -134,7 +177,7 @@ class LinuxSession final : public core::SessionHost {
 
 }  // namespace
 
-std::unique_ptr<core::SessionHost> LinuxHost::create_session(std::uint64_t segment_size) {
+std::unique_ptr<core::SessionHost> LinuxHost::create_session() {
   std::uint64_t token = 0;
   os::check(os::restarting([&] { return ::getrandom(&token, sizeof token, 0); }), "draw a random number");
   os::SocketPair doorbell = os::stream_pair();
@@ -142,7 +185,7 @@ std::unique_ptr<core::SessionHost> LinuxHost::create_session(std::uint64_t segme
       std::make_unique<LinuxSession>(surroundings_, token,
                                      SessionFds{os::create_memfd("shmbroker-state", core::state_size),
                                                 os::create_memfd("shmbroker-control", proto::control_size),
-                                                os::create_memfd("shmbroker-segment", segment_size),
+
                                                 std::move(doorbell.first), std::move(doorbell.second)});
   try {
     session->store();
@@ -170,6 +213,9 @@ std::vector<std::unique_ptr<core::SessionHost>> LinuxHost::recover(std::map<std:
   std::set<std::string> folders;
   for (const std::uint64_t token : tokens) {
     SessionFds set;
+    for (proto::MemoryId id = 0; id < proto::max_memories; ++id) {
+      if (fds.contains(memory_name(token, id))) set.memories[id];
+    }
     bool whole = true;
     set.each(token, [&](const std::string& name, os::Fd& fd) {
       fd = std::move(fds[name]);

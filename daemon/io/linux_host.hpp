@@ -26,7 +26,7 @@ class LinuxHost final : public core::Host {
   explicit LinuxHost(Surroundings& surroundings) : surroundings_(surroundings) {}
 
   [[nodiscard]] core::TimePoint now() const override { return os::Clock::now(); }
-  std::unique_ptr<core::SessionHost> create_session(std::uint64_t segment_size) override;
+  std::unique_ptr<core::SessionHost> create_session() override;
   void log(core::Severity severity, const std::string& line, const core::Subject& subject) override;
   [[nodiscard]] bool keeps_state() const override;
 

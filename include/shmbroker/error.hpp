@@ -15,14 +15,14 @@ enum class Errc {
   daemon_lost,           ///< The daemon has ended, and the session with it.
   version_mismatch,      ///< The library and the daemon have no protocol in common.
   protocol_error,        ///< A control message was malformed.
-  not_found,             ///< There is no such session, user or group.
+  not_found,             ///< There is no such session, channel, user or group.
   permission_denied,     ///< The session or the daemon's socket is not open to this user.
-  conflict,              ///< An option differs from the existing session or channel.
-  in_use,                ///< The session has clients.
+  conflict,              ///< An option differs from the existing session, channel or region.
+  in_use,                ///< The session has clients, or the region has a creator.
   too_large,             ///< The allocation can never fit.
   out_of_memory,         ///< The memory is in use, or the kernel has none.
   limit_exceeded,        ///< A quota, the node's budget or a fixed limit is used up.
-  read_only,             ///< The message is not writable.
+  read_only,             ///< The message is not writable, or the client is read-only.
   closed,                ///< The object was closed or moved from.
   interrupted,           ///< Session::interrupt() was called.
   timeout,               ///< Result::value() was called on a time-out.
@@ -32,6 +32,7 @@ enum class Errc {
   purged,                ///< The session was purged by force.
   corrupt,               ///< The session's control memory was overwritten.
   system,                ///< A system call failed.
+  unavailable,           ///< The machine cannot give the huge pages, NUMA node or locking that was asked for.
 };
 
 SHMBROKER_API const std::error_category& error_category() noexcept;

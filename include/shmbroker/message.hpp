@@ -2,8 +2,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <span>
 #include <utility>
+#include <vector>
 
 #include <shmbroker/export.hpp>
 
@@ -17,10 +19,15 @@ SHMBROKER_API extern std::uint32_t fork_count;
 [[noreturn]] SHMBROKER_API void throw_forked();
 }  // namespace detail
 
-/// The sole owner of a 64-byte aligned buffer in shared memory, which returns when the message is destroyed.
-/// It may outlive its Session, and belongs to one thread at a time. No call blocks.
+/// A reference to a buffer in shared memory, which returns when its last message is destroyed.
+/// It may outlive its Session, and belongs to one thread at a time. share, slice, join and split wait for the
+/// daemon when this client has more references than ever before; no other call blocks.
+///
+/// Of a multipart message, size(), bytes() and writable() give the first part.
 class SHMBROKER_API Message {
  public:
+  class Parts;
+
   Message() noexcept = default;
   Message(Message&& other) noexcept : fields_(std::exchange(other.fields_, {})) {}
   Message& operator=(Message&& other) noexcept {
@@ -50,10 +57,31 @@ class SHMBROKER_API Message {
   [[nodiscard]] unsigned redeliveries() const noexcept { return fields_.redeliveries; }
 
   /// Keeps the first `size` bytes. The rest returns with the message.
-  /// Throws Errc::invalid_argument if that would grow it.
+  /// Throws Errc::invalid_argument if that would grow it, or if it is multipart.
   void shrink(std::size_t size);
 
-  /// Releases the buffer now.
+  /// Another reference to the same bytes, or to some of them. From then on the buffer is read-only for all.
+  /// slice throws Errc::invalid_argument for a range outside the message, or a multipart message.
+  [[nodiscard]] Message share() const;
+  [[nodiscard]] Message slice(std::size_t offset, std::size_t size) const;
+
+  /// One message of up to 65,536 parts, which arrives whole or not at all. It empties `parts`, which are of
+  /// one session and not multipart themselves; on failure they stay the caller's.
+  [[nodiscard]] static Message join(std::span<Message> parts);
+  /// 1 for an ordinary message, and 0 for an empty one.
+  [[nodiscard]] std::size_t part_count() const;
+  /// The bytes of each part, for a range-based for.
+  [[nodiscard]] Parts parts() const;
+  /// Empties this message into one for each part. `parts` has part_count() elements.
+  /// The parts of a shared message are slices of it, and keep all of it.
+  void split(std::span<Message> parts);
+  [[nodiscard]] std::vector<Message> split() {
+    std::vector<Message> all(part_count());
+    split(all);
+    return all;
+  }
+
+  /// Lets go of the buffer now.
   void reset() noexcept {
     if (fields_.client != nullptr) release();
   }
@@ -69,6 +97,7 @@ class SHMBROKER_API Message {
     std::uint32_t fork_count = 0;
     std::uint16_t redeliveries = 0;
     bool writable = false;
+    std::uint8_t traits = 0;
     std::uint64_t reserved = 0;
   };
 
@@ -78,8 +107,50 @@ class SHMBROKER_API Message {
   }
   [[noreturn]] void throw_read_only() const;
   void release() noexcept;
+  /// `cursor` starts at 0, and moves on to the next part.
+  [[nodiscard]] std::span<const std::byte> next_part(std::uint64_t& cursor) const;
 
-  Fields fields_;
+  mutable Fields fields_;  // sharing makes it read-only
 };
+
+/// Valid while its message stays as it is.
+class Message::Parts {
+ public:
+  class Iterator {
+   public:
+    using value_type = std::span<const std::byte>;
+    using difference_type = std::ptrdiff_t;
+
+    value_type operator*() const { return bytes_; }
+    Iterator& operator++() {
+      if (--left_ != 0) bytes_ = message_->next_part(cursor_);
+      return *this;
+    }
+    void operator++(int) { ++*this; }
+    bool operator==(std::default_sentinel_t /*end*/) const { return left_ == 0; }
+
+   private:
+    friend Parts;
+    const Message* message_ = nullptr;
+    std::size_t left_ = 0;
+    std::uint64_t cursor_ = 0;
+    value_type bytes_;
+  };
+
+  explicit Parts(const Message& message) : message_(&message) {}
+
+  [[nodiscard]] Iterator begin() const {
+    Iterator first;
+    first.message_ = message_;
+    first.left_ = message_->part_count() + 1;
+    return ++first;
+  }
+  [[nodiscard]] static std::default_sentinel_t end() { return {}; }
+
+ private:
+  const Message* message_;
+};
+
+inline Message::Parts Message::parts() const { return Parts(*this); }
 
 }  // namespace shmbroker

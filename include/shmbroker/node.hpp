@@ -43,6 +43,7 @@ struct ChannelInfo {
   std::uint64_t sent_bytes = 0;
   std::uint64_t received_messages = 0;
   std::uint64_t received_bytes = 0;
+  std::optional<std::string> type{};
 };
 
 /// A Sender or a Receiver.
@@ -54,9 +55,25 @@ struct EndpointInfo {
   std::uint64_t messages = 0;  ///< That it has sent or received.
   std::uint64_t bytes = 0;
   std::uint64_t queued = 0;  ///< From it or for it.
+  bool is_lossy = false;
 };
 
-enum class WaitReason { message, room, receivers, drain, memory, cap, quota };
+/// A segment or a region, and what was obtained for it.
+struct MemoryInfo {
+  bool is_region = false;
+  std::string name{};  ///< Of a region that has one.
+  std::uint64_t size_bytes = 0;
+  std::uint64_t used_bytes = 0;  ///< In buffers that are held or queued.
+  std::uint64_t buffers = 0;
+  std::optional<std::uint32_t> creator{};  ///< Of a region, while it has one: ClientInfo::id.
+  bool is_prepared = false;                ///< Until then, the rest is only what was asked for.
+  bool prefault = false;
+  bool lock = false;
+  HugePages huge_pages = HugePages::none;  ///< Never `any`.
+  std::optional<std::uint32_t> numa_node{};
+};
+
+enum class WaitReason { message, room, receivers, drain, memory, cap, quota, reply, blocks };
 
 /// A call that is waiting.
 struct WaiterInfo {
@@ -72,7 +89,7 @@ struct SessionSummary {
   std::uint32_t uid = 0;
   bool persistent = false;
   std::uint64_t size_bytes = 0;
-  std::uint64_t used_bytes = 0;       ///< In messages that are held or queued.
+  std::uint64_t used_bytes = 0;       ///< In messages that are held or queued. A shared buffer counts once.
   std::uint64_t live_messages = 0;    ///< Held or queued.
   std::uint64_t committed_bytes = 0;  ///< What counts against the quota.
   std::uint64_t free_bytes = 0;       ///< What other allocations could have now; idle leases count as free.
@@ -87,6 +104,8 @@ struct SessionInfo : SessionSummary {
   std::vector<ChannelInfo> channels{};
   std::vector<WaiterInfo> waiters{};
   std::vector<EndpointInfo> endpoints{};
+  std::vector<MemoryInfo> segments{};
+  std::vector<MemoryInfo> regions{};
 };
 
 /// One limit of the configuration, and how much of it is used.
@@ -126,6 +145,7 @@ class SHMBROKER_API InfoSink {
   virtual void add(const EndpointInfo& endpoint) = 0;
   virtual void add(const NodeSummary& node) = 0;
   virtual void add(const QuotaInfo& quota) = 0;
+  virtual void add(const MemoryInfo& memory) = 0;
 };
 }  // namespace detail
 
@@ -164,7 +184,8 @@ class SHMBROKER_API Node {
   }
 
   /// Makes a persistent session, which lasts with no client until it is purged. An existing session with
-  /// matching options becomes persistent. Reads `size`, `users` and `group`.
+  /// matching options becomes persistent. Reads the options that describe a session, and
+  /// `on_progress`. It prepares the memory first, so a failure or a kill leaves no new session.
   void create(std::string_view name, const SessionOptions& options = {}) {
     create(name, options, sizeof options);
   }
@@ -185,6 +206,9 @@ class SHMBROKER_API Node {
     void add(const EndpointInfo& endpoint) override { sessions.back().endpoints.push_back(endpoint); }
     void add(const NodeSummary& summary) override { node = {summary}; }
     void add(const QuotaInfo& quota) override { node.quotas.push_back(quota); }
+    void add(const MemoryInfo& memory) override {
+      (memory.is_region ? sessions.back().regions : sessions.back().segments).push_back(memory);
+    }
   };
 
   static Node connect(const NodeOptions& options, std::size_t options_size);

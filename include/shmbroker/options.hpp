@@ -4,7 +4,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -13,7 +15,9 @@
 namespace shmbroker {
 
 enum class Pattern {
-  queue,  ///< Each message goes to one receiver.
+  queue,      ///< Each message goes to one receiver.
+  broadcast,  ///< Every receiver reads the same buffer.
+  request,    ///< Each request goes to one receiver, which replies.
 };
 
 /// How handles go from a sender to a receiver. The payload never moves.
@@ -28,8 +32,29 @@ enum class Wait {
   adaptive,  ///< Spins for some microseconds while that pays, then sleeps.
 };
 
+/// Pages of 2 MiB.
+enum class HugePages {
+  none,
+  any,          ///< From the pool if it has enough, else transparent.
+  pool,         ///< From the kernel's hugetlb pool.
+  transparent,  ///< Made of ordinary pages. Needs Linux 6.1.
+};
+
+/// A segment or a region, where this process has mapped it.
+struct MemoryRange {
+  std::span<const std::byte> bytes{};
+  bool is_writable = false;
+  bool is_region = false;
+  std::string name{};  ///< Of a region that has one.
+};
+
+/// It runs inside a call of the SDK, on that call's thread, and must not call the SDK.
+using MemoryNotice = std::function<void(const MemoryRange&)>;
+using ProgressNotice = std::function<void(std::uint64_t done_bytes, std::uint64_t total_bytes)>;
+
 /// An option that is left out takes the existing channel's value, or else the default.
-/// One that differs from the existing channel is an error. `wait` belongs to each endpoint.
+/// One that differs from the existing channel is an error. `wait`, `lossy`, `backlog`, `tap` and `segment`
+/// belong to each endpoint.
 struct ChannelOptions {
   std::optional<Pattern> pattern{};       ///< Default: queue.
   std::optional<Link> link{};             ///< Default: zeromq.
@@ -39,12 +64,21 @@ struct ChannelOptions {
   /// The first endpoint that gives a value sets it.
   std::optional<std::size_t> senders{};
   /// How often a message is delivered again when its receiver dies holding it. Default: 0, it is lost.
-  /// The first endpoint that gives a value sets it. Above 0, received messages are read-only.
+  /// The first endpoint that gives a value sets it. Above 0, received messages are read-only. Queues only.
   std::optional<std::size_t> redeliver{};
+  /// For a receiver of a broadcast: it never holds a sender back, and misses the oldest messages instead.
+  std::optional<bool> lossy{};
+  /// How many of a sender's newest messages wait for a lossy receiver. Default: 16, or the capacity if less.
+  std::optional<std::size_t> backlog{};
+  /// A lossy receiver that senders do not count. The channel must exist.
+  std::optional<bool> tap{};
+  /// What the messages hold; Producer and Consumer fill it in. The first endpoint that gives a value sets it.
+  std::optional<std::string> type{};
+  std::optional<std::size_t> segment{};  ///< Where this sender allocates. Default: where its client does.
 };
 
-/// `size`, `users` and `group` describe the session: they take effect when it is created, and must match
-/// afterwards. The others describe this client.
+/// `size`, `users`, `group`, `prefault`, `lock`, `huge_pages` and `numa_nodes` describe the session: they
+/// take effect when it is created, and must match afterwards. The others describe this client.
 struct SessionOptions {
   std::optional<std::uint64_t> size{};  ///< A ceiling: only memory in use is committed. Default: the quota.
   std::optional<std::vector<std::string>> users{};  ///< Other users who may join, by name or number.
@@ -55,6 +89,31 @@ struct SessionOptions {
   std::optional<std::uint64_t> reserve{};    ///< Memory that is set aside for this client's allocations.
   std::optional<std::string> socket{};       ///< Default: $SHMBROKER_SOCKET, else /run/shmbroker/control.
   std::optional<Timeout> connect_timeout{};  ///< How long open() waits for a daemon. Default: 5 s.
+  std::optional<bool> prefault{};            ///< Commits all of `size` once, and keeps it.
+  std::optional<bool> lock{};                ///< Each client keeps it out of swap. Implies `prefault`.
+  std::optional<HugePages> huge_pages{};     ///< Implies `prefault`.
+  /// One segment on each of these NUMA nodes, with equal shares of `size`. Default: one segment, anywhere.
+  std::optional<std::vector<std::uint32_t>> numa_nodes{};
+  /// Where this client allocates, from 0. Default: on the NUMA node where it runs, else in the first.
+  std::optional<std::size_t> segment{};
+  /// Maps payloads so that a write faults. The client can receive, share and forward, but not allocate.
+  std::optional<bool> read_only{};
+  /// Told of each range once, before the first message in it. If it throws, the call fails and maps nothing.
+  std::optional<MemoryNotice> on_map{};
+  std::optional<MemoryNotice> on_unmap{};  ///< Told of each range before it is unmapped. It must not throw.
+  std::optional<ProgressNotice> on_progress{};  ///< Told how far it is, if this call prepares the memory.
+};
+
+/// When a named region is taken up again, an option that is left out takes the region's value.
+struct RegionOptions {
+  /// While the region exists, a creator that gives the same name takes it up again. In a persistent session
+  /// it exists until Region::remove().
+  std::optional<std::string> name{};
+  std::optional<bool> prefault{};         ///< Commits every page now, not at its first use.
+  std::optional<bool> lock{};             ///< The creator keeps it out of swap. Implies `prefault`.
+  std::optional<HugePages> huge_pages{};  ///< Implies `prefault`.
+  std::optional<std::uint32_t> numa_node{};
+  std::optional<ProgressNotice> on_progress{};  ///< Told how far it is, if this call prepares the memory.
 };
 
 struct NodeOptions {

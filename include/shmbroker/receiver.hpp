@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 
 #include <shmbroker/export.hpp>
@@ -9,7 +10,7 @@
 
 namespace shmbroker {
 namespace detail {
-class QueueReceiver;
+class ReceiverImpl;
 }
 
 /// The receiving end of a channel. It belongs to one thread at a time, and may outlive its Session.
@@ -24,7 +25,8 @@ class SHMBROKER_API Receiver {
   /// Closes. While an exception unwinds it counts in Sender::lost_receivers().
   ~Receiver();
 
-  /// Waits for a message, the end of the stream or an interrupt.
+  /// Waits for a message, the end of the stream or an interrupt. The first message from a region also waits
+  /// for the daemon, whatever the time-out; if the region cannot be mapped, the message stays queued.
   Result<Message> receive();
   Result<Message> try_receive(Timeout timeout);
 
@@ -33,6 +35,14 @@ class SHMBROKER_API Receiver {
   Result<std::size_t> receive_batch(std::span<Message> messages);
   Result<std::size_t> try_receive_batch(std::span<Message> messages, Timeout timeout);
 
+  /// With Pattern::request: answers the request that was received last, and does not wait. False if the
+  /// requester has gone or timed out; the message is then released. Throws Errc::invalid_argument if no
+  /// request is open. A request that is still open at the next receive gives its requester Status::peer_lost.
+  bool reply(Message&& message);
+
+  /// How many messages a lossy receiver has missed, up to the last that it received.
+  [[nodiscard]] std::uint64_t missed() const;
+
   /// A descriptor for poll or epoll. It is readable from the time that try_receive may have something to
   /// report until try_receive has returned Status::timeout. Do not read or close it.
   [[nodiscard]] int fd();
@@ -40,14 +50,16 @@ class SHMBROKER_API Receiver {
   /// How many receivers have died or aborted during the latest stream, also before this one was opened.
   [[nodiscard]] std::size_t lost_receivers() const;
 
-  /// Leaves without waiting. What was queued here goes to another receiver, or waits for the next.
+  /// Leaves without waiting. What was queued here goes to another receiver, or waits for the next;
+  /// on a broadcast it is released.
   void close() noexcept;
 
  private:
+  friend class Poller;
   friend class Session;
-  explicit Receiver(detail::QueueReceiver* impl) noexcept : impl_(impl) {}
+  explicit Receiver(detail::ReceiverImpl* impl) noexcept : impl_(impl) {}
 
-  detail::QueueReceiver* impl_ = nullptr;
+  detail::ReceiverImpl* impl_ = nullptr;
 };
 
 }  // namespace shmbroker

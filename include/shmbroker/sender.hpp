@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <new>
 #include <span>
 #include <string>
 
@@ -10,7 +11,7 @@
 
 namespace shmbroker {
 namespace detail {
-class QueueSender;
+class SenderImpl;
 }
 
 /// The sending end of a channel. It belongs to one thread at a time, and may outlive its Session.
@@ -30,6 +31,9 @@ class SHMBROKER_API Sender {
   /// Throws Errc::too_large at once if it can never fit, and Errc::limit_exceeded past a quota.
   [[nodiscard]] Message allocate(std::size_t size);
   Result<Message> try_allocate(std::size_t size, Timeout timeout);
+  /// `alignment` is a power of two up to 2 MiB, and holds in every process. Without it, it is 64.
+  [[nodiscard]] Message allocate(std::size_t size, std::align_val_t alignment);
+  Result<Message> try_allocate(std::size_t size, std::align_val_t alignment, Timeout timeout);
 
   /// Fills every element with a message of `size` bytes, or leaves every one empty.
   /// While memory is short it gives its part back now and then, so that two batches cannot block each other.
@@ -41,6 +45,7 @@ class SHMBROKER_API Sender {
 
   /// Waits while the channel is full. Once it returns, the message is delivered even if this process dies.
   /// A received message of the same session can be sent on. On failure the message stays the caller's.
+  /// A broadcast waits for room at every lossless receiver, so that a time-out reaches nobody.
   void send(Message&& message);
   Status try_send(Message& message, Timeout timeout);
 
@@ -48,11 +53,18 @@ class SHMBROKER_API Sender {
   void send_batch(std::span<Message> messages);
   Status try_send_batch(std::span<Message> messages, Timeout timeout);
 
+  /// With Pattern::request, in place of send: waits for the reply. Status::peer_lost means that the receiver
+  /// died, closed or went on without replying, or that the last one has died and none has come since. After a
+  /// time-out, a request that no receiver has taken is withdrawn, and a late reply is dropped. `message`
+  /// stays the caller's if it was never queued.
+  Result<Message> request(Message&& message);
+  Result<Message> try_request(Message& message, Timeout timeout);
+
   /// Waits until the channel has `count` receivers.
   void wait_for_receivers(std::size_t count);
   Status try_wait_for_receivers(std::size_t count, Timeout timeout);
 
-  /// Waits until receivers have taken all but `at_most` of the messages that this sender has sent.
+  /// Waits until lossless receivers have taken all but `at_most` of the messages that this sender has sent.
   void drain(std::size_t at_most = 0);
   Status try_drain(std::size_t at_most, Timeout timeout);
 
@@ -68,10 +80,11 @@ class SHMBROKER_API Sender {
   void abort() noexcept;
 
  private:
+  friend class Poller;
   friend class Session;
-  explicit Sender(detail::QueueSender* impl) noexcept : impl_(impl) {}
+  explicit Sender(detail::SenderImpl* impl) noexcept : impl_(impl) {}
 
-  detail::QueueSender* impl_ = nullptr;
+  detail::SenderImpl* impl_ = nullptr;
 };
 
 }  // namespace shmbroker

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <new>
 #include <string>
 #include <string_view>
 
@@ -9,6 +10,7 @@
 #include <shmbroker/message.hpp>
 #include <shmbroker/options.hpp>
 #include <shmbroker/receiver.hpp>
+#include <shmbroker/region.hpp>
 #include <shmbroker/result.hpp>
 #include <shmbroker/sender.hpp>
 
@@ -23,8 +25,9 @@ enum class Counter {
   zeromq_handles,   ///< Messages whose handle came over a ZeroMQ socket.
 };
 
-/// Membership of a session. Thread-safe. The process stays a client until this, and every Sender, Receiver
-/// and Message that came from it, is destroyed. In a forked child they are all inert: open a new Session.
+/// Membership of a session. Thread-safe. The process stays a client until this, and every Sender, Receiver,
+/// Region and Message that came from it, is destroyed. In a forked child they are all inert: open a new
+/// Session.
 class SHMBROKER_API Session {
  public:
   /// Joins the session of that name, and creates it if there is none. Waits for the daemon.
@@ -47,9 +50,19 @@ class SHMBROKER_API Session {
     return receiver(channel, options, sizeof options);
   }
 
+  /// Creates a region of zeroes, or takes a named one up again. All of it counts against the quota. Waits for
+  /// the daemon. Throws Errc::in_use if another creator has that name, and Errc::conflict if the size
+  /// differs.
+  [[nodiscard]] Region create_region(std::size_t size, ReleaseNotice callback,
+                                     const RegionOptions& options = {}) {
+    return create_region(size, std::move(callback), options, sizeof options);
+  }
+
   /// As Sender::allocate, which is faster because it serves one thread.
   [[nodiscard]] Message allocate(std::size_t size);
   Result<Message> try_allocate(std::size_t size, Timeout timeout);
+  [[nodiscard]] Message allocate(std::size_t size, std::align_val_t alignment);
+  Result<Message> try_allocate(std::size_t size, std::align_val_t alignment, Timeout timeout);
   /// Why the last try_allocate of this Session timed out, with the figures and the remedy.
   [[nodiscard]] std::string explain_shortage() const;
 
@@ -67,6 +80,8 @@ class SHMBROKER_API Session {
   static Session open(std::string_view name, const SessionOptions& options, std::size_t options_size);
   Sender sender(std::string_view channel, const ChannelOptions& options, std::size_t options_size);
   Receiver receiver(std::string_view channel, const ChannelOptions& options, std::size_t options_size);
+  Region create_region(std::size_t size, ReleaseNotice callback, const RegionOptions& options,
+                       std::size_t options_size);
 
   detail::OpenSession* impl_ = nullptr;
 };

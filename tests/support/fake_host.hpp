@@ -38,6 +38,8 @@ struct FakeKernelObjects {
   SparseMemory control{proto::control_size};
   SparseMemory state{core::state_size};
   std::set<proto::ClientId> alive;
+  std::set<proto::MemoryId> memories;
+  bool has_huge_pool = false;
   bool ended = false;
 };
 
@@ -51,7 +53,7 @@ class FakeSession final : public core::SessionHost {
   }
   [[nodiscard]] std::span<std::byte> state() const override { return objects_.state.bytes(); }
   void discard(core::Memory memory, core::Extent extent) override {
-    if (memory != core::Memory::segment)
+    if (memory != core::Memory::payload)
       (memory == core::Memory::state ? objects_.state : objects_.control).discard(extent);
   }
   [[nodiscard]] bool is_alive(proto::ClientId client) const override {
@@ -62,6 +64,14 @@ class FakeSession final : public core::SessionHost {
   void hand_out_membership(proto::ClientId client) override { objects_.alive.insert(client); }
   void hand_out_listener(proto::LinkId /*link*/) override {}
   void hand_out_view() override {}
+  void hand_out_memory(proto::MemoryId /*id*/, bool /*writable*/) override {}
+  void create_memory(proto::MemoryId id, std::uint64_t /*size*/, bool pooled) override {
+    if (pooled && !objects_.has_huge_pool)
+      throw std::system_error(ENOMEM, std::generic_category(), "cannot reserve huge pages");
+    objects_.memories.insert(id);
+  }
+  [[nodiscard]] bool has_memory(proto::MemoryId id) const override { return objects_.memories.contains(id); }
+  void remove_memory(proto::MemoryId id) override { objects_.memories.erase(id); }
   void end() override { objects_.ended = true; }
 
  private:
@@ -80,7 +90,7 @@ class FakeNode final : public core::Host {
   FakeNode() { restart(); }
 
   [[nodiscard]] core::TimePoint now() const override { return time; }
-  std::unique_ptr<core::SessionHost> create_session(std::uint64_t /*segment_size*/) override {
+  std::unique_ptr<core::SessionHost> create_session() override {
     const std::uint64_t token = sessions.size() + 1;
     return std::make_unique<FakeSession>(token, sessions[token]);
   }

@@ -82,7 +82,7 @@ TEST_CASE("a journal delivers each ticket once and in order to readers that die 
       reader.acknowledge();
     }
     if (!used.empty())
-      REQUIRE(!reader.is_waiting(proto::Handle::unpack(used[random() % used.size()].handle)));
+      REQUIRE(!journal.is_waiting(proto::Handle::unpack(used[random() % used.size()].handle)));
   }
   CHECK(used.size() > 100);
 }

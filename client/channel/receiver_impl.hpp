@@ -1,25 +1,27 @@
-// The receiver of a queue. It stays with one link for a short run of messages, then moves to the next.
+// A receiver of any pattern. It stays with one link for a short run of messages, then moves to the next.
 #pragma once
 
 #include <optional>
 #include <span>
 #include <vector>
 
+#include "client/channel/pollable.hpp"
+#include "client/channel/responder.hpp"
 #include "client/links/inlet.hpp"
 #include "client/links/link_end.hpp"
 
 namespace shmbroker::detail {
 
-class QueueReceiver {
+class ReceiverImpl final : public Pollable {
  public:
-  QueueReceiver(Client& client, const proto::Open& request, Wait wait);
-
-  [[nodiscard]] const Birth& birth() const { return endpoint_.birth(); }
-  [[nodiscard]] Endpoint& endpoint() { return endpoint_; }
+  ReceiverImpl(Client& client, const Opening& opening, Wait wait);
 
   /// `messages` are empty, and there is at least one. With Status::ok, `count` of them are filled.
   Status receive(std::span<Message> messages, Timeout timeout, std::size_t& count);
   int fd();
+  bool reply(Message& message);
+  [[nodiscard]] std::uint64_t missed() const { return missed_; }
+  bool is_ready(Look look) override;
 
  private:
   struct InLink {
@@ -39,11 +41,16 @@ class QueueReceiver {
   InLink& eldest_sibling(InLink& link);
   bool claim(InLink& link, proto::Parcel parcel, Message& message);
   void acknowledge(InLink& link);
+  bool claim_specially(InLink& link, proto::Parcel parcel);
+  Status salvage(std::span<Message> messages, std::size_t& count);
+  [[nodiscard]] std::optional<proto::Stream> unreported_end() const;
   std::optional<Status> report_end();
   void refresh();
 
-  Endpoint endpoint_;
   std::optional<Inlet> inlet_;
+  std::optional<Responder> responder_;
+  bool is_special_;  // lossy, or a responder
+  std::uint64_t missed_ = 0;
   std::vector<InLink> links_;  // in order of id
   std::size_t current_ = 0;
   std::size_t run_ = 0;

@@ -1,4 +1,4 @@
-#include "client/channel/queue_receiver.hpp"
+#include "client/channel/receiver_impl.hpp"
 
 #include <map>
 
@@ -14,26 +14,38 @@ constexpr unsigned pauses_after_burst = 64;
 constexpr std::uint64_t prefetch_distance = 6;
 
 /// Starts to load a published entry's ticket and payload, both of which the sender wrote last.
-void prefetch(const proto::Journal& journal, std::uint64_t sequence, const Client& client) {
+void prefetch(const proto::Journal& journal, std::uint64_t sequence, Client& client) {
   const proto::Entry& entry = journal.entry(sequence);
   prefetch_for_write(&journal.control().ticket(proto::Handle::unpack(entry.handle.load(relaxed)).ticket));
-  const std::uint64_t offset = entry.offset.load(relaxed);
-  if (offset < client.segment().size()) __builtin_prefetch(&client.segment()[offset]);
+  if (const std::byte* data = client.memories().find(entry.address.load(relaxed), 1))
+    __builtin_prefetch(data);
 }
 
 }  // namespace
 
-QueueReceiver::QueueReceiver(Client& client, const proto::Open& request, Wait wait)
-    : endpoint_(client, request, wait) {
-  if (endpoint_.opened().link == Link::zeromq) inlet_.emplace(endpoint_);
+ReceiverImpl::ReceiverImpl(Client& client, const Opening& opening, Wait wait)
+    : Pollable(client, opening, wait),
+      is_special_(opening.opened.lossy || opening.opened.pattern == Pattern::request) {
+  // Frames for a frozen lossy receiver would pile up in the sender, so it always reads the journal.
+  if (opening.opened.link == Link::zeromq && !opening.opened.lossy) inlet_.emplace(endpoint_);
+  if (opening.opened.pattern == Pattern::request) responder_.emplace(endpoint_);
 }
 
-Status QueueReceiver::receive(std::span<Message> messages, Timeout timeout, std::size_t& count) {
+Status ReceiverImpl::receive(std::span<Message> messages, Timeout timeout, std::size_t& count) {
   if (endpoint_.client().is_interrupted()) [[unlikely]]
     return Status::interrupted;
-  count = collect(messages, Look::quick);
-  burst_ += count;
-  const Status status = count != 0 ? Status::ok : wait(messages, timeout, count);
+  if (responder_) [[unlikely]] {
+    responder_->abandon();
+    messages = messages.first(1);
+  }
+  Status status = Status::ok;
+  try {
+    count = collect(messages, Look::quick);
+    burst_ += count;
+    if (count == 0) status = wait(messages, timeout, count);
+  } catch (...) {
+    status = salvage(messages, count);
+  }
   if (watched_ && status != Status::timeout && !fd_readable_) [[unlikely]] {
     endpoint_.slot().link_sleeper.store(0, relaxed);
     endpoint_.wake_set().ring();
@@ -42,8 +54,41 @@ Status QueueReceiver::receive(std::span<Message> messages, Timeout timeout, std:
   return status;
 }
 
-int QueueReceiver::fd() {
+/// While an exception is handled: a region could not be mapped, say. What came before it is the caller's.
+Status ReceiverImpl::salvage(std::span<Message> messages, std::size_t& count) {
+  for (InLink& link : links_) acknowledge(link);
+  count = static_cast<std::size_t>(
+      std::ranges::count_if(messages, [](const Message& message) { return static_cast<bool>(message); }));
+  if (count != 0) return Status::ok;
+  if (endpoint_.client().is_interrupted()) return Status::interrupted;
+  throw;
+}
+
+bool ReceiverImpl::reply(Message& message) {
+  if (!responder_) {
+    fail(Errc::invalid_argument, endpoint_.subject(), "a ", proto::name_of(endpoint_.opened().pattern),
+         " has no replies; open the channel with Pattern::request");
+  }
+  return responder_->reply(message);
+}
+
+bool ReceiverImpl::is_ready(Look look) {
+  if (endpoint_.has_changed() || link_finished_) refresh();
+  const auto has_message = [&] {
+    return std::ranges::any_of(links_, [](const InLink& link) { return link.reader.has_next(); });
+  };
+  if (inlet_) inlet_->connect_links(look);
+  if (look != Look::quick) fd_readable_ = false;
+  // A frame follows its entry, so with no entry it is stale. The socket must be empty before a sleep.
+  for (; look != Look::quick && inlet_ && inlet_->fill(); inlet_->pop()) {
+    if (has_message()) return true;
+  }
+  return has_message() || unreported_end();
+}
+
+int ReceiverImpl::fd() {
   WakeSet& wake_set = endpoint_.wake_set();
+  endpoint_.set_polled();
   if (!std::exchange(watched_, true)) {
     wake_set.ring();
     fd_readable_ = true;
@@ -51,7 +96,7 @@ int QueueReceiver::fd() {
   return wake_set.fd();
 }
 
-Status QueueReceiver::wait(std::span<Message> messages, Timeout timeout, std::size_t& count) {
+Status ReceiverImpl::wait(std::span<Message> messages, Timeout timeout, std::size_t& count) {
   std::optional<Status> end;
   const auto attempt = [&](Look look) {
     return (count = collect(messages, look)) != 0 || (end = report_end());
@@ -76,7 +121,7 @@ Status QueueReceiver::wait(std::span<Message> messages, Timeout timeout, std::si
   return end.value_or(Status::ok);
 }
 
-std::size_t QueueReceiver::collect(std::span<Message> messages, Look look) {
+std::size_t ReceiverImpl::collect(std::span<Message> messages, Look look) {
   if (endpoint_.has_changed() || link_finished_) [[unlikely]]
     refresh();
   if (!inlet_) return collect_from_journals(messages, true);
@@ -92,7 +137,7 @@ std::size_t QueueReceiver::collect(std::span<Message> messages, Look look) {
   return count != 0 ? count : collect_from_journals(messages, all);
 }
 
-std::size_t QueueReceiver::collect_from_journals(std::span<Message> messages, bool all) {
+std::size_t ReceiverImpl::collect_from_journals(std::span<Message> messages, bool all) {
   std::size_t count = 0;
   for (std::size_t idle = 0; idle <= links_.size() && count < messages.size() && !links_.empty();) {
     InLink& link = links_[current_];
@@ -113,7 +158,7 @@ std::size_t QueueReceiver::collect_from_journals(std::span<Message> messages, bo
   return count;
 }
 
-std::size_t QueueReceiver::read_journal(InLink& link, std::span<Message> messages) {
+std::size_t ReceiverImpl::read_journal(InLink& link, std::span<Message> messages) {
   std::size_t count = 0;
   do {
     prefetch(link.reader.journal(), link.reader.next(), endpoint_.client());
@@ -123,7 +168,7 @@ std::size_t QueueReceiver::read_journal(InLink& link, std::span<Message> message
   return count;
 }
 
-std::size_t QueueReceiver::collect_from_frames(Inlet& inlet, std::span<Message> messages) {
+std::size_t ReceiverImpl::collect_from_frames(Inlet& inlet, std::span<Message> messages) {
   std::size_t count = 0;
   std::size_t framed = 0;
   while (count < messages.size() && inlet.fill()) {
@@ -158,7 +203,7 @@ std::size_t QueueReceiver::collect_from_frames(Inlet& inlet, std::span<Message> 
 /// Of one sender's links, the one whose next message was sent first. That restores the order of a stream that
 /// was spread over receivers which have left. The sender publishes in order, so once an entry shows, every
 /// earlier one does.
-QueueReceiver::InLink& QueueReceiver::eldest_sibling(InLink& link) {
+ReceiverImpl::InLink& ReceiverImpl::eldest_sibling(InLink& link) {
   const auto order_of = [](const InLink& l) {
     return l.reader.journal()
         .control()
@@ -175,27 +220,42 @@ QueueReceiver::InLink& QueueReceiver::eldest_sibling(InLink& link) {
   return *eldest;
 }
 
-bool QueueReceiver::claim(InLink& link, proto::Parcel parcel, Message& message) {
+bool ReceiverImpl::claim(InLink& link, proto::Parcel parcel, Message& message) {
   Client& client = endpoint_.client();
   const proto::Journal& journal = link.reader.journal();
   if (const std::uint64_t ahead = link.reader.next() + prefetch_distance; burst_ != 0 && journal.has(ahead)) {
     prefetch(journal, ahead, client);
     __builtin_prefetch(&journal.entry(ahead + 2 * prefetch_distance));
   }
-  if (!link.reader.claim(parcel, client.id(), endpoint_.opened().channel, client.clock())) return false;
   const auto handle = proto::Handle::unpack(parcel.handle);
   const auto extras = proto::Extras::unpack(parcel.extras);
-  const std::uint64_t offset = client.control().ticket(handle.ticket).offset.load(relaxed);
-  const std::span<std::byte> segment = client.segment();
-  if (offset > segment.size() || extras.size > segment.size() - offset) [[unlikely]]
-    client.throw_corrupt();
-  MessageAccess::fill(message, endpoint_, handle, {segment.data() + offset, extras.size}, extras.redeliveries,
-                      writable_);
+  if ((extras.traits & proto::regional) != 0 && journal.is_waiting(handle))
+    map_regions_of(client, handle.ticket, extras);
+  if (is_special_ ? !claim_specially(link, parcel)
+                  : !link.reader.claim(parcel, client.id(), endpoint_.opened().channel, client.clock()))
+    return false;
+  MessageAccess::fill_from_ticket(message, endpoint_, handle, extras, writable_);
   endpoint_.count_message(extras.size);
   return true;
 }
 
-void QueueReceiver::acknowledge(InLink& link) {
+bool ReceiverImpl::claim_specially(InLink& link, proto::Parcel parcel) {
+  Client& client = endpoint_.client();
+  if (!responder_) {
+    const std::uint64_t before = link.reader.next();
+    const bool claimed = link.reader.claim_lossy(parcel, client.id(), client.clock());
+    if (!claimed) missed_ += link.reader.next() - before;
+    return claimed;
+  }
+  const auto handle = proto::Handle::unpack(parcel.handle);
+  const bool wanted = link.reader.journal().is_waiting(handle) &&
+                      responder_->accept(link.end.other(), client.control().ticket(handle.ticket));
+  const bool claimed = link.reader.claim(parcel, client.id(), endpoint_.opened().channel, client.clock());
+  if (claimed && !wanted) client.release(handle);
+  return claimed && wanted;
+}
+
+void ReceiverImpl::acknowledge(InLink& link) {
   link.reader.acknowledge();
   proto::fence();  // pairs with the sender's after it posts a notice, and the daemon's after it closes the
                    // link
@@ -206,26 +266,34 @@ void QueueReceiver::acknowledge(InLink& link) {
   }
 }
 
-std::optional<Status> QueueReceiver::report_end() {
-  proto::EndpointSlot& slot = endpoint_.slot();
+std::optional<proto::Stream> ReceiverImpl::unreported_end() const {
+  const proto::EndpointSlot& slot = endpoint_.slot();
   const auto stream = proto::Stream::unpack(slot.stream.load(proto::acquire));
   if (!stream.drained) [[likely]]
     return std::nullopt;
-  const auto reported = proto::Stream::unpack(slot.reported.load(relaxed));
-  if (stream.ended - reported.ended < std::max(slot.senders.load(relaxed), 1U)) return std::nullopt;
-  endpoint_.client().check_fate();
-  slot.reported.store(stream.pack(), relaxed);
-  return stream.lost == reported.lost ? Status::end_of_stream : Status::peer_lost;
+  const std::uint32_t senders = slot.senders.load(relaxed);
+  if (senders == 0 || stream.ended - proto::Stream::unpack(slot.reported.load(relaxed)).ended < senders)
+    return std::nullopt;
+  return stream;
 }
 
-void QueueReceiver::refresh() {
+std::optional<Status> ReceiverImpl::report_end() {
+  const auto stream = unreported_end();
+  if (!stream) [[likely]]
+    return std::nullopt;
+  endpoint_.client().check_fate();
+  const auto reported = proto::Stream::unpack(endpoint_.slot().reported.exchange(stream->pack(), relaxed));
+  return stream->lost == reported.lost ? Status::end_of_stream : Status::peer_lost;
+}
+
+void ReceiverImpl::refresh() {
   endpoint_.note_change();
   link_finished_ = false;
-  writable_ = endpoint_.slot().redeliver.load(relaxed) == 0;
+  writable_ = endpoint_.slot().redeliver.load(relaxed) == 0 && !endpoint_.client().is_read_only();
   attach_offered(endpoint_, &proto::LinkEnds::receiver, [&](HeldEnd end, const proto::Journal& journal) {
     if (inlet_ && !end.is_closing()) inlet_->add(end.link());
-    links_.push_back(
-        {std::move(end), proto::JournalReader(journal), journal.slot().sender_serial.load(relaxed)});
+    links_.push_back({std::move(end), proto::JournalReader(journal, endpoint_.opened().lossy),
+                      journal.slot().sender_serial.load(relaxed)});
   });
   const auto released = std::erase_if(links_, [&](InLink& link) {
     link.closing = link.end.is_closing();

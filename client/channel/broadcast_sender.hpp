@@ -1,0 +1,24 @@
+// The sender of a broadcast. Each link gets a ticket of its own for the same buffer, and the last gets the
+// message itself, so that a lone receiver costs no more than on a queue.
+#pragma once
+
+#include "client/channel/sender_impl.hpp"
+
+namespace shmbroker::detail {
+
+class BroadcastSender final : public SenderImpl {
+ public:
+  BroadcastSender(Client& client, const Opening& opening, Wait wait);
+
+  Status send(std::span<Message> messages, Timeout timeout) override;
+  bool is_ready(Look /*look*/) override { return room(1) != 0; }
+
+ private:
+  /// How many of `wanted` every lossless link has room for.
+  std::size_t room(std::size_t wanted);
+  void send_to_all(std::span<Message> messages);
+  void evict_oldest(OutLink& link);
+  bool shed();
+};
+
+}  // namespace shmbroker::detail

@@ -1,0 +1,84 @@
+#include "client/channel/requester.hpp"
+
+#include "proto/calls.hpp"
+
+namespace shmbroker::detail {
+
+using proto::Stage;
+
+Requester::Requester(Client& client, const Opening& opening, Wait wait)
+    : SenderImpl(client, opening, wait), losses_seen_(opening.opened.lost_receivers) {}
+
+Status Requester::send(std::span<Message> /*messages*/, Timeout /*timeout*/) {
+  fail(Errc::invalid_argument, endpoint_.subject(),
+       "its pattern is request; call request() in place of send()");
+}
+
+Result<Message> Requester::request(Message& message, Timeout timeout) {
+  MessageAccess::check_usable(message, endpoint_, "send");
+  hang_up();  // the last call may have ended by an exception
+  if (is_deserted()) return Status::peer_lost;
+  Deadline deadline(timeout);
+  const Status status = ask(message, deadline);
+  if (Message reply = hang_up()) return reply;
+  return status == Status::ok ? Status::peer_lost : status;
+}
+
+/// Status::ok once the call is over, with a reply or without.
+Status Requester::ask(Message& message, Deadline& deadline) {
+  const proto::Control control = endpoint_.client().control();
+  const proto::EndpointId self = endpoint_.opened().endpoint;
+  order_ = proto::call_of(control, self).number + 1;
+  endpoint_.slot().call.store(proto::Call{order_, Stage::asked}.pack());
+  proto::crash_point("call.asked");
+  prefer_idle_receiver();
+  const Status status = send_in_turn({&message, 1}, deadline);
+  if (status != Status::ok) return status;
+  return endpoint_.wait(proto::Activity::reply, deadline, 1, [&](Look) {
+    if (endpoint_.has_changed()) refresh_if_due();
+    return proto::call_of(control, self).stage >= Stage::answered || is_deserted();
+  });
+}
+
+void Requester::prefer_idle_receiver() {
+  refresh_if_due();
+  for (std::size_t step = 0; links_.size() > 1 && step < links_.size(); ++step) {
+    OutLink& link = links_[(next_ + step + 1) % links_.size()];
+    const proto::EndpointSlot& receiver = endpoint_.client().control().endpoint(link.end.other());
+    if (receiver.serving.load(proto::relaxed) == 0 && link.writer.queued() == 0) {
+      next_ = (next_ + step) % links_.size();
+      return;
+    }
+  }
+}
+
+bool Requester::is_deserted() {
+  const std::uint32_t losses = endpoint_.slot().lost_receivers.load(proto::acquire);
+  if (endpoint_.slot().receivers.load(proto::relaxed) != 0) losses_seen_ = losses;
+  return losses != losses_seen_;
+}
+
+Message Requester::hang_up() {
+  Client& client = endpoint_.client();
+  const proto::EndpointId self = endpoint_.opened().endpoint;
+  proto::Call call = proto::call_of(client.control(), self);
+  while (call.stage != Stage::answered) {
+    if (call.stage == Stage::idle || proto::change_call(client.control(), self, call, {call.number}))
+      return {};
+    call = proto::call_of(client.control(), self);
+  }
+  proto::Ticket& ticket = client.control().ticket(call.subject);
+  const proto::Extras extras = proto::extras_of(ticket);
+  if ((extras.traits & proto::regional) != 0) map_regions_of(client, call.subject, extras);
+  const proto::Handle handle{call.subject, proto::state_of(ticket).generation};
+  ticket.origin.store(endpoint_.opened().channel, proto::relaxed);
+  ticket.since.store(client.clock(), proto::relaxed);
+  proto::set_state(ticket, {handle.generation, proto::Phase::taken, client.id()});
+  proto::crash_point("reply.taken");
+  endpoint_.slot().call.store(proto::Call{call.number}.pack());
+  Message reply;
+  MessageAccess::fill_from_ticket(reply, endpoint_, handle, extras, !client.is_read_only());
+  return reply;
+}
+
+}  // namespace shmbroker::detail

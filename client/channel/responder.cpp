@@ -1,0 +1,55 @@
+#include "client/channel/responder.hpp"
+
+#include "client/memory/message_access.hpp"
+#include "proto/calls.hpp"
+
+namespace shmbroker::detail {
+
+using proto::Stage;
+
+bool Responder::accept(proto::EndpointId requester, const proto::Ticket& request) {
+  const proto::Call served{request.order.load(proto::relaxed), Stage::served, endpoint_.opened().endpoint};
+  if (requester == proto::nobody ||
+      !proto::change_call(endpoint_.client().control(), requester, {served.number, Stage::asked}, served))
+    return false;
+  proto::crash_point("call.served");
+  requester_ = requester;
+  call_ = served;
+  endpoint_.slot().serving.store(1, proto::relaxed);
+  return true;
+}
+
+bool Responder::reply(Message& message) {
+  if (requester_ == proto::nobody)
+    fail(Errc::invalid_argument, endpoint_.subject(), "no request is open; reply once after each receive");
+  MessageAccess::check_usable(message, endpoint_, "reply with");
+  Client& client = endpoint_.client();
+  client.check_fate();
+  const proto::Handle held = MessageAccess::handle(message);
+  endpoint_.slot().serving.store(0, proto::relaxed);
+  const bool delivered = proto::mail_reply(client.control(), requester_, call_, held,
+                                           MessageAccess::extras(message), client.id());
+  proto::crash_point("reply.committed");
+  finish();
+  if (!delivered) client.release({held.ticket, held.generation + 1});
+  MessageAccess::forget(message, endpoint_);
+  return delivered;
+}
+
+void Responder::abandon() noexcept {
+  if (requester_ == proto::nobody) [[likely]]
+    return;
+  endpoint_.slot().serving.store(0, proto::relaxed);
+  proto::change_call(endpoint_.client().control(), requester_, call_, {call_.number, Stage::abandoned});
+  finish();
+}
+
+void Responder::finish() noexcept {
+  const proto::EndpointId requester = std::exchange(requester_, proto::nobody);
+  const proto::Bell bell =
+      proto::Sleeper::bell_of(endpoint_.client().control().endpoint(requester).link_sleeper.load());
+  os::Fd fifo;
+  if (bell != proto::Bell::awake) endpoint_.client().wake(requester, bell, fifo);
+}
+
+}  // namespace shmbroker::detail

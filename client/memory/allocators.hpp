@@ -1,0 +1,46 @@
+// The pools of a client that belong to no sender. A thread borrows one for a call, so that one which waits
+// holds up no other.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "client/memory/pool.hpp"
+
+namespace shmbroker::detail {
+
+class Allocators {
+  struct Allocator;
+
+ public:
+  explicit Allocators(Client& client) : client_(client) {}
+
+  class Loan {
+   public:
+    explicit Loan(Allocators& lender);
+    Loan(const Loan&) = delete;
+    Loan& operator=(const Loan&) = delete;
+    ~Loan();
+
+    [[nodiscard]] Pool& pool() const { return allocator_->pool; }
+
+   private:
+    Allocators& lender_;
+    std::unique_ptr<Allocator> allocator_;
+  };
+
+ private:
+  struct Allocator {
+    explicit Allocator(Client& client)
+        : endpoint(client, open_endpoint(client, {}), Wait::adaptive), pool(endpoint) {}
+    Endpoint endpoint;
+    Pool pool;
+  };
+
+  Client& client_;
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Allocator>> idle_;
+};
+
+}  // namespace shmbroker::detail

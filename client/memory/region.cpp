@@ -1,0 +1,200 @@
+#include <bit>
+
+#include "client/memory/region_impl.hpp"
+
+namespace shmbroker {
+namespace detail {
+namespace {
+
+using proto::Phase;
+using proto::relaxed;
+
+/// A wait this long has the daemon look for blocks that only lossy receivers keep.
+constexpr std::chrono::milliseconds first_patience{1};
+constexpr std::chrono::milliseconds last_patience{500};
+
+RegionImpl& usable(RegionImpl* impl) {
+  if (impl == nullptr) [[unlikely]]
+    throw_closed("Region");
+  impl->birth().require_own();
+  return *impl;
+}
+
+}  // namespace
+
+RegionImpl::RegionImpl(Client& client, const Opening& opening, ReleaseNotice callback,
+                       const ProgressNotice& on_progress)
+    : Pollable(client, opening, Wait::adaptive), pool_(endpoint()), callback_(std::move(callback)) {
+  const proto::MemoryId id = opening.opened.memory;
+  try {
+    const std::uint64_t size = about(opening.subject, [&] { return client.prepare_region(id, on_progress); });
+    bytes_ = {client.locate(proto::Address::of(id), size), size};
+  } catch (...) {
+    if (!opening.opened.resumed) endpoint().set_parting(proto::Parting::removed);
+    throw;
+  }
+  // The creator before this one may have died between clearing a bit and freeing its ticket.
+  for (const Pool::Lease& lease : pool_.bare_leases()) {
+    for (proto::TicketId ticket = lease.first_ticket; ticket < lease.first_ticket + lease.slots; ++ticket) {
+      if (proto::state_of(client.control().ticket(ticket)).phase == Phase::returned)
+        proto::flag_return(client.control(), ticket);
+    }
+  }
+}
+
+Message RegionImpl::message(std::size_t offset, std::size_t size, std::uint64_t hint) {
+  if (offset > bytes_.size() || size > bytes_.size() - offset) [[unlikely]] {
+    fail(Errc::invalid_argument, endpoint().subject(), "a block of ", size, " bytes at offset ", offset,
+         " lies outside its ", bytes_.size(), " bytes; stay within bytes()");
+  }
+  Client& client = endpoint().client();
+  if (client.is_interrupted()) [[unlikely]]
+    throw_status(Status::interrupted);
+  proto::Handle handle;
+  Deadline deadline(Timeout::never());
+  require_ok(pool_.take_blank(deadline, handle));
+  proto::Ticket& ticket = client.control().ticket(handle.ticket);
+  const proto::Extras extras{size, 0, proto::regional};
+  client.control().note(handle.ticket).size.store(size, relaxed);
+  client.control().note(handle.ticket).hint.store(hint, relaxed);
+  ticket.address.store(proto::Address::of(endpoint().opened().memory, offset), relaxed);
+  ticket.extras.store(extras.pack(), relaxed);
+  proto::set_kind(ticket, proto::Kind::block);
+  proto::crash_point("block.noted");
+  proto::set_state(ticket, {handle.generation, Phase::allocated, client.id()});
+  Message message;
+  MessageAccess::fill(message, endpoint(), handle, bytes_.data() + offset, extras, true);
+  return message;
+}
+
+std::size_t RegionImpl::poll(Timeout timeout) {
+  if (in_callback_)
+    fail(Errc::invalid_argument, endpoint().subject(), "its callback called poll(); return from it first");
+  gathered_.clear();
+  if (Deadline deadline(timeout); !gather() && !deadline.is_immediate()) wait(deadline);
+  if (gathered_.empty()) endpoint().client().check_fate();
+  if (gathered_.empty() || !callback_) return gathered_.size();
+  in_callback_ = true;
+  try {
+    callback_(gathered_);
+  } catch (...) {
+    in_callback_ = false;
+    throw;
+  }
+  in_callback_ = false;
+  return gathered_.size();
+}
+
+void RegionImpl::wait(Deadline& deadline) {
+  Client& client = endpoint().client();
+  std::chrono::milliseconds patience = first_patience;
+  for (bool ask = false;; ask = true, patience = std::min(2 * patience, last_patience)) {
+    const bool has_rivals = client.control().header().lossy_links.load(relaxed) != 0;
+    Deadline round(std::min(deadline.time(), Clock::now() + (has_rivals ? patience : last_patience)));
+    const Status status = endpoint().wait(proto::Activity::blocks, round, 16, [&](Look) {
+      // From in here, where the daemon sees what this endpoint waits for.
+      if (std::exchange(ask, false) && has_rivals) client.ring_doorbell();
+      return gather();
+    });
+    if (status == Status::interrupted) throw_status(status);
+    if (status == Status::ok || Clock::now() >= deadline.time()) return;
+  }
+}
+
+template <class Visit>
+void RegionImpl::each_flagged(Visit visit) const {
+  const proto::Control control = endpoint().client().control();
+  for (const Pool::Lease& lease : pool_.bare_leases()) {
+    const proto::TicketId end = lease.first_ticket + lease.slots;
+    for (proto::TicketId first = lease.first_ticket / 64 * 64; first < end; first += 64) {
+      std::uint64_t bits = control.returns(first).load();  // pairs with flag_return, after a sleeper's notice
+      if (first < lease.first_ticket) bits &= UINT64_MAX << (lease.first_ticket - first);
+      if (end < first + 64) bits &= UINT64_MAX >> (first + 64 - end);
+      if (bits != 0) visit(first, control.returns(first), bits);
+    }
+  }
+}
+
+bool RegionImpl::gather() {
+  const proto::Control control = endpoint().client().control();
+  each_flagged([&](proto::TicketId first, proto::Word64& word, std::uint64_t bits) {
+    const auto lowest = [&](std::uint64_t left) {
+      return first + static_cast<proto::TicketId>(std::countr_zero(left));
+    };
+    if (gathered_.capacity() < gathered_.size() + 64) gathered_.reserve(2 * gathered_.size() + 64);
+    for (std::uint64_t left = bits; left != 0; left &= left - 1)
+      prefetch_for_write(&control.ticket(lowest(left)));
+    word.fetch_and(~bits);
+    proto::crash_point("block.unflagged");
+    for (std::uint64_t left = bits; left != 0; left &= left - 1) {
+      proto::Ticket& ticket = control.ticket(lowest(left));
+      const proto::TicketState state = proto::state_of(ticket);
+      if (state.phase != Phase::returned) continue;  // the daemon flags them again after a death
+      gathered_.push_back(block_at(lowest(left)));
+      proto::set_state(ticket, {state.generation, Phase::free, 0});
+    }
+  });
+  return !gathered_.empty();
+}
+
+bool RegionImpl::is_ready(Look /*look*/) {
+  bool any = false;
+  each_flagged(
+      [&](proto::TicketId /*first*/, proto::Word64& /*word*/, std::uint64_t /*bits*/) { any = true; });
+  return any;
+}
+
+ReleasedBlock RegionImpl::block_at(proto::TicketId id) const {
+  const proto::Control control = endpoint().client().control();
+  return {proto::Address::Offset::get(control.ticket(id).address.load(relaxed)),
+          control.note(id).size.load(relaxed), control.note(id).hint.load(relaxed)};
+}
+
+std::vector<ReleasedBlock> RegionImpl::outstanding() const {
+  std::vector<ReleasedBlock> blocks;
+  for (const Pool::Lease& lease : pool_.bare_leases()) {
+    for (proto::TicketId id = lease.first_ticket; id < lease.first_ticket + lease.slots; ++id) {
+      const Phase phase = proto::state_of(endpoint().client().control().ticket(id)).phase;
+      if (phase != Phase::free && phase != Phase::pending) blocks.push_back(block_at(id));
+    }
+  }
+  std::ranges::sort(blocks, {}, &ReleasedBlock::offset);
+  return blocks;
+}
+
+}  // namespace detail
+
+using detail::usable;
+
+Region::Region(Region&& other) noexcept : impl_(std::exchange(other.impl_, nullptr)) {}
+
+Region& Region::operator=(Region&& other) noexcept {
+  Region old(std::move(other));
+  std::swap(impl_, old.impl_);
+  return *this;
+}
+
+Region::~Region() { close(); }
+
+std::span<std::byte> Region::bytes() const { return usable(impl_).bytes(); }
+
+Message Region::message(std::size_t offset, std::size_t size, std::uint64_t hint) {
+  return usable(impl_).message(offset, size, hint);
+}
+
+std::size_t Region::poll() { return usable(impl_).poll(std::chrono::seconds(0)); }
+
+std::size_t Region::poll(Timeout timeout) { return usable(impl_).poll(timeout); }
+
+bool Region::is_resumed() const { return usable(impl_).endpoint().opened().resumed; }
+
+std::vector<ReleasedBlock> Region::outstanding() const { return usable(impl_).outstanding(); }
+
+void Region::close() noexcept { detail::destroy(impl_); }
+
+void Region::remove() noexcept {
+  if (impl_ != nullptr) impl_->endpoint().set_parting(proto::Parting::removed);
+  close();
+}
+
+}  // namespace shmbroker

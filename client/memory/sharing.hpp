@@ -1,0 +1,23 @@
+// Further references to a message. Each call uses blanks that the caller has had the pool take.
+#pragma once
+
+#include "client/memory/pool.hpp"
+
+namespace shmbroker::detail {
+
+/// Makes it read-only for good, here and wherever it is sent.
+void freeze(const Message& message);
+
+/// Freezes it, and returns a new ticket for the same buffer, which the pool's client holds.
+/// It takes one blank, and one more unless the message is a reference already.
+proto::Handle add_reference(Pool& pool, const Message& message, std::uint64_t address, proto::Extras extras);
+std::size_t blanks_to_share(const Message& message, std::size_t references);
+
+inline std::uint64_t address_of(const Message& message) {
+  return MessageAccess::fields(message)
+      .client->control()
+      .ticket(MessageAccess::handle(message).ticket)
+      .address.load(proto::relaxed);
+}
+
+}  // namespace shmbroker::detail

@@ -1,0 +1,132 @@
+#include "core/regions.hpp"
+
+#include <algorithm>
+
+#include "core/access.hpp"
+#include "proto/crash_point.hpp"
+#include "proto/tickets.hpp"
+
+namespace shmbroker::core {
+
+using proto::refuse;
+
+Regions::Regions(Context& context, Arena& arena, Lender& lender)
+    : context_(context),
+      store_(context.store),
+      arena_(arena),
+      lender_(lender),
+      bytes_(context.accounts, context.uid(), Resource::bytes, 0),
+      fds_(context.accounts, context.uid(), Resource::fds, 0) {
+  for (MemoryId id = 0; id < proto::max_memories; ++id) {
+    if (store_.memories.find(id) != nullptr) continue;
+    context.host.remove_memory(id);
+    if (context.control.memory(id).serial.exchange(0) != 0)
+      context.control.header().regions_ended.fetch_add(1);
+  }
+  publish();
+}
+
+bool Regions::claim(const proto::RegionSettings& settings, EndpointId creator, EndpointRecord& endpoint) {
+  if (settings.name) proto::check_name(proto::NameOf::region, *settings.name);
+  const auto found = std::ranges::find_if(
+      store_.memories, [&](const auto& entry) { return entry.second.name == settings.name; });
+  endpoint.resumed = found != store_.memories.end();
+  if (endpoint.resumed) {
+    const MemoryRecord& region = found->second;
+    if (region.creator) {
+      const ClientRecord& rival = store_.clients.at(store_.endpoints.at(*region.creator).client);
+      refuse(Errc::in_use, "the client ", proto::quote(rival.name), " (pid ", rival.pid,
+             ") has it; end that one, or choose another name");
+    }
+    if (settings.size != region.size) {
+      refuse(Errc::conflict, "size ", proto::format_exact_size(settings.size),
+             " conflicts with the region's size ", proto::format_exact_size(region.size),
+             "; give that size, or take it up and remove it first");
+    }
+    check_memories_match("region", {region}, settings.memory);
+    endpoint.memory = found->first;
+  } else if (!create(settings, endpoint.memory)) {
+    return false;
+  }
+  store_.memories.edit(endpoint.memory).creator = creator;
+  return true;
+}
+
+bool Regions::create(const proto::RegionSettings& settings, MemoryId& id) {
+  std::vector<MemoryRecord> plan = plan_memories(settings.size, settings.memory);
+  if (plan.size() != 1) refuse(Errc::invalid_argument, "a region lies on one NUMA node; make one for each");
+  id = store_.memories.vacancy(proto::max_segments);
+  if (id == proto::max_memories) {
+    refuse(Errc::limit_exceeded, "the session has ", proto::max_memories - proto::max_segments,
+           " regions, which is the most; use fewer and larger ones");
+  }
+  context_.accounts.require(context_.uid(), Resource::fds, 1);
+  if (!lender_.afford(file_size_of(plan.front()), {"it needs", "make it smaller"})) return false;
+  plan.front().name = settings.name.value_or("");
+  create_memory(context_.host, store_, id, plan.front());
+  return true;
+}
+
+std::vector<proto::LeaseFacts> Regions::leases_of(MemoryId region) const {
+  std::vector<proto::LeaseFacts> leases;
+  for (const auto& [id, lease] : store_.leases) {
+    if (lease.region == region) leases.push_back({id, lease.first_ticket, lease.slots});
+  }
+  return leases;
+}
+
+void Regions::part(MemoryId region, proto::Parting parting) {
+  MemoryRecord& record = store_.memories.edit(region);
+  record.creator.reset();
+  // One that could not be prepared is not worth keeping.
+  if (parting == proto::Parting::removed || !record.prepared) record.name.clear();
+}
+
+void Regions::settle() {
+  for (auto next = store_.memories.from(proto::max_segments); next != store_.memories.end();) {
+    const MemoryId id = next->first;
+    const MemoryRecord& region = (next++)->second;
+    if (region.creator || (!region.name.empty() && store_.session().persistent) || !return_leases(id))
+      continue;
+    store_.memories.erase(id);
+    store_.commit();
+    context_.control.memory(id).serial.store(0);
+    proto::crash_point("region.ending");
+    context_.control.header().regions_ended.fetch_add(1);
+    context_.host.remove_memory(id);
+  }
+  publish();
+}
+
+void Regions::publish() {
+  std::uint64_t bytes = 0;
+  for (const auto& [id, memory] : store_.memories) {
+    proto::MemorySlot& slot = context_.control.memory(id);
+    // Every release of a block reads that line, so it is written only to change it.
+    if (slot.creator.load() != memory.creator.value_or(nobody))
+      slot.creator.store(memory.creator.value_or(nobody));
+    if (slot.serial.load() != memory.serial) slot.serial.store(memory.serial);
+    bytes += file_size_of(memory) -
+             (id < proto::max_segments ? proto::round_up(memory.size, proto::page_size) : 0);
+  }
+  bytes_.set(bytes);
+  fds_.set(store_.memories.size());
+}
+
+/// False while a block is out.
+bool Regions::return_leases(MemoryId region) {
+  for (const proto::LeaseFacts& lease : leases_of(region)) {
+    for (TicketId id = lease.first_ticket; id < lease.first_ticket + lease.slots; ++id) {
+      const proto::Phase phase = proto::state_of(context_.control.ticket(id)).phase;
+      if (phase != proto::Phase::free && phase != proto::Phase::returned) return false;
+    }
+    for (TicketId id = lease.first_ticket; id < lease.first_ticket + lease.slots; ++id) {
+      proto::Ticket& ticket = context_.control.ticket(id);
+      proto::make_free(ticket, proto::state_of(ticket).generation);
+    }
+    if (!arena_.revoke(lease.id)) return false;
+  }
+  return true;
+}
+
+}  // namespace shmbroker::core
