@@ -3,6 +3,7 @@
 #include <iostream>
 
 #include "commands.hpp"
+#include "monitor/command_line.hpp"
 #include "transfer.hpp"
 
 namespace shmctl {
@@ -129,6 +130,8 @@ int dispatch(int argc, char** argv) {
       throw CLI::ValidationError("purge", "name a SESSION, or give --stale");
     status = purge(target);
   });
+
+  add_monitor_commands(app, status);
 
   try {
     std::ranges::reverse(words);

@@ -1,0 +1,124 @@
+#include <algorithm>
+#include <filesystem>
+
+#include "commands.hpp"
+#include "monitor/doctor.hpp"
+#include "table.hpp"
+
+namespace shmctl {
+namespace {
+
+using namespace shmbroker;
+using std::to_string;
+using Level = Finding::Level;
+namespace fs = std::filesystem;
+
+std::string socket_path() {
+  const char* set = std::getenv("SHMBROKER_SOCKET");  // NOLINT(concurrency-mt-unsafe): one thread
+  return set != nullptr && *set != '\0' ? set : "/run/shmbroker/control";
+}
+
+/// The library's errors read "cause; remedy".
+Finding failure_of(const Error& error, const std::string& socket) {
+  std::error_code ignored;
+  const fs::file_type type = fs::status(socket, ignored).type();
+  if (type == fs::file_type::not_found) {
+    return {Level::failure, "socket", quote(socket) + " does not exist",
+            "run `systemctl enable --now shmbrokerd.socket`, or set SHMBROKER_SOCKET; in a container, mount "
+            "the socket's folder"};
+  }
+  if (type != fs::file_type::socket && type != fs::file_type::none) {
+    return {Level::failure, "socket", quote(socket) + " is not a socket",
+            "set SHMBROKER_SOCKET to the daemon's socket"};
+  }
+  const std::string text = error.what();
+  const std::size_t split = std::min(text.rfind("; "), text.size());
+  std::string remedy = text.substr(std::min(split + 2, text.size()));
+  if (error.errc() == Errc::no_daemon) remedy += "; `systemctl status shmbrokerd` says why a service is down";
+  return {Level::failure, error.errc() == Errc::version_mismatch ? "versions" : "socket",
+          text.substr(0, split), remedy};
+}
+
+Finding check_versions(const NodeInfo& node) {
+  if (node.release == version()) return {Level::ok, "versions", "daemon and library are " + node.release};
+  return {Level::warning, "versions",
+          "the daemon is " + quote(node.release) + " and the library is " + quote(version()) +
+              "; they have a protocol in common",
+          "upgrade the older one; after an upgrade of the daemon, run `systemctl restart shmbrokerd`"};
+}
+
+Finding check_restart(const NodeInfo& node) {
+  if (node.keeps_state)
+    return {Level::ok, "restart", "a service manager keeps the sessions across a restart"};
+  return {Level::note, "restart", "sessions end with this daemon",
+          "for sessions that outlive a crash or an upgrade, run it as shmbrokerd.service"};
+}
+
+void check_quotas(Findings& findings, const NodeInfo& node) {
+  const std::size_t before = findings.size();
+  for (const QuotaInfo& quota : node.quotas) {
+    if (quota.used < quota.limit - quota.limit / 10) continue;
+    const bool bytes = quota.resource == "bytes";
+    const std::string figures =
+        bytes ? format_size(quota.used) + " of its " + format_size(quota.limit)
+              : to_string(quota.used) + " of its " + to_string(quota.limit) + " " + quota.resource;
+    const std::string setting = quota.uid ? quote("limits." + quota.resource) : quote("budget");
+    findings.push_back(
+        {Level::warning, "quotas",
+         (quota.uid ? "user " + user_name(*quota.uid) : "the node") + " has " + figures,
+         quota.uid || bytes
+             ? "raise " + setting + " in the daemon's configuration, then `systemctl reload shmbrokerd`"
+             : "raise the daemon's LimitNOFILE= or ulimit -n, and restart it"});
+  }
+  if (findings.size() == before) findings.push_back({Level::ok, "quotas", "none is more than 90% used"});
+}
+
+void check_sessions(Findings& findings, const std::vector<SessionInfo>& sessions) {
+  const std::size_t before = findings.size();
+  for (const SessionInfo& session : sessions) {
+    const std::string name = quote(session.name) + " of user " + user_name(session.uid);
+    if (session.client_count == 0 && session.committed_bytes != 0) {
+      findings.push_back({Level::note, "sessions",
+                          name + " has no client, and keeps " + format_size(session.committed_bytes),
+                          "if it is left over, remove it with `shmctl purge`"});
+    }
+    if (session.lost_messages != 0) {
+      findings.push_back(
+          {Level::warning, "sessions",
+           name + " lost " + counted(session.lost_messages, "message") + " with receivers that died",
+           "the daemon's log names them; a channel's `redeliver` gives such messages to another"});
+    }
+    for (const WaiterInfo& waiter : session.waiters) {
+      if (waiter.bytes == 0 || waiter.duration < std::chrono::seconds(5)) continue;
+      findings.push_back({Level::warning, "sessions",
+                          "in " + name + " an allocation of " + format_size(waiter.bytes) +
+                              " has waited for " + format_age(waiter.duration),
+                          "`shmctl top` shows who holds the memory"});
+      break;
+    }
+  }
+  if (findings.size() == before)
+    findings.push_back({Level::ok, "sessions", to_string(sessions.size()) + " that you may see"});
+}
+
+}  // namespace
+
+std::optional<Sample> check_daemon(Findings& findings) {
+  const std::string socket = socket_path();
+  Sample sample;
+  try {
+    Node node = connect_now();
+    sample = take_sample(node, {});
+  } catch (const Error& error) {
+    findings.push_back(failure_of(error, socket));
+    return std::nullopt;
+  }
+  findings.push_back({Level::ok, "socket", "the daemon answers at " + quote(socket)});
+  findings.push_back(check_versions(sample.node));
+  findings.push_back(check_restart(sample.node));
+  check_quotas(findings, sample.node);
+  check_sessions(findings, sample.sessions);
+  return sample;
+}
+
+}  // namespace shmctl

@@ -1,0 +1,185 @@
+#include "monitor/top_view.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <sstream>
+
+#include <shmbroker/text.hpp>
+
+#include "monitor/backpressure.hpp"
+#include "table.hpp"
+#include "wait_words.hpp"
+
+namespace shmctl {
+namespace {
+
+using namespace shmbroker;
+using std::to_string;
+using Style = Line::Style;
+
+constexpr std::size_t margin = 2;  // for the mark
+
+double share(std::uint64_t part, std::uint64_t whole) {
+  return whole == 0 ? 0 : std::min(static_cast<double>(part) / static_cast<double>(whole), 1.0);
+}
+
+/// '|' up to `first`, then ':' up to `second`. Anything above zero shows.
+std::string bar(std::size_t width, double first, double second = 0) {
+  const auto cells = [&](double part) {
+    return static_cast<std::size_t>(std::ceil(part * static_cast<double>(width)));
+  };
+  std::string inside(cells(first), '|');
+  inside.resize(std::max(inside.size(), cells(second)), ':');
+  inside.resize(width, ' ');
+  return "[" + inside + "]";
+}
+
+class View {
+ public:
+  explicit View(std::size_t width) : width_(width) {}
+
+  void add_node(const Sample& sample) {
+    std::uint64_t clients = 0;
+    for (const SessionInfo& session : sample.sessions) clients += session.client_count;
+    add("shmbroker " + sample.node.release + ": " + counted(sample.sessions.size(), "session") + ", " +
+            counted(clients, "client"),
+        Style::title);
+    const QuotaInfo budget = budget_of(sample.node);
+    add_meter("budget", 0, share(budget.used, budget.limit),
+              format_size(budget.used) + " committed of " + format_size(budget.limit));
+  }
+
+  void add_session(const SessionInfo& session, const std::optional<Rates>& rates) {
+    const Bottlenecks bottlenecks = find_bottlenecks(session);
+    add("");
+    add("session " + session.name + " (" + user_name(session.uid) +
+            (session.persistent ? ", persistent)" : ")"),
+        Style::title);
+    add_meter("memory", share(session.used_bytes, session.size_bytes),
+              share(session.committed_bytes, session.size_bytes),
+              format_size(session.used_bytes) + " used of " + format_size(session.size_bytes) +
+                  (width_ >= 80 ? ", " + format_size(session.committed_bytes) + " committed" : ""));
+    add_verdict(session, bottlenecks);
+    if (!session.channels.empty()) add_channels(session, rates, bottlenecks);
+    if (!session.clients.empty()) add_clients(session, rates, bottlenecks);
+  }
+
+  std::vector<Line> lines;
+
+ private:
+  struct Row {
+    bool marked;
+    std::vector<std::string> cells;
+  };
+
+  void add(const std::string& text, Style style = Style::plain) {
+    lines.push_back({cut_to(text, width_), style});
+  }
+
+  void add_meter(const std::string& name, double first, double second, const std::string& figures) {
+    const std::size_t cells = width_ >= 110 ? 40 : width_ >= 60 ? 16 : 8;
+    const std::string start = name + " " + bar(cells, first, second);
+    if (start.size() + 1 + figures.size() <= width_) return add(start + " " + figures);
+    add(start);
+    add(std::string(margin, ' ') + figures);
+  }
+
+  void add_verdict(const SessionInfo& session, const Bottlenecks& bottlenecks) {
+    const auto tell = [&](const std::string& text) {
+      for (const Line& line : wrapped("bottleneck: " + text, Style::alarm, width_)) lines.push_back(line);
+    };
+    for (const std::string& channel : bottlenecks.unread_channels) tell(quote(channel) + " has no receiver");
+    if (bottlenecks.clients.empty()) return;
+    const auto& [id, evidence] = *bottlenecks.clients.begin();
+    const ClientInfo& client = *std::ranges::find(session.clients, id, &ClientInfo::id);
+    const std::size_t others = bottlenecks.clients.size() - 1;
+    tell(quote(client.name) + " (pid " + to_string(client.pid) + ")" +
+         (others == 0 ? "" : " and " + counted(others, "other")) + ": " + evidence);
+  }
+
+  void add_channels(const SessionInfo& session, const std::optional<Rates>& rates,
+                    const Bottlenecks& bottlenecks) {
+    std::vector<Row> rows;
+    for (const ChannelInfo& channel : session.channels) {
+      const Rate rate = rates ? rates->received.at(channel.name) : Rate{};
+      rows.push_back({bottlenecks.unread_channels.contains(channel.name),
+                      {channel.name, to_string(channel.senders), to_string(channel.receivers),
+                       rates ? format_count(rate.messages) : "-", rates ? format_bytes(rate.bytes) : "-",
+                       bar(8, fill_of(channel)), to_string(channel.queued), format_size(channel.queued_bytes),
+                       to_string(channel.capacity), to_string(channel.lost)}});
+    }
+    add_table({"CHANNEL", ">SENDERS", ">RECEIVERS", ">MSG/S", ">BYTES/S", "QUEUE", ">QUEUED", ">BYTES",
+               ">CAPACITY", ">LOST"},
+              {"CAPACITY", "BYTES", "SENDERS", "RECEIVERS", "LOST", "BYTES/S", "QUEUE"}, std::move(rows));
+  }
+
+  void add_clients(const SessionInfo& session, const std::optional<Rates>& rates,
+                   const Bottlenecks& bottlenecks) {
+    std::map<std::uint32_t, Rate> in;
+    std::map<std::uint32_t, Rate> out;
+    for (const EndpointInfo& endpoint : session.endpoints) {
+      if (rates) (endpoint.is_sender ? out : in)[endpoint.client] += rates->endpoints.at(endpoint.id);
+    }
+    std::map<std::uint32_t, std::string> waits;
+    for (const WaiterInfo& waiter : session.waiters) waits[waiter.client] = words_for(waiter.reason).key;
+
+    std::vector<Row> rows;
+    for (const ClientInfo& client : session.clients) {
+      const auto rate_in = [&](const std::map<std::uint32_t, Rate>& all) {
+        return all.contains(client.id) ? format_count(all.at(client.id).messages) : "-";
+      };
+      rows.push_back(
+          {bottlenecks.clients.contains(client.id),
+           {client.name, to_string(client.pid), rate_in(in), rate_in(out), to_string(client.held_messages),
+            format_size(client.held_bytes), client.held_messages == 0 ? "-" : format_age(client.oldest_held),
+            format_size(client.leased_bytes), waits.try_emplace(client.id, "-").first->second}});
+    }
+    add_table({"CLIENT", ">PID", ">IN/S", ">OUT/S", ">HOLDS", ">BYTES", ">OLDEST", ">LEASED", "WAITS FOR"},
+              {"LEASED", "OLDEST", "HOLDS", "BYTES", "PID", "WAITS FOR"}, std::move(rows));
+  }
+
+  /// Marked rows come first, so that they show among hundreds.
+  void add_table(std::vector<std::string> headings, const std::vector<std::string>& expendable,
+                 std::vector<Row> rows) {
+    std::ranges::stable_partition(rows, &Row::marked);
+    Table table(std::move(headings));
+    for (Row& row : rows) table.add(std::move(row.cells));
+    const std::vector<std::string> texts = table.lines(width_ - std::min(width_, margin), expendable);
+    add("  " + texts.front(), Style::heading);
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      add((rows[i].marked ? "! " : "  ") + texts[i + 1], rows[i].marked ? Style::alarm : Style::plain);
+    }
+  }
+
+  std::size_t width_;
+};
+
+}  // namespace
+
+std::vector<Line> view_of(const Sample* earlier, const Sample& sample, std::size_t width) {
+  View view(width);
+  view.add_node(sample);
+  for (const SessionInfo& session : sample.sessions) {
+    view.add_session(session,
+                     earlier == nullptr ? std::nullopt : std::optional(Rates(*earlier, sample, session)));
+  }
+  return std::move(view.lines);
+}
+
+std::vector<Line> wrapped(const std::string& text, Style style, std::size_t width) {
+  std::vector<std::string> texts;
+  std::istringstream words(text);
+  for (std::string word; std::getline(words, word, ' ');) {
+    if (!texts.empty() && width_of(texts.back()) + 1 + width_of(word) <= width) {
+      texts.back() += " " + word;
+    } else {
+      texts.push_back(std::string(texts.empty() ? 0 : margin, ' ') + word);
+    }
+  }
+  std::vector<Line> lines;
+  lines.reserve(texts.size());
+  for (const std::string& line : texts) lines.push_back({cut_to(line, width), style});
+  return lines;
+}
+
+}  // namespace shmctl
