@@ -38,6 +38,7 @@ class Accounts {
   explicit Accounts(Limits limits) : limits_(std::move(limits)) {}
 
   [[nodiscard]] const Limits& limits() const { return limits_; }
+  void set_limits(Limits limits) { limits_ = std::move(limits); }
   [[nodiscard]] std::uint64_t used(std::uint32_t uid, Resource resource) const;
   [[nodiscard]] const Amounts& node_used() const { return node_; }
   [[nodiscard]] std::uint64_t user_room(std::uint32_t uid, Resource resource) const;

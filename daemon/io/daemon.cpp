@@ -3,63 +3,162 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <iostream>
 
 #include "io/log.hpp"
-#include "io/machine.hpp"
+#include "io/reloader.hpp"
 #include "io/server.hpp"
 #include "io/service_manager.hpp"
+#include "io/status_line.hpp"
+#include "os/memfd.hpp"
 
 namespace shmbroker::io {
 namespace {
 
-/// Before any thread starts, so that all inherit it.
-void block_signals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  for (const int signal : {SIGTERM, SIGINT, SIGHUP, SIGPIPE, SIGXFSZ}) sigaddset(&signals, signal);
-  ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+using core::Severity;
+
+/// The stored descriptor with the configuration in effect.
+constexpr const char* config_name = "config";
+
+sigset_t set_of(std::initializer_list<int> signals) {
+  sigset_t set;
+  sigemptyset(&set);
+  for (const int signal : signals) sigaddset(&set, signal);
+  return set;
 }
 
-void serve(const DaemonOptions& options, const core::Config& config) {
-  auto inherited = inherited_fds();
-  const os::Fd supervisor(options.supervisor_fd.value_or(-1));
-  block_signals();
-  const Logging logging(
-      config.log_level.value_or(supervisor ? core::Severity::warning : core::Severity::info));
-  RuntimeFolder folder(options.socket);
-  EventLoop loop;
-  bool running = true;
-  const auto stop = [&] { running = false; };
-  std::array<EventSource, 3> reasons_to_stop;
-  loop.on_signal(reasons_to_stop[0], SIGTERM, stop);
-  loop.on_signal(reasons_to_stop[1], SIGINT, stop);
-  if (supervisor) loop.on_readable(reasons_to_stop[2], supervisor, stop);
-  Server server(loop, folder, config.limits, std::move(inherited));
+struct Start {
+  core::Config config;
+  std::optional<std::string> fault{};  // of the file, if the configuration is the one from before the restart
+};
 
-  log(core::Severity::info,
-      proto::text("release ", proto::release_name, " listens at ", proto::quote(options.socket.string()),
-                  " with a budget of ", proto::format_size(config.limits.budget)));
-  notify_ready();
-  if (supervisor) os::send_packet(supervisor, "r");
-  while (running) {
-    server.set_timer();
-    loop.run_once();
+/// A bad edit must not turn the next restart into an outage.
+Start first_config(const ConfigFile& file, Inheritance& inheritance) {
+  const core::Machine machine = claim_machine();
+  const auto stored = inheritance.stored.extract(config_name);
+  try {
+    return {load_config(file, machine)};
+  } catch (const proto::Refusal& refusal) {
+    if (!stored) throw;
+    return {core::parse_config(os::read_whole(stored.mapped()), machine), refusal.what()};
   }
-  if (!has_service_manager()) server.end_sessions();
-  log(core::Severity::info, "stopped");
+}
+
+class Daemon {
+ public:
+  Daemon(const DaemonOptions& options, Inheritance inheritance, const Start& start)
+      : supervisor_(options.supervisor_fd.value_or(-1)),
+        socket_(inheritance.listener ? inheritance.socket : options.socket),
+        folder_(socket_),
+        server_(loop_, folder_, start.config.limits, std::move(inheritance)),
+        status_(loop_, server_.accounts()),
+        reloader_(loop_, options.config,
+                  {[this](const core::Config& config) { reload(config); },
+                   [this](const std::string& fault) { keep_config(fault); }}) {
+    const auto stop = [this](auto...) { running_ = false; };
+    loop_.on_signal(reasons_to_stop_[0], SIGTERM, stop);
+    loop_.on_signal(reasons_to_stop_[1], SIGINT, stop);
+    if (supervisor_) loop_.on_readable(reasons_to_stop_[2], supervisor_, stop);
+    loop_.on_timer(log_timer_, [] {});
+    loop_.feed_watchdog();
+    start.fault ? keep_config(*start.fault) : use_config(start.config);
+  }
+
+  void serve() {
+    log(Severity::info, proto::text("release ", proto::release_name, " listens at ",
+                                    proto::quote(socket_.string()), " with ", budget()));
+    notify_ready();
+    if (supervisor_) os::send_packet(supervisor_, "r");
+    const bool managed = has_service_manager();
+    while (running_) {
+      server_.set_timer();
+      log_timer_.set_time(report_left_out_lines());
+      if (managed) status_.follow();
+      loop_.run_once();
+    }
+    notify_stopping();
+    if (!managed) server_.end_sessions();
+    const std::uint64_t sessions = server_.accounts().node_used()[core::Resource::sessions];
+    if (sessions == 0) remove_stored_fds();
+    log(Severity::info, sessions == 0
+                            ? "stopped"
+                            : proto::text("stopped; sessions left with the service manager: ", sessions));
+  }
+
+  static Severity log_level(const core::Config& config, bool is_private) {
+    return config.log_level.value_or(is_private ? Severity::warning : Severity::info);
+  }
+
+ private:
+  [[nodiscard]] std::string budget() const {
+    return "a budget of " + proto::format_size(server_.accounts().limits().budget);
+  }
+
+  void use_config(const core::Config& config) {
+    if (has_service_manager())
+      store_fd(config_name, os::create_memfd_of("shmbroker-config", core::to_text(config)));
+    server_.set_limits(config.limits);
+    set_log_level(log_level(config, static_cast<bool>(supervisor_)));
+    status_.show("");
+  }
+
+  void reload(const core::Config& config) {
+    use_config(config);
+    log(Severity::info, "reloaded the configuration, with " + budget());
+  }
+
+  void keep_config(const std::string& fault) {
+    const std::string warning = "keeps its earlier limits: " + fault;
+    log(Severity::error, warning);
+    status_.show(warning);
+  }
+
+  os::Fd supervisor_;
+  std::filesystem::path socket_;
+  RuntimeFolder folder_;
+  EventLoop loop_;
+  Server server_;
+  StatusLine status_;
+  Reloader reloader_;
+  std::array<EventSource, 3> reasons_to_stop_;
+  EventSource log_timer_;  // only ends the wait
+  bool running_ = true;
+};
+
+int fail(const std::string& cause) {
+  log_fatal(cause);
+  if (has_service_manager()) {
+    notify_status(cause);
+    // The manager keeps the sessions only while it keeps restarting us, which it does at once and for ever.
+    const sigset_t stop = set_of({SIGTERM, SIGINT});
+    const timespec pause{.tv_sec = 2, .tv_nsec = 0};
+    ::sigtimedwait(&stop, nullptr, &pause);
+  }
+  return 1;
 }
 
 }  // namespace
 
-void run_daemon(const DaemonOptions& options) {
-  const core::Config config = load_config(options.config, claim_machine());
-  if (options.check_config) {
-    std::cout << core::to_text(config) << '\n';
-    return;
-  }
-  serve(options, config);
+int run_daemon(const DaemonOptions& options) try {
+  // Before any thread starts, so that all inherit it. Signals that stop us stay deadly while we read a file.
+  sigset_t signals = set_of({SIGHUP, SIGRTMIN, SIGPIPE, SIGXFSZ});
+  ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  Inheritance inheritance = inherit();
+  const Start start = first_config(options.config, inheritance);
+  signals = set_of({SIGTERM, SIGINT});
+  ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+
+  const Logging logging;
+  set_log_level(Daemon::log_level(start.config, options.supervisor_fd.has_value()));
+  Daemon(options, std::move(inheritance), start).serve();
   if (options.supervisor_fd) ::rmdir(options.socket.parent_path().c_str());
+  return 0;
+} catch (const core::UnknownState& error) {
+  return fail(
+      proto::text("release ", proto::release_name, " cannot take over: ", error.what(),
+                  "; nothing was changed, so install the release that ran before, or end all sessions "
+                  "with `systemctl stop shmbrokerd`"));
+} catch (const std::exception& error) {
+  return fail(error.what());
 }
 
 }  // namespace shmbroker::io

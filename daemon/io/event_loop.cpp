@@ -54,9 +54,10 @@ void EventLoop::on_readable(EventSource& source, const os::Fd& fd, std::function
   check(sd_event_add_io(event_, &source.source_, fd.get(), EPOLLIN, fire, &source), "watch a descriptor");
 }
 
-void EventLoop::on_signal(EventSource& source, int signal, std::function<void()> callback) {
-  source.callback_ = std::move(callback);
-  const auto fire = [](sd_event_source*, const signalfd_siginfo*, void* self) {
+void EventLoop::on_signal(EventSource& source, int signal, std::function<void(pid_t)> callback) {
+  source.callback_ = [&source, callback = std::move(callback)] { callback(source.sender_); };
+  const auto fire = [](sd_event_source*, const signalfd_siginfo* info, void* self) {
+    static_cast<EventSource*>(self)->sender_ = static_cast<pid_t>(info->ssi_pid);
     return static_cast<EventSource*>(self)->fire();
   };
   check(sd_event_add_signal(event_, &source.source_, signal, fire, &source), "watch a signal");
@@ -72,6 +73,8 @@ void EventLoop::on_timer(EventSource& source, std::function<void()> callback) {
         "create a timer");
   source.set_time(std::nullopt);
 }
+
+void EventLoop::feed_watchdog() { check(sd_event_set_watchdog(event_, 1), "feed the watchdog"); }
 
 void EventLoop::run_once() { check(sd_event_run(event_, UINT64_MAX), "run the event loop"); }
 

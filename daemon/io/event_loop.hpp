@@ -1,6 +1,8 @@
 // sd-event with owned sources and C++ callbacks. A callback may destroy its own source.
 #pragma once
 
+#include <sys/types.h>
+
 #include <functional>
 #include <memory>
 #include <optional>
@@ -30,6 +32,7 @@ class EventSource {
 
   sd_event_source* source_ = nullptr;
   std::function<void()> callback_;
+  pid_t sender_ = 0;  // of the signal that fires
 };
 
 class EventLoop {
@@ -41,8 +44,10 @@ class EventLoop {
 
   void on_readable(EventSource& source, const os::Fd& fd, std::function<void()> callback);
   /// The signal must be blocked in every thread.
-  void on_signal(EventSource& source, int signal, std::function<void()> callback);
+  void on_signal(EventSource& source, int signal, std::function<void(pid_t sender)> callback);
   void on_timer(EventSource& source, std::function<void()> callback);
+  /// Tells a service manager that has set a watchdog, for as long as the loop turns.
+  void feed_watchdog();
 
   /// Waits for one event and dispatches it. Among ready sources, the one that has waited longest goes first.
   void run_once();

@@ -64,14 +64,16 @@ core::Machine claim_machine() {
   return {.memory = within_cgroups(memory), .fds = raise_limit(RLIMIT_NOFILE), .find_user = os::find_user};
 }
 
-core::Config load_config(const std::optional<fs::path>& file, const core::Machine& machine) {
-  if (!file) return core::parse_config("", machine);
-  const std::string name = "configuration " + proto::quote(file->string()) + ": ";
+core::Config load_config(const ConfigFile& file, const core::Machine& machine) {
+  if (!file.path) return core::parse_config("", machine);
+  const std::string name = "configuration " + proto::quote(file.path->string()) + ": ";
   try {
-    return core::parse_config(read_config(*file), machine);
+    return core::parse_config(read_config(*file.path), machine);
   } catch (const proto::Refusal& refusal) {
     proto::refuse(refusal.errc(), name, refusal.what());
   } catch (const std::system_error& error) {
+    if (file.optional && error.code() == std::errc::no_such_file_or_directory)
+      return core::parse_config("", machine);
     proto::refuse(Errc::system, name, error.what(), "; check the path given to --config");
   }
 }

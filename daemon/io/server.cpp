@@ -17,14 +17,15 @@ os::Fd accept_from(const os::Fd& listener) {
   return os::Fd(::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
 }
 
+core::Subject subject_of(const auto& peer) { return {.uid = peer.uid, .pid = peer.pid}; }
+
 void send_failure(const os::Fd& socket, const proto::Failure& failure) {
   os::send_packet(socket, proto::encode(proto::Envelope<proto::Reply>{0, failure}));
 }
 
 }  // namespace
 
-Server::Server(EventLoop& loop, RuntimeFolder& folder, const core::Limits& limits,
-               std::map<std::string, os::Fd> inherited)
+Server::Server(EventLoop& loop, RuntimeFolder& folder, const core::Limits& limits, Inheritance inheritance)
     : loop_(loop),
       surroundings_{loop, folder,
                     [this](std::uint64_t token, bool broken) {
@@ -32,11 +33,17 @@ Server::Server(EventLoop& loop, RuntimeFolder& folder, const core::Limits& limit
                     }},
       host_(surroundings_),
       broker_(host_, limits, ::geteuid()) {
-  broker_.registry().restore(host_.recover(std::move(inherited)));
-  listener_ = folder.listen();
+  broker_.registry().restore(host_.recover(std::move(inheritance.stored)));
+  listener_ = inheritance.listener ? std::move(inheritance.listener) : folder.listen();
   spare_ = listener_.duplicate();
   loop.on_readable(listener_source_, listener_, [this] { accept(); });
   loop.on_timer(timer_, [this] { on_timer(); });
+}
+
+void Server::set_limits(const core::Limits& limits) {
+  accounts_.set_limits(limits);
+  // What waits for memory may fit now, or never.
+  for (const auto& [key, session] : broker_.registry().sessions()) broker_.registry().schedule(*session);
 }
 
 void Server::set_timer() {
@@ -73,16 +80,16 @@ void Server::accept() {
 
   const os::Credentials peer = os::peer_credentials(socket);
   try {
-    broker_.accounts().require(peer.uid, core::Resource::fds, 1);
+    accounts_.require(peer.uid, core::Resource::fds, 1);
   } catch (const proto::Refusal& refusal) {
-    return turn_away(std::move(socket), to_failure(refusal.errc(), refusal.what()));
+    return turn_away(std::move(socket), peer, to_failure(refusal.errc(), refusal.what()));
   }
-  const auto place = connections_.emplace(connections_.end(), std::move(socket), peer, broker_.accounts());
+  const auto place = connections_.emplace(connections_.end(), std::move(socket), peer, accounts_);
   loop_.on_readable(place->source, place->socket, [this, place] { read(place); });
 }
 
-void Server::turn_away(os::Fd socket, const proto::Failure& failure) {
-  log_refusal("refused a connection: " + failure.text);
+void Server::turn_away(os::Fd socket, const os::Credentials& peer, const proto::Failure& failure) {
+  log_refusal("refused a connection: " + failure.text, subject_of(peer));
   send_failure(socket, failure);
   strangers_.dispose(std::move(socket));
 }
@@ -119,7 +126,8 @@ void Server::serve(Place place, const proto::Envelope<proto::Request>& request) 
   proto::crash_point("request.handled");
   if (const auto* failure = std::get_if<proto::Failure>(&*reply)) {
     fds.clear();
-    if (proto::errc_of(*failure) == Errc::limit_exceeded) log_refusal("refused a request: " + failure->text);
+    if (proto::errc_of(*failure) == Errc::limit_exceeded)
+      log_refusal("refused a request: " + failure->text, subject_of(place->caller.peer));
   }
   std::string text = proto::encode(proto::Envelope<proto::Reply>{request.id, *reply});
   try {
@@ -145,7 +153,8 @@ void Server::drop(Place place, const std::optional<proto::Failure>& failure) {
   const bool unread = os::has_unread_output(place->socket);
   if (failure) {
     log_refusal(proto::text("dropped a connection of user ", caller.peer.uid, ", pid ", caller.peer.pid, ": ",
-                            failure->text));
+                            failure->text),
+                subject_of(caller.peer));
     send_failure(place->socket, *failure);
   }
   ::shutdown(place->socket.get(), SHUT_RDWR);
@@ -174,10 +183,10 @@ void Server::on_timer() {
   next_chores_ = unread_.empty() ? std::nullopt : std::optional(host_.now() + 1s);
 }
 
-void Server::log_refusal(const std::string& line) {
+void Server::log_refusal(const std::string& line, const core::Subject& subject) {
   if (host_.now() < next_refusal_line_) return;
   next_refusal_line_ = host_.now() + 1s;
-  log(core::Severity::warning, line);
+  log(core::Severity::warning, line, subject);
 }
 
 }  // namespace shmbroker::io

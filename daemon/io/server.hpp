@@ -8,15 +8,19 @@
 
 #include "core/broker.hpp"
 #include "io/linux_host.hpp"
+#include "io/service_manager.hpp"
 #include "os/socket.hpp"
 
 namespace shmbroker::io {
 
 class Server {
  public:
-  /// Takes up the sessions in `inherited`, then listens. Throws core::UnknownState.
-  Server(EventLoop& loop, RuntimeFolder& folder, const core::Limits& limits,
-         std::map<std::string, os::Fd> inherited);
+  /// Takes up the sessions in `inheritance`, then listens. Throws core::UnknownState.
+  Server(EventLoop& loop, RuntimeFolder& folder, const core::Limits& limits, Inheritance inheritance);
+
+  [[nodiscard]] const core::Accounts& accounts() const { return accounts_; }
+  /// Takes nothing away from whoever is above a lower limit.
+  void set_limits(const core::Limits& limits);
 
   /// Call before each wait of the loop.
   void set_timer();
@@ -42,18 +46,19 @@ class Server {
   };
 
   void accept();
-  void turn_away(os::Fd socket, const proto::Failure& failure);
+  void turn_away(os::Fd socket, const os::Credentials& peer, const proto::Failure& failure);
   void read(Place place);
   void serve(Place place, const proto::Envelope<proto::Request>& request);
   void drop(Place place, const std::optional<proto::Failure>& failure);
   void on_timer();
   /// At most one line a second, however many clients are refused.
-  void log_refusal(const std::string& line);
+  void log_refusal(const std::string& line, const core::Subject& subject = {});
 
   EventLoop& loop_;
   Surroundings surroundings_;
   LinuxHost host_;
   core::Broker broker_;
+  core::Accounts& accounts_ = broker_.accounts();
   Janitor strangers_;  // for descriptors that clients chose, and sockets that may hold some
   os::Fd listener_;
   os::Fd spare_;  // given up to accept one connection when no descriptor is left, and tell it so

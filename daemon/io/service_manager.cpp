@@ -1,42 +1,90 @@
 #include "io/service_manager.hpp"
 
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <systemd/sd-daemon.h>
 
 #include <cstdlib>
 #include <memory>
+#include <vector>
+
+#include "io/fd_store.hpp"
+#include "io/log.hpp"
+#include "proto/text.hpp"
 
 namespace shmbroker::io {
+namespace {
 
-std::map<std::string, os::Fd> inherited_fds() {
+FdStore& fd_store() {
+  static FdStore store;
+  return store;
+}
+
+void adopt_listener(Inheritance& inheritance, os::Fd listener) {
+  sockaddr_un address{};
+  socklen_t size = sizeof address - 1;
+  ::getsockname(listener.get(), reinterpret_cast<sockaddr*>(&address), &size);
+  if (inheritance.listener || sd_is_socket_unix(listener.get(), SOCK_SEQPACKET, 1, nullptr, 0) <= 0 ||
+      address.sun_path[0] != '/') {
+    proto::refuse(
+        Errc::invalid_argument, "the service manager passed a socket that the daemon cannot use; ",
+        "give the socket unit one ListenSequentialPacket= with an absolute path, and no other Listen line");
+  }
+  os::check(::fcntl(listener.get(), F_SETFL, O_NONBLOCK), "set up the listener");
+  inheritance.socket = static_cast<const char*>(address.sun_path);
+  inheritance.listener = std::move(listener);
+}
+
+}  // namespace
+
+Inheritance inherit() {
   using Freed = std::unique_ptr<void, decltype(&std::free)>;
   char** names = nullptr;
   const int count = sd_listen_fds_with_names(1, &names);
+  if (count < 0) {
+    errno = -count;
+    os::throw_errno("take the descriptors that LISTEN_FDS announces");
+  }
   const Freed array(static_cast<void*>(names), &std::free);
-  std::map<std::string, os::Fd> fds;
+  NamedFds stored;
+  std::vector<os::Fd> listeners;
   for (int i = 0; i < count; ++i) {
     const Freed name(names[i], &std::free);
-    fds.emplace(names[i], os::Fd(SD_LISTEN_FDS_START + i));
+    os::Fd fd(SD_LISTEN_FDS_START + i);
+    if (sd_is_socket(fd.get(), AF_UNSPEC, 0, 1) > 0) {
+      listeners.push_back(std::move(fd));
+    } else {
+      stored.emplace(names[i], std::move(fd));
+    }
   }
-  return fds;
+  Inheritance inheritance;
+  for (os::Fd& listener : listeners) adopt_listener(inheritance, std::move(listener));
+  inheritance.stored = fd_store().take_up(std::move(stored));
+  return inheritance;
 }
 
 void store_fd(const std::string& name, const os::Fd& fd) {
-  const int number = fd.get();
-  const int result =
-      sd_pid_notify_with_fds(0, 0, ("FDSTORE=1\nFDPOLL=0\nFDNAME=" + name).c_str(), &number, 1);
-  if (result >= 0) return;
-  errno = -result;
-  os::throw_errno("hand a descriptor to the service manager");
+  if (has_service_manager()) fd_store().add(name, fd);
 }
 
-void remove_stored_fd(const std::string& name) noexcept {
-  sd_notifyf(0, "FDSTOREREMOVE=1\nFDNAME=%s", name.c_str());
-}
+void remove_stored_fd(const std::string& name) noexcept { fd_store().remove(name); }
+
+void remove_stored_fds() noexcept { fd_store().clear(); }
 
 bool has_service_manager() {
   return std::getenv("NOTIFY_SOCKET") != nullptr;  // NOLINT(concurrency-mt-unsafe)
 }
 
 void notify_ready() { sd_notify(0, "READY=1"); }
+
+void notify_stopping() { sd_notify(0, "STOPPING=1"); }
+
+void notify_status(std::string line) {
+  constexpr std::size_t longest = 1024;  // the manager drops a message of more than 4 KiB
+  line = one_line(std::move(line));
+  if (line.size() > longest) line.resize(line.rfind(' ', longest) + 1);
+  sd_notifyf(0, "STATUS=%s", line.c_str());
+}
 
 }  // namespace shmbroker::io

@@ -1,6 +1,7 @@
 // What a service manager such as systemd does for the daemon. Without one, every call does nothing.
 #pragma once
 
+#include <filesystem>
 #include <map>
 #include <string>
 
@@ -8,15 +9,27 @@
 
 namespace shmbroker::io {
 
-/// The descriptors that came with this start, by name.
-std::map<std::string, os::Fd> inherited_fds();
+/// What came with this start.
+struct Inheritance {
+  os::Fd listener{};               // by socket activation
+  std::filesystem::path socket{};  // where that listens
+  std::map<std::string, os::Fd> stored{};
+};
 
-/// Keeps a descriptor across restarts. Throws std::system_error if the manager cannot be told.
+/// Throws core::UnknownState, or proto::Refusal for a listener of the wrong kind.
+Inheritance inherit();
+
+/// Keeps a descriptor across restarts, in place of one of the same name. The name has fewer than 128 bytes.
+/// Throws std::system_error if the manager cannot be told, or keeps FdStore::capacity already.
 void store_fd(const std::string& name, const os::Fd& fd);
 void remove_stored_fd(const std::string& name) noexcept;
+void remove_stored_fds() noexcept;
 
 /// Whether stored descriptors may outlive this process.
 bool has_service_manager();
 void notify_ready();
+void notify_stopping();
+/// One line for `systemctl status`.
+void notify_status(std::string line);
 
 }  // namespace shmbroker::io

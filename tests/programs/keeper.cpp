@@ -1,8 +1,14 @@
 // keeper NOTIFY_SOCKET COMMAND...: the part of systemd that a restart needs. It keeps the descriptors that
 // the command stores, starts it again with them whenever it ends, and prints its pid each time it is ready.
+//
+// Variables, which the command gets too:
+//   KEEPER_LISTEN=PATH  passes it a listener at PATH, as a socket unit does
+//   KEEPER_PERSISTS=1   starts it again also after a failure, as Restart=always does
+//   KEEPER_TELLS=1      copies each message to standard error
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -34,7 +40,7 @@ pid_t start(char** command, const Store& store, const sigset_t& blocked) {
     moved.push_back(::fcntl(fd.get(), F_DUPFD_CLOEXEC, 3 + store.size()));
   }
   for (std::size_t i = 0; i < moved.size(); ++i) ::dup2(moved[i], static_cast<int>(3 + i));
-  ::setenv("LISTEN_PID", std::to_string(::getpid()).c_str(), 1);
+  if (!store.empty()) ::setenv("LISTEN_PID", std::to_string(::getpid()).c_str(), 1);
   ::setenv("LISTEN_FDS", std::to_string(store.size()).c_str(), 1);
   ::setenv("LISTEN_FDNAMES", names.c_str(), 1);
   ::execv(command[0], command);
@@ -43,6 +49,7 @@ pid_t start(char** command, const Store& store, const sigset_t& blocked) {
 
 void listen_to(const os::Fd& socket, Store& store, pid_t child) {
   for (os::Packet packet; (packet = os::receive_packet(socket, 4096)).kind == os::Packet::Kind::whole;) {
+    if (std::getenv("KEEPER_TELLS") != nullptr) std::cerr << "keeper: heard " + packet.text + "\n";
     const std::string name = packet.text.substr(packet.text.rfind('=') + 1);
     if (packet.text.starts_with("FDSTORE=1")) store[name] = std::move(packet.fds.at(0));
     if (packet.text.starts_with("FDSTOREREMOVE=1")) store.erase(name);
@@ -58,6 +65,10 @@ int main(int /*argc*/, char** argv) try {
   std::string_view(argv[1]).copy(static_cast<char*>(address.sun_path), sizeof address.sun_path - 1);
   os::check(::bind(socket.get(), reinterpret_cast<sockaddr*>(&address), sizeof address), "bind");
   ::setenv("NOTIFY_SOCKET", argv[1], 1);
+  rlimit files{};
+  ::getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = files.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &files);
   sigset_t signals;
   sigemptyset(&signals);
   for (const int signal : {SIGCHLD, SIGTERM}) sigaddset(&signals, signal);
@@ -65,6 +76,7 @@ int main(int /*argc*/, char** argv) try {
   const os::Fd signal_fd(::signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
 
   Store store;
+  if (const char* path = std::getenv("KEEPER_LISTEN")) store["control"] = os::listen_at(path, SOCK_SEQPACKET);
   bool stopping = false;
   for (pid_t child = start(argv + 2, store, signals);;) {
     ::unsetenv("SHMBROKER_CRASH_AT");
@@ -80,7 +92,8 @@ int main(int /*argc*/, char** argv) try {
     listen_to(socket, store, child);
     if (!ended) continue;
     if (stopping) return 0;
-    if (status != 0 && status != SIGKILL) return 1;  // it failed by itself
+    if (status != 0 && status != SIGKILL && std::getenv("KEEPER_PERSISTS") == nullptr)
+      return 1;  // it failed by itself
     std::cerr << "keeper: restarting with " << store.size() << " descriptors\n";
     child = start(argv + 2, store, signals);
   }
