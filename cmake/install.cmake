@@ -4,16 +4,27 @@ include(CMakePackageConfigHelpers)
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(shmctl PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
 
-install(TARGETS shmbroker EXPORT shmbroker-targets)
+# What names no component goes into the runtime package.
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME runtime)
+install(TARGETS shmbroker EXPORT shmbroker-targets LIBRARY COMPONENT runtime NAMELINK_COMPONENT development)
 install(TARGETS shmbrokerd shmctl)
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/shmbroker TYPE INCLUDE)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/shmbroker TYPE INCLUDE COMPONENT development)
+foreach(program shmctl shmbrokerd)
+  install(FILES ${PROJECT_SOURCE_DIR}/shmctl/completion.bash
+    DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME ${program})
+endforeach()
+install(FILES ${PROJECT_SOURCE_DIR}/README.md TYPE DOC)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs TYPE DOC FILES_MATCHING PATTERN *.md PATTERN man EXCLUDE)
+install(FILES ${PROJECT_SOURCE_DIR}/examples/shmbrokerd.json DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/shmbroker)
-install(EXPORT shmbroker-targets NAMESPACE shmbroker:: FILE shmbroker-config.cmake DESTINATION ${package_dir})
+install(EXPORT shmbroker-targets NAMESPACE shmbroker:: FILE shmbroker-config.cmake DESTINATION ${package_dir}
+  COMPONENT development)
 write_basic_package_version_file(${PROJECT_BINARY_DIR}/shmbroker-config-version.cmake COMPATIBILITY AnyNewerVersion)
-install(FILES ${PROJECT_BINARY_DIR}/shmbroker-config-version.cmake DESTINATION ${package_dir})
+install(FILES ${PROJECT_BINARY_DIR}/shmbroker-config-version.cmake DESTINATION ${package_dir}
+  COMPONENT development)
 
 file(RELATIVE_PATH pc_to_lib ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_LIBDIR})
 file(RELATIVE_PATH pc_to_include ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 configure_file(${CMAKE_CURRENT_LIST_DIR}/shmbroker.pc.in ${PROJECT_BINARY_DIR}/shmbroker.pc @ONLY)
-install(FILES ${PROJECT_BINARY_DIR}/shmbroker.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+install(FILES ${PROJECT_BINARY_DIR}/shmbroker.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig COMPONENT development)

@@ -1,0 +1,18 @@
+# Installs a service unit with the daemon's path in it. It runs at installation, since --prefix is known only then.
+function(shmbroker_install_service unit destination bindir)
+  set(prefix "${CMAKE_INSTALL_PREFIX}/")
+  cmake_path(ABSOLUTE_PATH prefix)
+  cmake_path(ABSOLUTE_PATH bindir BASE_DIRECTORY "${prefix}" NORMALIZE)
+  string(REPLACE "%" "%%" daemon "${bindir}/shmbrokerd")
+  if(daemon MATCHES " ")
+    set(daemon "\"${daemon}\"")
+  endif()
+  file(READ "${unit}" text)
+  string(REPLACE "=/usr/bin/shmbrokerd " "=${daemon} " text "${text}")
+
+  set(installed "${prefix}${destination}/shmbrokerd.service")
+  message(STATUS "Installing: $ENV{DESTDIR}${installed}")
+  file(WRITE "$ENV{DESTDIR}${installed}" "${text}")
+  file(CHMOD "$ENV{DESTDIR}${installed}" PERMISSIONS OWNER_READ OWNER_WRITE GROUP_READ WORLD_READ)
+  set(CMAKE_INSTALL_MANIFEST_FILES ${CMAKE_INSTALL_MANIFEST_FILES} "${installed}" PARENT_SCOPE)
+endfunction()

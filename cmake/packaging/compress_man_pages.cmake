@@ -1,0 +1,5 @@
+file(GLOB_RECURSE pages "${CPACK_TEMPORARY_DIRECTORY}/*")
+list(FILTER pages INCLUDE REGEX "/man/man[1-8]/[^/]+\\.[1-8]$")
+if(pages)
+  execute_process(COMMAND gzip -9n ${pages} COMMAND_ERROR_IS_FATAL ANY)
+endif()
