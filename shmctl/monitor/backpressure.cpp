@@ -70,18 +70,24 @@ Bottlenecks find_bottlenecks(const SessionInfo& session) {
       found.clients[client.id] = "memory is short, and it holds " + format_size(client.held_bytes);
     }
   }
-  for (const WaiterInfo& waiter : session.waiters) {
-    if (is_for_memory(waiter.reason)) held_up.insert(waiter.client);
-  }
-  for (const EndpointInfo& endpoint : session.endpoints) {
-    if (endpoint.is_sender || !backlogs.contains(endpoint.channel) || held_up.contains(endpoint.client))
-      continue;
-    if (endpoint.queued > longest_queue[endpoint.channel] / 2)
-      found.clients.try_emplace(endpoint.client, backlogs.at(endpoint.channel));
-  }
   for (const auto& [channel, evidence] : backlogs) {
     if (!longest_queue.contains(channel)) found.unread_channels.insert(channel);
   }
+  const auto mark_receivers = [&](const std::set<std::uint32_t>& excused) {
+    for (const EndpointInfo& endpoint : session.endpoints) {
+      if (endpoint.is_sender || !backlogs.contains(endpoint.channel) || excused.contains(endpoint.client))
+        continue;
+      if (endpoint.queued > longest_queue[endpoint.channel] / 2)
+        found.clients.try_emplace(endpoint.client, backlogs.at(endpoint.channel));
+    }
+  };
+  // A wait for memory is an excuse, unless nobody else is to blame: then its own input has the memory.
+  std::set<std::uint32_t> waiting = held_up;
+  for (const WaiterInfo& waiter : session.waiters) {
+    if (is_for_memory(waiter.reason)) waiting.insert(waiter.client);
+  }
+  mark_receivers(waiting);
+  if (found.clients.empty() && found.unread_channels.empty()) mark_receivers(held_up);
   return found;
 }
 

@@ -41,8 +41,7 @@ void print_text(const Findings& findings) {
 
 int doctor(bool json) {
   Findings findings;
-  const std::optional<Sample> sample = check_daemon(findings);
-  check_host(findings, sample);
+  check_host(findings, check_daemon(findings));
   (json ? print_json : print_text)(findings);
   return std::ranges::count(findings, Finding::Level::failure, &Finding::level) == 0 ? 0 : 1;
 }

@@ -21,9 +21,9 @@ struct Finding {
 using Findings = std::vector<Finding>;
 
 /// The socket, versions, quotas and sessions. Returns the daemon's answer, if it gave one.
-std::optional<Sample> check_daemon(Findings& findings);
+std::optional<shmbroker::NodeInfo> check_daemon(Findings& findings);
 
 /// This process's limits and the kernel's settings, against what the daemon allows.
-void check_host(Findings& findings, const std::optional<Sample>& sample);
+void check_host(Findings& findings, const std::optional<shmbroker::NodeInfo>& node);
 
 }  // namespace shmctl

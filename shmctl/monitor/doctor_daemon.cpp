@@ -33,7 +33,7 @@ Finding failure_of(const Error& error, const std::string& socket) {
   }
   const std::string text = error.what();
   const std::size_t split = std::min(text.rfind("; "), text.size());
-  std::string remedy = text.substr(std::min(split + 2, text.size()));
+  std::string remedy = split == text.size() ? "see the limits below" : text.substr(split + 2);
   if (error.errc() == Errc::no_daemon) remedy += "; `systemctl status shmbrokerd` says why a service is down";
   return {Level::failure, error.errc() == Errc::version_mismatch ? "versions" : "socket",
           text.substr(0, split), remedy};
@@ -103,22 +103,27 @@ void check_sessions(Findings& findings, const std::vector<SessionInfo>& sessions
 
 }  // namespace
 
-std::optional<Sample> check_daemon(Findings& findings) {
+std::optional<NodeInfo> check_daemon(Findings& findings) {
   const std::string socket = socket_path();
-  Sample sample;
+  Node node;
+  NodeInfo info;
   try {
-    Node node = connect_now();
-    sample = take_sample(node, {});
+    node = connect_now();
+    info = node.info();
   } catch (const Error& error) {
     findings.push_back(failure_of(error, socket));
     return std::nullopt;
   }
   findings.push_back({Level::ok, "socket", "the daemon answers at " + quote(socket)});
-  findings.push_back(check_versions(sample.node));
-  findings.push_back(check_restart(sample.node));
-  check_quotas(findings, sample.node);
-  check_sessions(findings, sample.sessions);
-  return sample;
+  findings.push_back(check_versions(info));
+  findings.push_back(check_restart(info));
+  check_quotas(findings, info);
+  try {
+    check_sessions(findings, node.sessions());
+  } catch (const Error& error) {
+    findings.push_back({Level::failure, "sessions", error.what(), "see the limits below"});
+  }
+  return info;
 }
 
 }  // namespace shmctl

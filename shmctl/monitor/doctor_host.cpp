@@ -174,19 +174,17 @@ Finding check_transparent_pages() {
 
 }  // namespace
 
-void check_host(Findings& findings, const std::optional<Sample>& sample) {
+void check_host(Findings& findings, const std::optional<NodeInfo>& node) {
   if (::access("/proc/self/fd", X_OK) != 0) {
     findings.push_back(
         {Level::failure, "proc", "/proc is not mounted", "mount it; clients need /proc/self/fd"});
     return;
   }
-  if (sample) {
-    findings.push_back(check_budget(budget_of(sample->node)));
-    findings.push_back(check_cgroup(own_quota(sample->node)));
+  if (node) {
+    const std::uint64_t quota = own_quota(*node);
+    findings.insert(findings.end(),
+                    {check_budget(budget_of(*node)), check_cgroup(quota), check_address_space(quota)});
   }
-  // Too little address space is one reason to have no sample.
-  if (sample || soft_limit(RLIMIT_AS) <= control_space)
-    findings.push_back(check_address_space(sample ? own_quota(sample->node) : 0));
   findings.insert(findings.end(), {check_open_files(), check_locked_memory(), check_overcommit(),
                                    check_page_pool(), check_transparent_pages()});
 }

@@ -50,7 +50,7 @@ std::map<std::string, std::string> print_channels(const SessionInfo& session,
     const std::string& node = nodes.emplace(channel.name, "channel" + to_string(nodes.size())).first->second;
     std::vector<std::string> lines{
         channel.name, to_string(channel.queued) + " queued, " + format_size(channel.queued_bytes),
-        "capacity " + to_string(channel.capacity)};
+        "capacity " + to_string(channel.capacity) + " per link"};
     if (channel.lost != 0) lines.push_back(to_string(channel.lost) + " lost");
     const bool unread = bottlenecks.unread_channels.contains(channel.name);
     if (unread) lines.emplace_back("no receiver");
