@@ -1,0 +1,77 @@
+#include <nlohmann/json.hpp>
+
+#include "helpers.hpp"
+
+using namespace testing;
+
+namespace {
+
+/// Each check's findings, as "level: detail -> remedy".
+struct Diagnosis {
+  explicit Diagnosis(const std::string& before = "") {
+    const Outcome outcome = run({"sh", "-c", before + " exec \"$0\" doctor --json", program("shmctl")});
+    status = outcome.status;
+    for (const auto& finding : nlohmann::json::parse(outcome.output)) {
+      const std::string level = finding.at("level");
+      CHECK(finding.at("remedy").is_null() == (level == "ok"));
+      of[finding.at("check")] += level + ": " + finding.at("detail").get<std::string>() + " -> " +
+                                 (level == "ok" ? "" : finding.at("remedy").get<std::string>()) + "\n";
+    }
+  }
+
+  int status = 0;
+  std::map<std::string, std::string> of;
+};
+
+}  // namespace
+
+TEST_CASE("doctor passes a sound node, and knows whether a restart is safe") {
+  const bool restarts = GENERATE(true, false);
+  const Daemon daemon({.config = R"({"budget": "16MiB"})", .restarts = restarts});
+  Diagnosis diagnosis;
+  CHECK(diagnosis.status == 0);
+  for (const char* check : {"socket", "versions", "quotas", "sessions", "budget", "cgroup", "address space"})
+    CHECK_HAS(diagnosis.of[check], "ok: ");
+  CHECK_HAS(diagnosis.of["restart"], restarts ? "ok: " : "note: sessions end with this daemon");
+  const bool has_pool = number_after("/proc/meminfo", "HugePages_Total:") != 0;
+  CHECK_HAS(diagnosis.of["huge pages"], has_pool ? "the pool has " : "set vm.nr_hugepages");
+  CHECK_HAS(run(shmctl({"doctor"})).output, "ok       socket         the daemon answers at");
+}
+
+TEST_CASE("doctor says what is wrong with the socket") {
+  const TempFolder folder;
+  const std::string there = "export SHMBROKER_SOCKET='" + folder / "control" + "';";
+  const auto says = [&](const std::string& part) {
+    Diagnosis diagnosis(there);
+    CHECK(diagnosis.status == 1);
+    CHECK_HAS(diagnosis.of["socket"], part);
+    CHECK(diagnosis.of.contains("huge pages"));
+  };
+  says("does not exist -> run `systemctl enable --now shmbrokerd.socket`");
+  write_file(folder / "control", "");
+  says("is not a socket");
+  std::filesystem::remove(folder / "control");
+  Process daemon({program("shmbrokerd"), "--socket", folder / "control"});
+  static_cast<void>(Node::connect({.socket = folder / "control", .connect_timeout = patience}));
+  daemon.kill();
+  says("(Connection refused) -> start shmbrokerd");
+}
+
+TEST_CASE("doctor names the limit that is in the way") {
+  const Daemon daemon({.config = R"({"budget": "7000GiB", "limits": {"sessions": 2}})"});
+  Node::connect().create("left", {.size = mib});
+  Actor({"open session=left", "sender", "send", "receiver", "take"}).kill();
+  const Session second = Session::open("s", {.size = mib});
+  Diagnosis diagnosis("ulimit -Sn 200; ulimit -Sl 16;");
+  CHECK(diagnosis.status == 0);
+  CHECK_HAS(diagnosis.of["budget"], "warning: 6.84 TiB is more than the node's");
+  CHECK_HAS(diagnosis.of["quotas"], "has 2 of its 2 sessions -> raise \"limits.sessions\"");
+  CHECK_HAS(diagnosis.of["open files"], "warning: the limit of 200 ");
+  CHECK_HAS(diagnosis.of["locked memory"], "may lock 16 KiB");
+  CHECK_HAS(diagnosis.of["sessions"], "has no client, and keeps");
+  CHECK_HAS(diagnosis.of["sessions"], "lost 1 message with receivers that died");
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)  // they need terabytes of it
+  CHECK_HAS(Diagnosis("ulimit -v 8388608;").of["address space"], "warning: the limit is 8 GiB");
+  CHECK_HAS(Diagnosis("ulimit -v 1048576;").of["address space"], "failure: the limit is 1 GiB");
+#endif
+}
