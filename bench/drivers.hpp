@@ -14,7 +14,11 @@ double cache_line(Setup setup);
 double bare_ring(Setup setup);
 /// PUSH and PULL over IPC, carrying 32 bytes.
 double bare_zeromq(Setup setup);
-double shmbroker_link(Setup setup, shmbroker::ChannelOptions options);
+double shmbroker_link(Setup setup, const shmbroker::ChannelOptions& options);
+/// As many blocks as the capacity go round. Its latency is the whole time from a lone send to the callback.
+double shmbroker_region(Setup setup, const shmbroker::ChannelOptions& options);
+/// Rate alone, to two lossless receivers.
+double shmbroker_broadcast(Setup setup, shmbroker::ChannelOptions options);
 
 /// iceoryx's daemon, with pools for the sizes that are measured.
 class Iceoryx {

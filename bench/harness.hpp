@@ -108,7 +108,7 @@ void meet(unsigned time);
 
 /// `extra` goes to the Port's constructor.
 template <class Port, class... Extra>
-double drive(Setup setup, Extra... extra) {
+double drive(Setup setup, const Extra&... extra) {
   return run_pair(setup, [&](const Setup& side) {
     Port port(side, extra...);
     meet(1);

@@ -28,6 +28,22 @@ Driver link(Link kind, Wait wait, std::size_t capacity) {
       [=](Setup setup) { return shmbroker_link(setup, {.link = kind, .capacity = capacity, .wait = wait}); };
 }
 
+void add_fan_out_cases(std::vector<Case>& cases, Link kind) {
+  constexpr std::size_t mib = std::size_t{1} << 20U;
+  const std::string name = kind == Link::ring ? "ring" : "zeromq";
+  const shmbroker::ChannelOptions options{.link = kind, .capacity = 128};
+  const Driver region = [=](Setup setup) { return shmbroker_region(setup, options); };
+  const Driver broadcast = [=](Setup setup) { return shmbroker_broadcast(setup, options); };
+  const std::string plain = name + ", 128 plain, 1 MiB";
+  cases.push_back({plain, Measure::rate, mib, link(kind, Wait::adaptive, 128)});
+  cases.push_back({name + ", 128 region blocks, 1 MiB", Measure::rate, mib, region, plain, "0.5 or more"});
+  const std::string small = name + ", broadcast to 2, 64 B";
+  cases.push_back({small, Measure::rate, 64, broadcast});
+  cases.push_back({name + ", broadcast to 2, 1 MiB", Measure::rate, mib, broadcast, small, "about 1"});
+  cases.push_back({name + ", broadcast to 2, 8 MiB", Measure::rate, 8 * mib, broadcast, small, "about 1"});
+  cases.push_back({name + ", lone block there and back", Measure::latency, mib, region});
+}
+
 std::vector<Case> all_cases(const Driver& iceoryx) {
   std::vector<Case> cases{{"floor, bare ring", Measure::rate, 64, bare_ring},
                           {"bare ZeroMQ, 32 B", Measure::rate, 32, bare_zeromq}};
@@ -51,6 +67,7 @@ std::vector<Case> all_cases(const Driver& iceoryx) {
   cases.push_back({"bare ZeroMQ blocking, 32 B", Measure::latency, 32, bare_zeromq});
   cases.push_back({"shmbroker zeromq, adaptive, 64 B", Measure::latency, 64,
                    link(Link::zeromq, Wait::adaptive, 1024), "bare ZeroMQ blocking, 32 B"});
+  for (const Link kind : {Link::ring, Link::zeromq}) add_fan_out_cases(cases, kind);
   return cases;
 }
 
@@ -58,14 +75,14 @@ void print(const std::vector<Case>& cases, Measure measure) {
   const bool rate = measure == Measure::rate;
   const double scale = rate ? 1e-6 : 1;
   std::cout << '\n'
-            << std::left << std::setw(34)
+            << std::left << std::setw(36)
             << (rate ? "RATE, million messages a second" : "LATENCY, ns, p50 of round trip / 2") << std::right
             << std::setw(9) << "MEDIAN" << std::setw(9) << "LEAST" << std::setw(9) << "MOST" << std::setw(8)
             << "RATIO"
             << "  TO\n";
   for (const Case& row : cases) {
     if (row.measure != measure) continue;
-    std::cout << std::left << std::setw(34) << row.name << std::right << std::fixed
+    std::cout << std::left << std::setw(36) << row.name << std::right << std::fixed
               << std::setprecision(rate ? 2 : 0);
     if (row.results.empty()) {
       std::cout << "  not installed\n";

@@ -51,6 +51,8 @@ class ShmbrokerPort {
 
 }  // namespace
 
-double shmbroker_link(Setup setup, ChannelOptions options) { return drive<ShmbrokerPort>(setup, options); }
+double shmbroker_link(Setup setup, const ChannelOptions& options) {
+  return drive<ShmbrokerPort>(setup, options);
+}
 
 }  // namespace bench

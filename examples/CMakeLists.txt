@@ -1,4 +1,10 @@
-foreach(name producer stage consumer)
-  add_executable(pipeline_${name} pipeline/${name}.cpp)
-  target_link_libraries(pipeline_${name} PRIVATE shmbroker::shmbroker)
+# Each source file FOLDER/NAME.cpp is the program FOLDER_NAME.
+foreach(example
+    camera/consumer camera/producer container/reader container/writer pipeline/consumer pipeline/producer
+    pipeline/stage readout/card readout/consumer)
+  string(REPLACE / _ program ${example})
+  add_executable(${program} ${example}.cpp)
+  target_link_libraries(${program} PRIVATE shmbroker::shmbroker)
 endforeach()
+target_link_libraries(container_reader PRIVATE Boost::boost)
+target_link_libraries(container_writer PRIVATE Boost::boost)

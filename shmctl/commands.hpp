@@ -24,9 +24,19 @@ struct TransferArguments {
   shmbroker::ChannelOptions channel_options;
   std::uint64_t chunk = 0;  // 0 for the default
   double memory_timeout = 5;
+  std::size_t receivers = 1;
 };
 int send(const TransferArguments& arguments);
 int recv(const TransferArguments& arguments);
+
+struct TapArguments {
+  TransferArguments source;
+  std::optional<std::uint64_t> count;
+  std::size_t bytes = 16;
+  bool json = false;
+  bool raw = false;
+};
+int tap(const TapArguments& arguments);
 
 struct SessionArguments {
   std::string session;
@@ -35,6 +45,7 @@ struct SessionArguments {
   bool force = false;
   bool stale = false;
   bool dry_run = false;
+  std::optional<std::string> region;
 };
 int list(const SessionArguments& arguments);
 int show(const SessionArguments& arguments);

@@ -39,6 +39,9 @@ CLI::App& add_transfer(CLI::App& app, const std::string& name, const std::string
       .add_option_function<std::string>("--link", set_link,
                                         "How handles travel. Default: as the channel has it, else zeromq")
       ->transform(CLI::IsMember({"zeromq", "ring"}, CLI::ignore_case));
+  command.add_flag_callback(
+      "--broadcast", [&arguments] { arguments.channel_options.pattern = shmbroker::Pattern::broadcast; },
+      "Every receiver gets everything. Default: as the channel has it, else a queue");
   command
       .add_option("--senders", arguments.channel_options.senders,
                   "How many senders must finish before the stream ends. Default: 1")
@@ -47,6 +50,47 @@ CLI::App& add_transfer(CLI::App& app, const std::string& name, const std::string
            "The session's size. Default: as it is, else your quota");
   add_owner(command, arguments.session_options);
   return command;
+}
+
+void add_tap(CLI::App& app, TapArguments& arguments, int& status) {
+  CLI::App& command = *app.add_subcommand("tap", "Look at a live broadcast, without holding it back");
+  command.add_option("SESSION", arguments.source.session, "The session")->required();
+  command.add_option("CHANNEL", arguments.source.channel, "The channel")->required();
+  command
+      .add_option("--count", arguments.count,
+                  "Stop after this many messages. Default: at the end of the stream")
+      ->check(CLI::PositiveNumber);
+  CLI::Option* bytes =
+      command.add_option("--bytes", arguments.bytes, "Show this many bytes of each. Default: 16")
+          ->check(CLI::Range(0, 1 << 20));
+  CLI::Option* json = command.add_flag("--json", arguments.json, "Print a line of JSON for each");
+  command.add_flag("--raw", arguments.raw, "Write the payloads as they are")->excludes(json)->excludes(bytes);
+  add_owner(command, arguments.source.session_options);
+  command.callback([&] { status = tap(arguments); });
+}
+
+void add_memory_options(CLI::App& command, shmbroker::SessionOptions& options) {
+  using shmbroker::HugePages;
+  command.add_flag_callback(
+      "--prefault", [&options] { options.prefault = true; }, "Commit all its pages now, and keep them");
+  command.add_flag_callback(
+      "--lock", [&options] { options.lock = true; }, "Have its users keep it out of swap");
+  const auto set_huge_pages = [&options](const std::string& kind) {
+    if (kind != "any" && kind != "pool" && kind != "transparent")
+      throw CLI::ValidationError("--huge-pages", shmbroker::quote(kind) + " is not any, pool or transparent");
+    options.huge_pages =
+        kind == "any" ? HugePages::any : (kind == "pool" ? HugePages::pool : HugePages::transparent);
+  };
+  command.add_flag("--huge-pages{any}")
+      ->description("Use pages of 2 MiB; =pool or =transparent insists on one kind")
+      ->each(set_huge_pages);
+  command
+      .add_option_function<std::vector<std::uint32_t>>(
+          "--numa", [&options](const auto& nodes) { options.numa_nodes = nodes; },
+          "One segment on each of these NUMA nodes, with commas between")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->type_name("NODES");
 }
 
 int dispatch(int argc, char** argv) {
@@ -86,10 +130,15 @@ int dispatch(int argc, char** argv) {
       .add_option("--memory-timeout", transfer.memory_timeout,
                   "Fail if others keep the session full for this many seconds. Default: 5")
       ->check(CLI::NonNegativeNumber);
+  send_command.add_option("--receivers", transfer.receivers, "How many receivers to wait for. Default: 1")
+      ->check(CLI::Range(1, 1 << 14));
   send_command.callback([&] { status = send(transfer); });
   add_transfer(app, "recv", "Receive a file. It appears only once it is whole", "Default: standard output",
                transfer)
       .callback([&] { status = recv(transfer); });
+
+  TapArguments tapping;
+  add_tap(app, tapping, status);
 
   SessionArguments target;
   CLI::App& list_command = *app.add_subcommand("list", "List the sessions");
@@ -114,6 +163,12 @@ int dispatch(int argc, char** argv) {
       ->type_name("USERS");
   create_command.add_option("--group", target.options.group, "A group whose members may join")
       ->type_name("GROUP");
+  add_memory_options(create_command, target.options);
+  create_command
+      .add_option("--region", target.region,
+                  "Create this region in it; --size and the memory options are then the region's")
+      ->type_name("NAME")
+      ->needs("--size");
   create_command.callback([&] { status = create(target); });
 
   CLI::App& purge_command = *app.add_subcommand("purge", "Remove a session and all that is queued in it");
@@ -122,6 +177,11 @@ int dispatch(int argc, char** argv) {
       purge_command.add_flag("--force", target.force, "Also if it has clients, whose calls then fail");
   purge_command.add_flag("--stale", target.stale, "Every session with no client that you may purge")
       ->excludes(named)
+      ->excludes(force);
+  purge_command
+      .add_option("--region", target.region, "Only this region of it, once its last message is gone")
+      ->type_name("NAME")
+      ->needs(named)
       ->excludes(force);
   purge_command.add_flag("--dry-run", target.dry_run, "List what would be removed");
   add_owner(purge_command, target.options);

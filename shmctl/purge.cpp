@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include <algorithm>
 #include <iostream>
 
 #include "commands.hpp"
@@ -17,11 +18,31 @@ void purge_one(shmbroker::Node& node, const std::string& name, const std::string
             << " of user " << owner << '\n';
 }
 
+void purge_region(shmbroker::Node& node, const std::string& name, const SessionArguments& arguments) {
+  using namespace shmbroker;
+  const std::string owner = arguments.options.owner.value_or(std::to_string(::geteuid()));
+  const SessionInfo session = node.session(arguments.session, owner);
+  const std::string subject = "region " + quote(name) + " of session " + quote(arguments.session);
+  const auto region = std::ranges::find(session.regions, name, &MemoryInfo::name);
+  if (name.empty() || region == session.regions.end())
+    throw std::runtime_error("there is no " + subject + "; `shmctl show` lists those there are");
+  if (region->creator) throw std::runtime_error(subject + " has a creator; end that client first");
+  if (!arguments.dry_run)
+    Session::open(arguments.session, {.owner = owner})
+        .create_region(region->size_bytes, nullptr, {.name = name})
+        .remove();
+  std::cout << (arguments.dry_run ? "would purge " : "purged ") << subject << '\n';
+}
+
 }  // namespace
 
 int purge(const SessionArguments& arguments) {
   shmbroker::Node node = connect_now();
   const std::optional<std::string>& owner = arguments.options.owner;
+  if (arguments.region) {
+    purge_region(node, *arguments.region, arguments);
+    return 0;
+  }
   if (!arguments.stale) {
     purge_one(node, arguments.session, owner.value_or(user_name(::geteuid())), arguments);
     return 0;

@@ -25,8 +25,10 @@ int recv(const TransferArguments& arguments) {
                                format_size(progress.bytes()) + "; start both sides again");
     }
     if (progress.bytes() == 0) progress.start();
-    output.write(message->bytes());
-    progress.add(message->size());
+    for (const std::span<const std::byte> part : message->parts()) {
+      output.write(part);
+      progress.add(part.size());
+    }
   }
   output.finish();
   progress.finish();

@@ -117,8 +117,9 @@ int send(const TransferArguments& arguments) {
   };
 
   progress.announce("waiting for a receiver");
-  until([&] { return out.try_wait_for_receivers(1, patience); });
-  if (const std::size_t receivers = out.receivers(); receivers > 1) {
+  until([&] { return out.try_wait_for_receivers(arguments.receivers, patience); });
+  if (const std::size_t receivers = out.receivers();
+      receivers > arguments.receivers && out.pattern() == Pattern::queue) {
     progress.announce("");
     std::cerr << "shmctl: warning: the channel has " << receivers
               << " receivers, and each gets only a share of the chunks\n";

@@ -4,6 +4,8 @@
 #include "commands.hpp"
 #include "session_json.hpp"
 #include "table.hpp"
+#include "wait_words.hpp"
+#include "words.hpp"
 
 namespace shmctl {
 namespace {
@@ -11,40 +13,38 @@ namespace {
 using namespace shmbroker;
 using std::to_string;
 
-struct ReasonWords {
-  const char* key;
-  const char* phrase;
-};
-
-ReasonWords words_for(WaitReason reason) {
-  switch (reason) {
-    case WaitReason::message:
-      return {"message", "a message"};
-    case WaitReason::room:
-      return {"room", "room in the channel"};
-    case WaitReason::receivers:
-      return {"receivers", "receivers"};
-    case WaitReason::drain:
-      return {"drain", "its messages to be taken"};
-    case WaitReason::reply:
-      return {"reply", "a reply"};
-    case WaitReason::blocks:
-      return {"blocks", "blocks of its region"};
-    case WaitReason::memory:
-      return {"memory", "memory"};
-    case WaitReason::cap:
-      return {"cap", "memory, at its cap"};
-    case WaitReason::quota:
-      return {"quota", "memory, at the quota or budget"};
-  }
-  return {"unknown", "something"};
+const ClientInfo& client_of(const SessionInfo& session, std::uint32_t id) {
+  return *std::ranges::find(session.clients, id, &ClientInfo::id);
 }
 
-const char* name_of(Link link) { return link == Link::ring ? "ring" : "zeromq"; }
+template <class T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+Json memory_json(const SessionInfo& session, const MemoryInfo& memory) {
+  Json json = Json::object();
+  if (memory.is_region) {
+    json["name"] = memory.name.empty() ? Json() : Json(memory.name);
+    json["creator_pid"] = memory.creator ? Json(client_of(session, *memory.creator).pid) : Json();
+  }
+  json.update({{"size_bytes", memory.size_bytes},
+               {"used_bytes", memory.used_bytes},
+               {"buffers", memory.buffers},
+               {"prepared", memory.is_prepared},
+               {"prefault", memory.prefault},
+               {"lock", memory.lock},
+               {"huge_pages", name_of(memory.huge_pages)},
+               {"numa_node", or_null(memory.numa_node)}});
+  return json;
+}
 
 Json details_json(const SessionInfo& session) {
   Json json = to_json(session);
-  json["clients"] = json["channels"] = json["regions"] = Json::array();
+  json["clients"] = json["channels"] = json["regions"] = json["segments"] = Json::array();
+  for (const MemoryInfo& region : session.regions) json["regions"].push_back(memory_json(session, region));
+  for (const MemoryInfo& segment : session.segments)
+    json["segments"].push_back(memory_json(session, segment));
   for (const ClientInfo& client : session.clients) {
     Json waiting = Json::array();
     for (const WaiterInfo& waiter : session.waiters) {
@@ -61,7 +61,7 @@ Json details_json(const SessionInfo& session) {
                                {"oldest_held_seconds", client.oldest_held.count()},
                                {"uid", client.uid},
                                {"leased_bytes", client.leased_bytes},
-                               {"cap_bytes", client.cap ? Json(*client.cap) : Json()},
+                               {"cap_bytes", or_null(client.cap)},
                                {"reserve_bytes", client.reserve},
                                {"waiting", waiting}});
   }
@@ -69,13 +69,18 @@ Json details_json(const SessionInfo& session) {
     json["channels"].push_back({{"name", channel.name},
                                 {"queued", channel.queued},
                                 {"queued_bytes", channel.queued_bytes},
-                                {"pattern", "queue"},
+                                {"pattern", name_of(channel.pattern)},
+                                {"type", or_null(channel.type)},
                                 {"link", name_of(channel.link)},
                                 {"capacity", channel.capacity},
                                 {"senders", channel.senders},
                                 {"receivers", channel.receivers},
                                 {"lost", channel.lost},
-                                {"redelivered", channel.redelivered}});
+                                {"redelivered", channel.redelivered},
+                                {"sent_messages", channel.sent_messages},
+                                {"sent_bytes", channel.sent_bytes},
+                                {"received_messages", channel.received_messages},
+                                {"received_bytes", channel.received_bytes}});
   }
   return json;
 }
@@ -93,12 +98,32 @@ void print_clients(const SessionInfo& session) {
 }
 
 void print_channels(const SessionInfo& session) {
-  Table table({"CHANNEL", "LINK", ">SENDERS", ">RECEIVERS", ">QUEUED", ">BYTES", ">CAPACITY", ">LOST",
-               ">REDELIVERED"});
+  Table table({"CHANNEL", "PATTERN", "LINK", ">SENDERS", ">RECEIVERS", ">QUEUED", ">BYTES", ">CAPACITY",
+               ">LOST", ">REDELIVERED"});
   for (const ChannelInfo& channel : session.channels) {
-    table.add({channel.name, name_of(channel.link), to_string(channel.senders), to_string(channel.receivers),
-               to_string(channel.queued), format_size(channel.queued_bytes), to_string(channel.capacity),
-               to_string(channel.lost), to_string(channel.redelivered)});
+    table.add({channel.name, name_of(channel.pattern), name_of(channel.link), to_string(channel.senders),
+               to_string(channel.receivers), to_string(channel.queued), format_size(channel.queued_bytes),
+               to_string(channel.capacity), to_string(channel.lost), to_string(channel.redelivered)});
+  }
+  table.print();
+}
+
+void print_segments(const SessionInfo& session) {
+  Table table({"SEGMENT", ">SIZE", ">USED", "PAGES"});
+  for (std::size_t index = 0; const MemoryInfo& segment : session.segments)
+    table.add({to_string(index++), format_size(segment.size_bytes), format_size(segment.used_bytes),
+               describe_pages(segment)});
+  table.print();
+}
+
+void print_regions(const SessionInfo& session) {
+  Table table({"REGION", "CREATOR", ">SIZE", ">BLOCKS", ">USED", "PAGES"});
+  for (const MemoryInfo& region : session.regions) {
+    const std::string pages = describe_pages(region);
+    table.add({region.name.empty() ? "-" : region.name,
+               region.creator ? client_of(session, *region.creator).name : "-",
+               format_size(region.size_bytes), to_string(region.buffers), format_size(region.used_bytes),
+               pages.empty() ? "-" : pages});
   }
   table.print();
 }
@@ -106,7 +131,7 @@ void print_channels(const SessionInfo& session) {
 void print_waiters(const SessionInfo& session) {
   Table table({"WAITING", ">PID", "CHANNEL", "FOR", ">SINCE"});
   for (const WaiterInfo& waiter : session.waiters) {
-    const ClientInfo& client = *std::ranges::find(session.clients, waiter.client, &ClientInfo::id);
+    const ClientInfo& client = client_of(session, waiter.client);
     const std::string amount = waiter.bytes == 0 ? "" : format_size(waiter.bytes) + " of ";
     table.add({client.name, to_string(client.pid), waiter.channel.empty() ? "-" : waiter.channel,
                amount + words_for(waiter.reason).phrase, format_age(waiter.duration)});
@@ -135,6 +160,8 @@ int show(const SessionArguments& arguments) {
     std::cout << '\n';
     print(session);
   };
+  section(!describe_pages(session.segments.front()).empty(), print_segments);
+  section(!session.regions.empty(), print_regions);
   section(!session.clients.empty(), print_clients);
   section(!session.channels.empty(), print_channels);
   section(!session.waiters.empty(), print_waiters);

@@ -21,6 +21,10 @@ inline WaitWords words_for(shmbroker::WaitReason reason) {
       return {"receivers", "receivers"};
     case WaitReason::drain:
       return {"drain", "its messages to be taken"};
+    case WaitReason::reply:
+      return {"reply", "a reply"};
+    case WaitReason::blocks:
+      return {"blocks", "blocks of its region"};
     case WaitReason::memory:
       return {"memory", "memory"};
     case WaitReason::cap:

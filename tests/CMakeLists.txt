@@ -27,8 +27,9 @@ endfunction()
 shmbroker_test(unit_tests unit/core_test.cpp unit/properties_test.cpp unit/text_test.cpp)
 target_link_libraries(unit_tests PRIVATE shmbroker_core)
 shmbroker_test(system_tests
-  system/crash_point_test.cpp system/crash_test.cpp system/host_test.cpp system/memory_test.cpp
-  system/queue_test.cpp system/shmctl_test.cpp)
+  system/broadcast_test.cpp system/crash_point_test.cpp system/crash_test.cpp system/hardware_test.cpp
+  system/host_test.cpp system/memory_test.cpp system/poller_test.cpp system/queue_test.cpp system/region_test.cpp
+  system/request_test.cpp system/sharing_test.cpp system/shmctl_test.cpp system/typed_test.cpp)
 target_link_libraries(system_tests PRIVATE shmbroker_proto)
 target_compile_definitions(system_tests PRIVATE SHMBROKER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 shmbroker_test(steady_test system/steady_test.cpp)
@@ -43,6 +44,11 @@ add_test(NAME "the README's program builds against an installation"
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install/check.sh ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER}
     ${sanitize_flag})
 if(SHMBROKER_EXAMPLES)
-  add_test(NAME "the demo moves a file" COMMAND shmctl run -- ${PROJECT_SOURCE_DIR}/examples/pipeline/demo.sh)
-  set_tests_properties("the demo moves a file" PROPERTIES ENVIRONMENT "PATH=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}:$ENV{PATH}")
+  file(GLOB demos CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/*/demo.sh)
+  foreach(demo ${demos})
+    cmake_path(GET demo PARENT_PATH folder)
+    cmake_path(GET folder FILENAME name)
+    add_test(NAME "the ${name} demo works" COMMAND shmctl run -- ${demo})
+    set_tests_properties("the ${name} demo works" PROPERTIES ENVIRONMENT "PATH=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}:$ENV{PATH}")
+  endforeach()
 endif()

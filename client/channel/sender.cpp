@@ -99,6 +99,8 @@ Status Sender::try_drain(std::size_t at_most, Timeout timeout) {
   return usable(impl_).drain(at_most, timeout);
 }
 
+Pattern Sender::pattern() const { return usable(impl_).endpoint().opened().pattern; }
+
 std::size_t Sender::receivers() const { return usable(impl_).endpoint().slot().receivers.load(); }
 
 std::size_t Sender::lost_receivers() const {

@@ -24,7 +24,7 @@ class Links {
   /// Steps over what a dead receiver claimed but did not acknowledge.
   void skip_claimed(LinkId id) const;
 
-  /// Releases what is queued on a link that will have no receiver again, as far as `allowance` goes.
+  /// Releases what is queued on a link whose messages nobody can want any more, as far as `allowance` goes.
   /// True if it is empty then.
   bool discard_queue(LinkId id, std::size_t& allowance) const;
   /// Releases what is queued for lossy receivers, if `is_needed` says so of the ticket that has its bytes.

@@ -24,7 +24,9 @@ Channels::Busy Channels::remove_finished_links(std::size_t& removals, std::size_
   for (auto next = store_.links.begin(); next != store_.links.end();) {
     const auto& [id, link] = *next++;
     const ChannelRecord& channel = store_.channels.at(link.channel);
-    const bool deserted = channel.pattern == Pattern::broadcast && link.receiver == nobody;
+    const bool deserted =
+        link.receiver == nobody && (channel.pattern == Pattern::broadcast ||
+                                    (channel.pattern == Pattern::request && link.sender == nobody));
     const bool emptied = deserted && links_.discard_queue(id, discards);
     const bool finished =
         removals != 0 && link.writer == nobody && (deserted ? emptied : links_.journal(id).is_drained());

@@ -1,11 +1,7 @@
 #!/usr/bin/env bash
 # demo.sh [FILE]: moves a file through producer -> stage -> consumer, on both links.
-# It needs a daemon and the programs on PATH; `./dev demo` sees to both.
-set -euo pipefail
-
-work=$(mktemp -d)
-pids=()
-trap 'kill "${pids[@]}" 2>/dev/null || true; rm -rf "$work"' EXIT
+# shellcheck source=examples/common.sh
+source "$(dirname "$0")/../common.sh"
 
 input=${1:-$work/headers.tar}
 if (($# == 0)); then
@@ -15,11 +11,6 @@ fi
 expected=$(sha256sum <"$input")
 echo "Input: $(numfmt --to=si --suffix=B "$(stat -Lc %s "$input")"), SHA-256 ${expected%% *}"
 
-start() {
-  "$@" &
-  pids+=($!)
-}
-
 # pipeline LINK OUTPUT
 pipeline() {
   start pipeline_consumer "$2" "$1" >"$work/rate"
@@ -27,20 +18,12 @@ pipeline() {
   start pipeline_producer "$input" "$1"
 }
 
-finish() {
-  for pid in "${pids[@]}"; do wait "$pid"; done
-  pids=()
-}
-
 echo
 echo "The live session, while the consumer's output is held up:"
 echo
 mkfifo "$work/held"
 pipeline ring "$work/held"
-for _ in {1..100}; do
-  if shmctl show pipeline 2>/dev/null | grep -q '^pipeline_producer.*room in the channel'; then break; fi
-  sleep 0.02
-done
+await pipeline '^pipeline_producer.*room in the channel'
 shmctl show pipeline | sed 's/^/    /'
 [[ $(sha256sum <"$work/held") == "$expected" ]]
 finish

@@ -7,6 +7,7 @@
 
 #include <shmbroker/export.hpp>
 #include <shmbroker/message.hpp>
+#include <shmbroker/options.hpp>
 #include <shmbroker/result.hpp>
 
 namespace shmbroker {
@@ -68,6 +69,7 @@ class SHMBROKER_API Sender {
   void drain(std::size_t at_most = 0);
   Status try_drain(std::size_t at_most, Timeout timeout);
 
+  [[nodiscard]] Pattern pattern() const;
   [[nodiscard]] std::size_t receivers() const;
   /// How many receivers have died or aborted since this sender was opened.
   [[nodiscard]] std::size_t lost_receivers() const;

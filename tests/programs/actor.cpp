@@ -38,6 +38,10 @@ class Arguments {
     ChannelOptions options{.capacity = number("capacity"), .redeliver = number("redeliver")};
     if (text("link")) options.link = text("link") == "ring" ? Link::ring : Link::zeromq;
     if (text("wait")) options.wait = text("wait") == "spin" ? Wait::spin : Wait::block;
+    if (text("pattern"))
+      options.pattern = text("pattern") == "request" ? Pattern::request : Pattern::broadcast;
+    options.backlog = number("backlog");
+    if (options.backlog) options.lossy = true;
     return options;
   }
 
@@ -63,6 +67,27 @@ class Actor {
         {"expect", [&] { repeat(given, [&] { expect(in_.receive().value()); }); }},
         {"forward", [&] { repeat(given, [&] { out_.send(in_.receive().value()); }); }},
         {"check", [&] { std::ranges::for_each(held_, number_of); }},
+        {"share", [&] { repeat(given, [&] { held_.push_back(held_.back().share()); }); }},
+        {"join", [&] { join(); }},
+        {"split", [&] { held_ = Message(std::move(held_.back())).split(); }},
+        {"pass", [&] { out_.send_batch(held_), held_.clear(); }},
+        {"frames", [&] { repeat(given, [&] { send_frame(given.number("parts").value_or(2)); }); }},
+        {"region",
+         [&] {
+           region_ =
+               session_.create_region(given.size(), nullptr, {.name = given.text("name"), .prefault = true});
+         }},
+        {"block",
+         [&] {
+           repeat(given, [&] {
+             held_.push_back(numbered(region_.message(blocks_ * 64, 64, blocks_), blocks_)), ++blocks_;
+           });
+         }},
+        {"poll", [&] { region_.poll(Timeout::never()); }},
+        {"request", [&] { repeat(given, [&] { request(); }); }},
+        {"serve", [&] { repeat(given, [&] { serve(); }); }},
+        {"scribble", [&] { *const_cast<volatile std::byte*>(held_.at(0).bytes().data()) = {}; }},
+        {"limit_locking", [] { limit_locking(); }},
         {"release", [&] { held_.clear(); }},
         {"close", [&] { out_.close(), in_.close(); }},
         {"leave", [&] { *this = Actor(); }},
@@ -80,6 +105,8 @@ class Actor {
         {"free_fds", [&] { std::ranges::for_each(std::exchange(fds_, {}), ::close); }},
     };
     if (verb == "framed") return std::to_string(session_.counter(Counter::zeromq_handles));
+    if (verb == "missed") return std::to_string(in_.missed());
+    if (verb == "next") return std::to_string(number_of(in_.receive().value()));
     verbs.at(verb)();
     return "ok";
   }
@@ -97,13 +124,44 @@ class Actor {
          .owner = given.text("owner"),
          .client_name = given.text("name"),
          .cap = given.number("cap"),
-         .reserve = given.number("reserve")});
+         .reserve = given.number("reserve"),
+         .lock = given.text("lock") ? std::optional(true) : std::nullopt,
+         .read_only = given.text("read_only").has_value()});
   }
 
   void send(const Arguments& given) {
     sent_ = given.number("first").value_or(sent_);
     send_numbers(out_, sent_, given.count(), given.size());
     sent_ += given.count();
+  }
+
+  void join() {
+    Message whole = Message::join(held_);
+    held_.clear();
+    held_.push_back(std::move(whole));
+  }
+
+  /// Every part has the frame's number.
+  void send_frame(std::size_t count) {
+    std::vector<Message> parts(count);
+    for (Message& part : parts) part = numbered(out_.allocate(64), sent_);
+    out_.send(Message::join(parts));
+    ++sent_;
+  }
+
+  void request() {
+    const Message reply = out_.request(numbered(out_.allocate(64), sent_++)).value();
+    if (number_of(reply) != sent_) throw std::runtime_error("the reply is another's");
+  }
+
+  void serve() {
+    const std::uint64_t number = number_of(in_.receive().value());
+    in_.reply(numbered(session_.allocate(64), number + 1));
+  }
+
+  static void limit_locking() {
+    const rlimit limit{65536, 65536};
+    ::setrlimit(RLIMIT_MEMLOCK, &limit);
   }
 
   void expect(const Message& message) {
@@ -179,6 +237,8 @@ class Actor {
   Session session_;
   Sender out_;
   Receiver in_;
+  Region region_;
+  std::uint64_t blocks_ = 0;
   std::vector<std::pair<Sender, Receiver>> more_;
   std::vector<Message> held_;
   std::vector<int> fds_;

@@ -1,6 +1,6 @@
 // torture --link ring|zeromq [--kills N] [--daemon-kills N] [--seed N]
 //
-// Producers, relays and consumers work in a session that is too small for them, while they are killed and
+// The workers of torture_worker.hpp run in a session that is too small for them, while they are killed and
 // stopped at random. A ledger outside the session records each send that returned and each receipt. The seed
 // fixes who is hit and when; where that lands is up to the scheduler.
 #include <sys/mman.h>
@@ -9,100 +9,19 @@
 #include <unistd.h>
 
 #include <array>
-#include <atomic>
 #include <csignal>
-#include <deque>
 #include <iostream>
 #include <map>
 #include <random>
 #include <thread>
 
-#include "support/daemon.hpp"
+#include "torture_worker.hpp"
 
 namespace {
 
 using namespace testing;
 
 constexpr std::uint64_t session_size = 2 * mib;
-constexpr std::uint64_t max_messages = std::uint64_t{1} << 30U;
-
-struct Ledger {
-  struct Line {
-    std::atomic<std::uint8_t> sent;
-    std::atomic<std::uint8_t> received;
-  };
-  std::atomic<std::uint64_t> next;
-  std::atomic<std::uint64_t> receipts;
-  std::atomic<bool> winding_down;
-  std::array<Line, max_messages> lines;
-};
-
-enum class Role : std::uint8_t { producer, relay, consumer };
-
-class Worker {
- public:
-  Worker(Ledger& ledger, Link link, std::uint32_t seed)
-      : ledger_(ledger),
-        random_(seed),
-        options_{.link = link, .capacity = 16, .wait = chance(2) ? Wait::block : Wait::adaptive} {}
-
-  /// Now and then it ends by itself, to mix in clean departures.
-  void work(Role role) {
-    Session session = Session::open("s", {.connect_timeout = patience});
-    ChannelOptions raw = options_;
-    raw.redeliver = 1;
-    Receiver in = role == Role::producer ? Receiver()
-                  : role == Role::relay  ? session.receiver("raw", raw)
-                                         : session.receiver("relayed", options_);
-    Sender out = role == Role::consumer ? Sender()
-                 : role == Role::relay  ? session.sender("relayed", options_)
-                                        : session.sender("raw", raw);
-    while (!chance(3000)) {
-      std::vector<Message> batch(chance(4) ? 1 + random_() % 6 : 1);
-      if (role == Role::producer) {
-        produce(out, batch);
-      } else if (const Result<std::size_t> count =
-                     in.try_receive_batch(batch, held_.empty() ? Timeout::never() : 1ms)) {
-        batch.resize(*count);
-        role == Role::relay ? out.send_batch(batch) : consume(batch);
-      } else {
-        held_.clear();
-      }
-    }
-  }
-
- private:
-  bool chance(unsigned one_in) { return random_() % one_in == 0; }
-
-  void produce(Sender& out, std::vector<Message>& batch) {
-    if (ledger_.winding_down) ::pause();
-    const std::size_t size = 8 + random_() % (std::size_t{64} << random_() % (chance(8) ? 13 : 6));
-    if (out.try_allocate_batch(size, batch, 20ms) != Status::ok) return;
-    const std::uint64_t first = ledger_.next.fetch_add(batch.size());
-    for (std::size_t i = 0; i < batch.size(); ++i) batch[i] = numbered(std::move(batch[i]), first + i);
-    out.send_batch(batch);
-    for (std::size_t i = 0; i < batch.size(); ++i) ledger_.lines.at(first + i).sent = 1;
-  }
-
-  void consume(std::vector<Message>& batch) {
-    for (Message& message : batch) {
-      const std::uint64_t number = number_of(message);
-      if (ledger_.lines.at(number).received++ != 0)
-        throw std::runtime_error("message " + std::to_string(number) + " came twice");
-      ++ledger_.receipts;
-      if (chance(32)) held_.emplace_back(number, std::move(message));
-    }
-    if (held_.size() < 3) return;
-    if (number_of(held_.front().second) != held_.front().first)
-      throw std::runtime_error("a held message was overwritten");
-    held_.pop_front();
-  }
-
-  Ledger& ledger_;
-  std::mt19937 random_;
-  ChannelOptions options_;
-  std::deque<std::pair<std::uint64_t, Message>> held_;
-};
 
 class Torture {
  public:
@@ -138,7 +57,7 @@ class Torture {
   void audit() {
     // The producers go first, so that whatever they sent has to come through.
     ledger_.winding_down = true;
-    for (std::size_t place = 0; place < pids_.size(); place += 3) kill(place);
+    for (std::size_t place = 0; place < pids_.size(); place += roles) kill(place);
     await("the queues to drain", [] { return inspect().live_messages == 0; });
     for (std::size_t place = 0; place < pids_.size(); ++place) kill(place);
 
@@ -149,7 +68,8 @@ class Torture {
     std::cout << ledger_.receipts << " messages received once and intact, " << missing << " missing, "
               << counted << " counted as lost\n";
     if (missing > counted) throw std::runtime_error("messages were lost and not counted");
-    if (!accounts_are_zero() || !Session::open("s").try_allocate(session_size, patience))
+    if (!accounts_are_zero() || !inspect().regions.empty() ||
+        !Session::open("s").try_allocate(session_size, patience))
       throw std::runtime_error("memory leaked");
   }
 
@@ -160,7 +80,7 @@ class Torture {
     if (pids_.at(place) != 0) return;
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
     try {
-      Worker(ledger_, link_, seed).work(static_cast<Role>(place % 3));
+      Worker(ledger_, link_, seed).work(static_cast<Role>(place % roles));
       ::_exit(0);
     } catch (const std::exception& error) {
       std::cerr << "worker: " << error.what() << '\n';
@@ -206,7 +126,7 @@ class Torture {
                                                  MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
   Link link_;
   std::mt19937 random_;
-  std::array<pid_t, 6> pids_{};
+  std::array<pid_t, 2 * roles> pids_{};
 };
 
 }  // namespace

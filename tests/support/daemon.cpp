@@ -85,8 +85,9 @@ bool comes_to_wait(WaitReason reason, const std::string& session) {
 
 bool accounts_are_zero(const std::string& session) {
   const SessionInfo info = inspect(session);
-  const bool zero =
-      info.used_bytes == 0 && info.live_messages == 0 && info.largest_free_bytes == info.size_bytes;
+  const bool zero = info.used_bytes == 0 && info.live_messages == 0 &&
+                    info.largest_free_bytes == info.segments.at(0).size_bytes &&
+                    info.free_bytes == info.size_bytes;
   if (!zero) {
     std::cerr << info.live_messages << " live messages, " << info.used_bytes
               << " bytes used, and the largest free block is " << info.largest_free_bytes << " of "

@@ -19,8 +19,7 @@ inline shmbroker::Message numbered(shmbroker::Message message, std::uint64_t num
   return message;
 }
 
-inline std::uint64_t number_of(const shmbroker::Message& message) {
-  const auto bytes = message.bytes();
+inline std::uint64_t number_in(std::span<const std::byte> bytes) {
   if (bytes.size() < 8) throw std::runtime_error("the message has no number");
   std::uint64_t number = 0;
   std::memcpy(&number, bytes.data(), 8);
@@ -29,6 +28,12 @@ inline std::uint64_t number_of(const shmbroker::Message& message) {
     if (std::memcmp(&bytes[at], &word, 8) != 0) throw std::runtime_error("the payload is damaged");
   }
   return number;
+}
+
+/// That of the first part, after a check of every part.
+inline std::uint64_t number_of(const shmbroker::Message& message) {
+  for (const auto part : message.parts()) number_in(part);
+  return number_in(message.bytes());
 }
 
 inline void send_numbers(shmbroker::Sender& out, std::uint64_t first, std::uint64_t count,

@@ -1,6 +1,7 @@
 // A process dies between every two writes of each protocol. The names come from the source, so a new point
 // fails here until a scenario passes through it.
 #include <csignal>
+#include <set>
 
 #include "support/catch.hpp"
 #include "support/daemon.hpp"
@@ -63,6 +64,96 @@ bool stage_dies(const std::string& point, Link link, std::size_t redeliver) {
   return died;
 }
 
+/// A stage shares, joins and splits what it receives with its own blocks, and broadcasts that.
+bool fan_out_dies(const std::string& point, Link link, std::size_t redeliver) {
+  Session session = Session::open("s", {.size = 4 * mib});
+  Numbers hints;
+  Region region = session.create_region(kib, [&](auto blocks) {
+    for (const ReleasedBlock& block : blocks) hints.push_back(block.hint);
+  });
+  Sender out = session.sender("c", {.link = link, .redeliver = redeliver});
+  Receiver in = session.receiver("b", {.pattern = Pattern::broadcast, .link = link});
+  Receiver lossy = session.receiver("b", {.lossy = true, .backlog = 1});
+  Message kept = numbered(region.message(0, 64, 0), 0);
+  out.send(kept.share());
+  for (std::uint64_t number = 1; number < 4; ++number)
+    out.send(numbered(region.message(64 * number, 64, number), number));
+
+  Actor stage({}, {"SHMBROKER_CRASH_AT=" + point});
+  stage.start(
+      "open\nreceiver\nsender channel=b\nregion size=1KiB\n"
+      "take count=2\nshare\nblock\njoin\nsplit\njoin\nshare\nsplit\njoin\npass\n"
+      "take\nallocate count=3\njoin\npass\ntake\nblock\nshare\nrelease\npoll\n"
+      "receiver channel=b backlog=2\nframes parts=4\ntake\nleave");
+  stage.close_input();
+  const bool died = stage.wait() == 128 + SIGKILL;
+  CHECK(inspect().client_count == 1);
+
+  // Whatever was freed too early is overwritten here.
+  for (std::vector<Message> all;
+       Result<Message> slot = all.size() < 600 ? session.try_allocate(64, 0s) : Status::timeout;) {
+    std::ranges::fill(slot->writable(), std::byte{0xff});
+    all.push_back(std::move(*slot));
+  }
+  region.poll();
+  CHECK(std::ranges::count(hints, 0) == 0);
+  kept.reset();
+  Receiver heir = session.receiver("c");
+  const Numbers again = receive_what_is_there(heir);
+  CHECK(std::set(again.begin(), again.end()).size() == again.size());
+  for (Receiver* receiver : {&in, &lossy}) {
+    while (const Result<Message> message = receiver->try_receive(0s))
+      CHECK((number_of(*message) < 4 && message->part_count() == 4));
+  }
+  while (hints.size() < 4 && region.poll(patience) != 0) {
+  }
+  std::ranges::sort(hints);
+  CHECK(hints == numbers(0, 4));
+  CHECK(accounts_are_zero());
+  CHECK(inspect().regions.size() == 1);
+  return died;
+}
+
+/// A worker serves three requests, or with `side` 1 a requester makes them.
+bool caller_dies(const std::string& point, Link link, std::size_t side) {
+  const Session session = Session::open("s", {.size = 4 * mib});
+  const Words crash{"SHMBROKER_CRASH_AT=" + point};
+  Actor requester({"open", "sender pattern=request link=" + name_of(link)}, side == 1 ? crash : Words());
+  Actor worker({"open", "receiver"}, side == 1 ? Words() : crash);
+  worker.start("serve count=3");
+  requester.start("request count=3");
+  const std::string outcome = requester.read_line();
+  CHECK((outcome == "ok" || (side == 1 ? outcome.empty() : outcome.starts_with("peer_lost"))));
+  const bool died = side == 1 ? outcome.empty() : worker.read_line().empty();
+  requester.kill();
+  worker.kill();
+  CHECK(accounts_are_zero());
+  return died;
+}
+
+/// The first scenario to reach a point covers it, but the one for a fan-out passes through some in its own
+/// way.
+bool dies_somehow(const std::string& point, Link link) {
+  const bool is_call = point.starts_with("call.") || point.starts_with("reply.");
+  bool died = false;
+  for (const auto scenario : is_call ? std::vector{caller_dies} : std::vector{stage_dies, fan_out_dies}) {
+    if (died && !point.starts_with("send.") && !point.starts_with("re") && !point.starts_with("allocate."))
+      break;
+    if (died && point.starts_with("request.")) break;
+    for (const std::size_t variant : {0U, 1U}) {
+      // Past the first passage of each, the links take turns.
+      const bool reached = scenario(point, link, variant);
+      died = died || reached;
+      for (int passage = link == Link::ring ? 2 : 3; reached && (variant == 1 || is_call) && passage < 12;
+           passage += 2) {
+        INFO("passage " + std::to_string(passage));
+        if (!scenario(point + ":" + std::to_string(passage), link, variant)) break;
+      }
+    }
+  }
+  return died;
+}
+
 /// Creation, growth, revocation, handover, a death with redelivery, and enough changes to compact the state.
 void work_the_daemon() {
   Session session = Session::open("s", {.size = mib});
@@ -85,6 +176,28 @@ void work_the_daemon() {
   CHECK(accounts_are_zero());
 }
 
+/// A region's life, a death that leaves a root suspect, and what a dead or lossy receiver leaves behind.
+void work_the_sweeper() {
+  Session session = Session::open("s", {.size = mib});
+  Region region = session.create_region(kib, nullptr);
+  Sender out = session.sender("c", {.pattern = Pattern::broadcast, .link = Link::ring});
+  const Receiver lossy = session.receiver("c", {.lossy = true});
+  Actor victim({"open", "receiver"}, {"SHMBROKER_CRASH_AT=unshare.pending"});
+  for (std::size_t block = 0; block < 3; ++block) {
+    std::array parts{numbered(out.allocate(64), block), numbered(region.message(64 * block, 64), block)};
+    out.send(Message::join(parts));
+  }
+  victim.start("take count=2\nrelease");
+  CHECK(victim.wait() == 128 + SIGKILL);
+  std::size_t returned = 0;
+  for (std::size_t count = 1; returned < 3 && count != 0; returned += count) count = region.poll(patience);
+  CHECK(returned == 3);
+  region.close();
+  CHECK(accounts_are_zero());
+  CHECK(inspect().regions.empty());
+  CHECK(inspect().committed_bytes < mib);
+}
+
 }  // namespace
 
 TEST_CASE("a client may die at every crash point") {
@@ -96,9 +209,7 @@ TEST_CASE("a client may die at every crash point") {
     for (const Link link : {Link::ring, Link::zeromq}) {
       INFO(point + " on " + name_of(link));
       const bool reachable = link == Link::zeromq || !point.starts_with("wire.");
-      CHECK(stage_dies(point, link, 0) == reachable);
-      CHECK(stage_dies(point, link, 1) == reachable);
-      for (const char* passage : {":2", ":3", ":5"}) stage_dies(point + passage, link, 1);
+      CHECK(dies_somehow(point, link) == reachable);
     }
   }
 }
@@ -108,7 +219,9 @@ TEST_CASE("the daemon may die at every crash point") {
   Words points = points_in({"daemon"});
   REQUIRE(points.size() > 10);
   points.insert(points.end(),
-                {"send.numbered", "send.marked", "send.written", "send.published", "receive.acknowledged"});
+                {"send.numbered", "send.marked", "send.written", "send.published", "receive.acknowledged",
+                 "lossy.evicted", "split.moving", "split.moved", "unshare.pending", "unshare.counted",
+                 "unshare.seized", "block.returned", "block.flagged", "release.freed"});
   for (const std::string& point : points) {
     const int passages = point.starts_with("state.committed") || point.starts_with("request.") ? 24 : 3;
     for (int passage = 1; passage <= passages; ++passage) {
@@ -116,6 +229,7 @@ TEST_CASE("the daemon may die at every crash point") {
       Daemon daemon(
           {.restarts = true, .environment = {"SHMBROKER_CRASH_AT=" + point + ":" + std::to_string(passage)}});
       work_the_daemon();
+      if (daemon.process().errors().find("keeper: restarting") == std::string::npos) work_the_sweeper();
       if (passage == 1) CHECK_HAS(daemon.process().errors(), "keeper: restarting");
       CHECK(Node::connect().sessions().empty());
     }

@@ -4,39 +4,12 @@
 #include <csignal>
 #include <thread>
 
-#include "support/catch.hpp"
-#include "support/daemon.hpp"
+#include "support/fixture.hpp"
 
 using namespace testing;
 
-namespace {
-
-/// This process is a client of the session "s", whose accounts must be at zero after each test.
-struct Queue {
-  Daemon daemon;
-  Link link = GENERATE(Link::ring, Link::zeromq);
-  Session session = Session::open("s", {.size = 256 * mib});
-
-  Queue() = default;
-  Queue(const Queue&) = delete;
-  Queue& operator=(const Queue&) = delete;
-  ~Queue() { CHECK(accounts_are_zero()); }
-
-  Sender sender(std::optional<std::size_t> capacity = {}) {
-    return session.sender("c", {.link = link, .capacity = capacity});
-  }
-  Receiver receiver(std::optional<std::size_t> capacity = {}) {
-    return session.receiver("c", {.link = link, .capacity = capacity});
-  }
-  [[nodiscard]] std::string with_link(const std::string& command) const {
-    return command + " link=" + name_of(link);
-  }
-};
-
-}  // namespace
-
 TEST_CASE("a stream between processes arrives whole and in order in every wait mode") {
-  Queue queue;
+  Fixture queue;
   const Wait wait = GENERATE(Wait::spin, Wait::block, Wait::adaptive);
   Receiver in = queue.session.receiver("c", {.link = queue.link, .capacity = 256, .wait = wait});
   Actor producer({"open", wait == Wait::block ? "sender wait=block" : "sender"});
@@ -49,7 +22,7 @@ TEST_CASE("a stream between processes arrives whole and in order in every wait m
 }
 
 TEST_CASE("the counts of traffic outlast the endpoints that made it") {
-  Queue queue;
+  Fixture queue;
   Receiver in = queue.receiver();
   Actor({"open", "sender", "send count=3 size=100", "close"}).kill();
   Sender out = queue.sender();
@@ -65,7 +38,7 @@ TEST_CASE("the counts of traffic outlast the endpoints that made it") {
 }
 
 TEST_CASE("messages of every size are aligned and are never copied") {
-  Queue queue;
+  Fixture queue;
   Sender out = queue.sender();
   Receiver in = queue.receiver();
   for (const std::size_t size : {0UL, 1UL, 63UL, 64UL, 65UL, 1025UL, 4097UL, mib + 1, 17 * mib + 3}) {
@@ -82,7 +55,7 @@ TEST_CASE("messages of every size are aligned and are never copied") {
 }
 
 TEST_CASE("a received message is forwarded by another process without a copy") {
-  Queue queue;
+  Fixture queue;
   Sender out = queue.sender();
   Receiver in = queue.session.receiver("d", {.link = queue.link});
   Actor stage({"open", "receiver", "sender channel=d"});
@@ -98,7 +71,7 @@ TEST_CASE("a received message is forwarded by another process without a copy") {
 }
 
 TEST_CASE("shrink trims a message and refuses to grow it") {
-  Queue queue;
+  Fixture queue;
   Sender out = queue.sender();
   Receiver in = queue.receiver();
   Message message = out.allocate(mib);
@@ -110,7 +83,7 @@ TEST_CASE("shrink trims a message and refuses to grow it") {
 }
 
 TEST_CASE("several senders and receivers share a queue with no loss or duplicate") {
-  Queue queue;
+  Fixture queue;
   constexpr std::uint64_t each = 5000;
   std::vector<Receiver> receivers(3);
   for (Receiver& in : receivers)
@@ -139,8 +112,8 @@ TEST_CASE("several senders and receivers share a queue with no loss or duplicate
 }
 
 TEST_CASE("a full channel holds the sender back and leaves it the message") {
-  Queue queue;
-  Sender out = queue.sender(5);
+  Fixture queue;
+  Sender out = queue.sender({.capacity = 5});
   send_numbers(out, 0, 5);
   Message extra = numbered(out.allocate(64), 5);
   CHECK(out.try_send(extra, 0ms) == Status::timeout);
@@ -158,8 +131,8 @@ TEST_CASE("a full channel holds the sender back and leaves it the message") {
 }
 
 TEST_CASE("one message taken wakes a sender that sleeps on a full channel") {
-  Queue queue;
-  Receiver in = queue.receiver(3);
+  Fixture queue;
+  Receiver in = queue.receiver({.capacity = 3});
   Actor producer({"open", "sender wait=block"});
   producer.start("send count=4");
   REQUIRE(comes_to_wait(WaitReason::room));
@@ -169,7 +142,7 @@ TEST_CASE("one message taken wakes a sender that sleeps on a full channel") {
 }
 
 TEST_CASE("a time-out lasts at least as long as it says") {
-  Queue queue;
+  Fixture queue;
   const Wait wait = GENERATE(Wait::spin, Wait::block, Wait::adaptive);
   Receiver in = queue.session.receiver("c", {.link = queue.link, .wait = wait});
   const auto start = os::Clock::now();
@@ -188,8 +161,8 @@ TEST_CASE("a time-out lasts at least as long as it says") {
 }
 
 TEST_CASE("batches larger than the channel arrive in order") {
-  Queue queue;
-  Receiver in = queue.receiver(100);
+  Fixture queue;
+  Receiver in = queue.receiver({.capacity = 100});
   std::jthread producer([out = queue.sender()]() mutable {
     std::vector<Message> batch(300);
     for (std::uint64_t number = 0; number < 6000; out.send_batch(batch)) {
@@ -208,8 +181,8 @@ TEST_CASE("batches larger than the channel arrive in order") {
 }
 
 TEST_CASE("a batch that times out leaves the unsent messages with the caller") {
-  Queue queue;
-  Sender out = queue.sender(3);
+  Fixture queue;
+  Sender out = queue.sender({.capacity = 3});
   std::vector<Message> batch(5);
   out.allocate_batch(64, batch);
   CHECK(out.try_send_batch(batch, 1ms) == Status::timeout);
@@ -220,7 +193,7 @@ TEST_CASE("a batch that times out leaves the unsent messages with the caller") {
 }
 
 TEST_CASE("the end of a stream is reported once and the next stream follows") {
-  Queue queue;
+  Fixture queue;
   Receiver in = queue.receiver();
   Status end{};
   for (std::uint64_t count : {3U, 0U, 2U}) {
@@ -236,7 +209,7 @@ TEST_CASE("the end of a stream is reported once and the next stream follows") {
 }
 
 TEST_CASE("a receiver that comes after the sender has closed gets the stream and its end") {
-  Queue queue;
+  Fixture queue;
   const std::uint64_t count = GENERATE(0U, 10U);
   Sender out = queue.sender();
   send_numbers(out, 0, count);
@@ -251,7 +224,7 @@ TEST_CASE("a receiver that comes after the sender has closed gets the stream and
 }
 
 TEST_CASE("a stream does not end before its senders have come and every queue is drained") {
-  Queue queue;
+  Fixture queue;
   Sender out = queue.sender();
   Receiver in = queue.session.receiver("c", {.senders = 2});
   Receiver other = queue.receiver();
@@ -270,7 +243,7 @@ TEST_CASE("a stream does not end before its senders have come and every queue is
 }
 
 TEST_CASE("a sender that is destroyed by an exception gives peer_lost") {
-  Queue queue;
+  Fixture queue;
   Receiver in = queue.receiver();
   CHECK_THROWS([&] {
     Sender out = queue.sender();
@@ -285,7 +258,7 @@ TEST_CASE("a sender that is destroyed by an exception gives peer_lost") {
 }
 
 TEST_CASE("a sole replacement receiver gets in order what several left behind") {
-  Queue queue;
+  Fixture queue;
   Sender out = queue.sender();
   {
     const std::array<Receiver, 3> idle{queue.receiver(), queue.receiver(), queue.receiver()};
@@ -300,7 +273,7 @@ TEST_CASE("a sole replacement receiver gets in order what several left behind") 
 }
 
 TEST_CASE("interrupt ends every wait until the session is resumed") {
-  Queue queue;
+  Fixture queue;
   const Wait wait = GENERATE(Wait::spin, Wait::block);
   Receiver in = queue.session.receiver("d", {.link = queue.link, .wait = wait});
   Sender out = queue.session.sender("c", {.link = queue.link, .capacity = 1, .wait = wait});
@@ -327,8 +300,8 @@ TEST_CASE("interrupt ends every wait until the session is resumed") {
 }
 
 TEST_CASE("the descriptor of a receiver is readable until nothing is left") {
-  Queue queue;
-  Receiver in = queue.receiver(8);
+  Fixture queue;
+  Receiver in = queue.receiver({.capacity = 8});
   const auto is_readable = [&](auto wait) {
     return os::poll_until(in.fd(), POLLIN, os::Clock::now() + wait) != 0;
   };
@@ -364,13 +337,14 @@ TEST_CASE("a client lasts until its last object is destroyed in any order") {
 }
 
 TEST_CASE("options that conflict with a channel are refused with both values") {
-  Queue queue;
-  const Sender out = queue.sender(10);
+  Fixture queue;
+  const Sender out = queue.sender({.capacity = 10});
   const Error link =
       ERROR_OF(queue.session.receiver("c", {.link = queue.link == Link::ring ? Link::zeromq : Link::ring}));
   CHECK(link.code() == Errc::conflict);
   for (const char* part : {"ring", "zeromq", "channel \"c\""}) CHECK_HAS(link.what(), part);
-  CHECK_HAS(ERROR_OF(queue.receiver(20)).what(), "capacity 20 conflicts with the channel's capacity 10");
+  CHECK_HAS(ERROR_OF(queue.receiver({.capacity = 20})).what(),
+            "capacity 20 conflicts with the channel's capacity 10");
   CHECK(ERROR_OF(queue.session.sender("d", {.capacity = 0})).errc() == Errc::invalid_argument);
   CHECK(ERROR_OF(queue.session.sender("d", {.capacity = 1ULL << 40U})).errc() == Errc::invalid_argument);
   CHECK(ERROR_OF(queue.session.sender("")).errc() == Errc::invalid_argument);
@@ -381,7 +355,7 @@ TEST_CASE("options that conflict with a channel are refused with both values") {
 }
 
 TEST_CASE("a message crosses to another client of its session but not to another session") {
-  Queue queue;
+  Fixture queue;
   Sender out = queue.sender();
   Message foreign = Session::open("other").allocate(64);
   CHECK(ERROR_OF(out.try_send(foreign, 0s)).errc() == Errc::invalid_argument);
@@ -392,7 +366,7 @@ TEST_CASE("a message crosses to another client of its session but not to another
 }
 
 TEST_CASE("threads share a Session and release each other's messages") {
-  Queue queue;
+  Fixture queue;
   constexpr std::uint64_t each = 2000;
   Receiver in = queue.session.receiver("c", {.link = queue.link, .capacity = 32, .senders = 3});
   std::vector<std::jthread> threads;

@@ -99,7 +99,8 @@ TEST_CASE("a faulty configuration is refused with the key and the cause") {
 TEST_CASE("a control message may have unknown fields but not wrong ones") {
   const auto request =
       proto::decode_request(R"({"id":4,"op":"open","role":"sender","link":"ring","later":[1]})");
-  CHECK(proto::encode(request) == R"({"channel":"","id":4,"link":"ring","op":"open","role":"sender"})");
+  CHECK(proto::encode(request) ==
+        R"({"channel":"","id":4,"link":"ring","op":"open","role":"sender","tap":false})");
   for (const char* packet :
        {"", "[]", "{}", R"({"id":-1,"op":"list"})", R"({"id":1,"op":"listen","link":4294967296})",
         R"({"id":1,"op":"open","link":"pigeon"})", R"({"id":1,"op":"list","x":[[[[[[[[[[1]]]]]]]]]]})"}) {

@@ -1,0 +1,109 @@
+// Regions and broadcasts.
+#include <cstring>
+#include <numeric>
+
+#include <shmbroker/shmbroker.hpp>
+
+#include "drivers.hpp"
+
+namespace bench {
+namespace {
+
+using namespace shmbroker;
+
+std::uint64_t number_in(const Message& message) {
+  std::uint64_t number = 0;
+  std::memcpy(&number, message.bytes().data(), sizeof number);
+  return number;
+}
+
+/// For latency, the way back is the block's return.
+class RegionPort {
+ public:
+  RegionPort(const Setup& setup, const ChannelOptions& options) : size_(setup.size), first_(setup.first) {
+    if (!first_) {
+      in_ = session_.receiver("forth", options);
+      return;
+    }
+    free_.resize(setup.measure == Measure::rate ? options.capacity.value_or(1) : 1);
+    std::iota(free_.begin(), free_.end(), 0);
+    const auto reuse = [this](std::span<const ReleasedBlock> blocks) {
+      for (const ReleasedBlock& block : blocks) free_.push_back(block.offset / size_);
+      returned_ = blocks.back().hint;
+    };
+    region_ = session_.create_region(free_.size() * size_, reuse, {.prefault = true});
+    out_ = session_.sender("forth", options);
+    out_.wait_for_receivers(1);
+  }
+
+  void send(std::uint64_t number) {
+    if (!first_) return;
+    if (free_.empty()) region_.poll(Timeout::never());
+    Message message = region_.message(free_.back() * size_, size_, number);
+    free_.pop_back();
+    std::memcpy(message.writable().data(), &number, sizeof number);
+    out_.send(std::move(message));
+  }
+
+  std::uint64_t receive() {
+    if (!first_) return number_in(in_.receive().value());
+    region_.poll(Timeout::never());
+    return returned_;
+  }
+
+ private:
+  std::size_t size_;
+  bool first_;
+  std::vector<std::size_t> free_;
+  std::uint64_t returned_ = 0;
+  Session session_ = Session::open("shmbench");
+  Region region_;
+  Sender out_;
+  Receiver in_;
+};
+
+/// Two cores allow one receiving process, so that one has both receivers.
+class BroadcastPort {
+ public:
+  BroadcastPort(const Setup& setup, const ChannelOptions& options) : size_(setup.size) {
+    if (!setup.first) {
+      for (Receiver& in : ins_) in = session_.receiver("forth", options);
+      return;
+    }
+    out_ = session_.sender("forth", options);
+    std::vector<Message> queue(options.capacity.value_or(1) + 2);
+    out_.allocate_batch(size_, queue);
+    out_.wait_for_receivers(ins_.size());
+  }
+
+  void send(std::uint64_t number) {
+    Message message = out_.allocate(size_);
+    std::memcpy(message.writable().data(), &number, sizeof number);
+    out_.send(std::move(message));
+  }
+
+  std::uint64_t receive() {
+    const std::uint64_t number = number_in(ins_[0].receive().value());
+    check_number(number_in(ins_[1].receive().value()), number);
+    return number;
+  }
+
+ private:
+  std::size_t size_;
+  Session session_ = Session::open("shmbench");
+  Sender out_;
+  std::array<Receiver, 2> ins_;
+};
+
+}  // namespace
+
+double shmbroker_region(Setup setup, const ChannelOptions& options) {
+  return drive<RegionPort>(setup, options) * (setup.measure == Measure::latency ? 2 : 1);
+}
+
+double shmbroker_broadcast(Setup setup, ChannelOptions options) {
+  options.pattern = Pattern::broadcast;
+  return drive<BroadcastPort>(setup, options);
+}
+
+}  // namespace bench
