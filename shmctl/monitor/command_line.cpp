@@ -1,6 +1,7 @@
 #include "monitor/command_line.hpp"
 
 #include <CLI/CLI.hpp>
+#include <cmath>
 #include <memory>
 
 #include "monitor/monitor.hpp"
@@ -19,7 +20,7 @@ CLI::Option* add_watch_options(CLI::App& command, WatchArguments& watch, const s
                                const std::string& interval_help) {
   CLI::Option* session = command.add_option("SESSION", watch.session, session_help);
   const auto set_interval = [&watch](double seconds) {
-    if (!(seconds >= 0.01 && seconds <= 3600))
+    if (std::isnan(seconds) || seconds < 0.01 || seconds > 3600)
       throw CLI::ValidationError("--interval", "give 0.01 to 3600 seconds");
     watch.interval = Seconds(seconds);
   };

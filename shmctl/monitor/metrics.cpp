@@ -73,7 +73,7 @@ void add_node(Exposition& out, const NodeInfo& node) {
       out.add(scope + "_committed_bytes", "Memory that counts against the limit.", labels, quota.used);
       out.add(scope + "_limit_bytes", "The most memory that may be committed.", labels, quota.limit);
     } else {
-      labels = label("resource", quota.resource) + labels;
+      labels.insert(0, label("resource", quota.resource));
       out.add(scope + "_resource_used", "How many of a limited resource are in use.", labels, quota.used);
       out.add(scope + "_resource_limit", "How many of a limited resource are allowed.", labels, quota.limit);
     }

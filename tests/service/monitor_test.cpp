@@ -179,7 +179,8 @@ TEST_CASE("metrics pass promtool whatever the names are") {
   const std::string text = run(shmctl({"metrics"})).output;
   CHECK_HAS(text, R"(senders{channel="\\",session="a\"b\\n \\N &amp; <i>{x=\"1\"},$(y) 日本",uid=)");
   const Outcome check = run({"promtool", "check", "metrics"}, text);
-  CHECK(check.output + check.errors == "");
+  INFO(check.output + check.errors);
+  CHECK((check.output + check.errors).empty());
   CHECK(check.status == 0);
 }
 
