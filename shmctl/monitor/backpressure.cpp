@@ -30,9 +30,14 @@ std::map<std::string, std::string> find_backlogs(const SessionInfo& session, boo
     if (waiter.reason == WaitReason::room || waiter.reason == WaitReason::receivers)
       blocking.insert(waiter.channel);
   }
+  std::set<std::string> watched;  // their queues may be full of what nobody waits for
+  for (const EndpointInfo& endpoint : session.endpoints) {
+    if (endpoint.is_lossy) watched.insert(endpoint.channel);
+  }
   std::map<std::string, std::string> backlogs;
   for (const ChannelInfo& channel : session.channels) {
-    if (blocking.contains(channel.name) || fill_of(channel) >= nearly_full) {
+    if (blocking.contains(channel.name) ||
+        (fill_of(channel) >= nearly_full && !watched.contains(channel.name))) {
       backlogs[channel.name] = "its queue on " + quote(channel.name) + " is full";
     } else if (short_of_memory && channel.queued != 0 && channel.queued_bytes >= session.used_bytes / 4) {
       backlogs[channel.name] = "memory is short, and " + format_size(channel.queued_bytes) +
@@ -56,7 +61,7 @@ Bottlenecks find_bottlenecks(const SessionInfo& session) {
   std::set<std::uint32_t> held_up;  // clients that are slow because of another
   std::map<std::string, std::uint64_t> longest_queue;
   for (const EndpointInfo& endpoint : session.endpoints) {
-    if (!backlogs.contains(endpoint.channel)) continue;
+    if (!backlogs.contains(endpoint.channel) || endpoint.is_lossy) continue;
     if (endpoint.is_sender) {
       held_up.insert(endpoint.client);
     } else {
@@ -75,7 +80,8 @@ Bottlenecks find_bottlenecks(const SessionInfo& session) {
   }
   const auto mark_receivers = [&](const std::set<std::uint32_t>& excused) {
     for (const EndpointInfo& endpoint : session.endpoints) {
-      if (endpoint.is_sender || !backlogs.contains(endpoint.channel) || excused.contains(endpoint.client))
+      if (endpoint.is_sender || endpoint.is_lossy || !backlogs.contains(endpoint.channel) ||
+          excused.contains(endpoint.client))
         continue;
       if (endpoint.queued > longest_queue[endpoint.channel] / 2)
         found.clients.try_emplace(endpoint.client, backlogs.at(endpoint.channel));
