@@ -25,6 +25,8 @@ endif()
 if(SHMBROKER_SANITIZE)
   add_compile_options(-fsanitize=${SHMBROKER_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer
     $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
+  # UBSan's check of a vptr opens a pipe, so it reports a fault wherever a test has used up the descriptors.
+  add_compile_options(-fno-sanitize=vptr)
   add_link_options(-fsanitize=${SHMBROKER_SANITIZE})
 endif()
 

@@ -93,6 +93,7 @@ struct Shortage {
   Word64 largest_free;
   Word64 limit;  // of the cap, quota or budget
   Word32 obstacle;
+  Word32 refused;  // 1 if an Answer that declines the Want follows
 };
 
 /// A sender, a receiver, the creator of a region, or an allocator of a client.
@@ -110,6 +111,7 @@ struct EndpointSlot {
   Word64 memory_sleeper;             // endpoint: Sleeper, woken by a release into one of its leases
   Word64 call;                       // Call
   Word32 serving;                    // endpoint: 1 while it owes a reply
+  Word32 starved;  // a region's creator sets it to get blocks from lossy receivers; the daemon clears it
 
   alignas(128) Word64 want;  // endpoint: Want
   Word64 reported;           // endpoint: the Stream at the last end that it reported

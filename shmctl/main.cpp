@@ -59,7 +59,7 @@ void add_tap(CLI::App& app, TapArguments& arguments, int& status) {
   command
       .add_option("--count", arguments.count,
                   "Stop after this many messages. Default: at the end of the stream")
-      ->check(CLI::PositiveNumber);
+      ->check(CLI::Range(std::int64_t{1}, INT64_MAX));
   CLI::Option* bytes =
       command.add_option("--bytes", arguments.bytes, "Show this many bytes of each. Default: 16")
           ->check(CLI::Range(0, 1 << 20));

@@ -88,6 +88,10 @@ class Endpoint {
   /// From then on a wait for a message sleeps on this, not on the futex.
   WakeSet& wake_set();
   void set_polled() { is_polled_ = true; }
+  /// One that stands for the user's poll stays.
+  void withdraw_notice(proto::Word64& sleeper) const {
+    if (!is_polled_) sleeper.store(0, proto::relaxed);
+  }
   /// Leaves a notice standing for a sleep in the user's own poll.
   void post_notice(proto::Word64& sleeper, proto::Bell bell);
 

@@ -123,7 +123,8 @@ class PollerImpl {
 
   void sleep(Clock::time_point until) {
     const auto withdraw = [&] {
-      for (const Member& member : members_) member.source->sleeper().store(0, proto::relaxed);
+      for (const Member& member : members_)
+        member.source->endpoint().withdraw_notice(member.source->sleeper());
     };
     try {
       for (const Member& member : members_)

@@ -17,7 +17,6 @@ Status Requester::send(std::span<Message> /*messages*/, Timeout /*timeout*/) {
 Result<Message> Requester::request(Message& message, Timeout timeout) {
   MessageAccess::check_usable(message, endpoint_, "send");
   hang_up();  // the last call may have ended by an exception
-  if (is_deserted()) return Status::peer_lost;
   Deadline deadline(timeout);
   const Status status = ask(message, deadline);
   if (Message reply = hang_up()) return reply;
@@ -28,6 +27,14 @@ Result<Message> Requester::request(Message& message, Timeout timeout) {
 Status Requester::ask(Message& message, Deadline& deadline) {
   const proto::Control control = endpoint_.client().control();
   const proto::EndpointId self = endpoint_.opened().endpoint;
+  // It is queued only for a receiver, so that requests which time out do not pile up for nobody.
+  const auto can_go = [&](Look look) {
+    return is_deserted() || (endpoint_.slot().receivers.load(proto::acquire) != 0 && is_ready(look));
+  };
+  if (!can_go(Look::quick)) {
+    if (const Status status = wait_for_room(deadline, can_go); status != Status::ok) return status;
+  }
+  if (is_deserted()) return Status::peer_lost;
   order_ = proto::call_of(control, self).number + 1;
   endpoint_.slot().call.store(proto::Call{order_, Stage::asked}.pack());
   proto::crash_point("call.asked");

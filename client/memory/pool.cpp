@@ -187,8 +187,9 @@ Status Pool::ask(SizeClass& slots, std::size_t size, Deadline& deadline, Taken& 
   const Status status = endpoint_.wait(proto::Activity::memory, deadline, 8, attempt);
   if (status != Status::timeout) return status;
   Deadline grace(asked + daemon_grace);
-  const Status late = endpoint_.wait(proto::Activity::memory, grace, 8,
-                                     [&](Look look) { return attempt(look) || is_explained(); });
+  const Status late = endpoint_.wait(proto::Activity::memory, grace, 8, [&](Look look) {
+    return attempt(look) || (is_explained() && endpoint_.slot().shortage.refused.load(relaxed) == 0);
+  });
   return late == Status::ok && !taken.is_taken ? Status::timeout : late;
 }
 

@@ -9,9 +9,9 @@ namespace {
 using proto::Phase;
 using proto::relaxed;
 
-/// A wait this long has the daemon look for blocks that only lossy receivers keep.
-constexpr std::chrono::milliseconds first_patience{1};
-constexpr std::chrono::milliseconds last_patience{500};
+constexpr std::chrono::microseconds plea_interval{200};
+/// With little of its region out, a creator that finds nothing is more likely idle than starved.
+constexpr std::chrono::milliseconds idle_plea_interval{500};
 
 RegionImpl& usable(RegionImpl* impl) {
   if (impl == nullptr) [[unlikely]]
@@ -33,6 +33,7 @@ RegionImpl::RegionImpl(Client& client, const Opening& opening, ReleaseNotice cal
     if (!opening.opened.resumed) endpoint().set_parting(proto::Parting::removed);
     throw;
   }
+  for (const ReleasedBlock& block : outstanding()) bytes_out_ += block.size;
   // The creator before this one may have died between clearing a bit and freeing its ticket.
   for (const Pool::Lease& lease : pool_.bare_leases()) {
     for (proto::TicketId ticket = lease.first_ticket; ticket < lease.first_ticket + lease.slots; ++ticket) {
@@ -62,6 +63,8 @@ Message RegionImpl::message(std::size_t offset, std::size_t size, std::uint64_t 
   proto::set_kind(ticket, proto::Kind::block);
   proto::crash_point("block.noted");
   proto::set_state(ticket, {handle.generation, Phase::allocated, client.id()});
+  bytes_out_ += size;
+  next_plea_.reset();
   Message message;
   MessageAccess::fill(message, endpoint(), handle, bytes_.data() + offset, extras, true);
   return message;
@@ -72,7 +75,10 @@ std::size_t RegionImpl::poll(Timeout timeout) {
     fail(Errc::invalid_argument, endpoint().subject(), "its callback called poll(); return from it first");
   gathered_.clear();
   if (Deadline deadline(timeout); !gather() && !deadline.is_immediate()) wait(deadline);
-  if (gathered_.empty()) endpoint().client().check_fate();
+  if (gathered_.empty()) {
+    endpoint().client().check_fate();
+    note_vain_look(false);
+  }
   if (gathered_.empty() || !callback_) return gathered_.size();
   in_callback_ = true;
   try {
@@ -86,19 +92,33 @@ std::size_t RegionImpl::poll(Timeout timeout) {
 }
 
 void RegionImpl::wait(Deadline& deadline) {
-  Client& client = endpoint().client();
-  std::chrono::milliseconds patience = first_patience;
-  for (bool ask = false;; ask = true, patience = std::min(2 * patience, last_patience)) {
-    const bool has_rivals = client.control().header().lossy_links.load(relaxed) != 0;
-    Deadline round(std::min(deadline.time(), Clock::now() + (has_rivals ? patience : last_patience)));
-    const Status status = endpoint().wait(proto::Activity::blocks, round, 16, [&](Look) {
-      // From in here, where the daemon sees what this endpoint waits for.
-      if (std::exchange(ask, false) && has_rivals) client.ring_doorbell();
-      return gather();
+  const proto::Header& header = endpoint().client().control().header();
+  for (Clock::duration patience = plea_interval;;
+       patience = std::min<Clock::duration>(2 * patience, idle_plea_interval)) {
+    Deadline round(
+        std::min(deadline.time(),
+                 Clock::now() + (header.lossy_links.load(relaxed) != 0 ? patience : idle_plea_interval)));
+    const Status status = endpoint().wait(proto::Activity::blocks, round, 16, [&](Look look) {
+      if (gather()) return true;
+      if (look != Look::quick) note_vain_look(look == Look::before_sleep);
+      return false;
     });
     if (status == Status::interrupted) throw_status(status);
     if (status == Status::ok || Clock::now() >= deadline.time()) return;
   }
+}
+
+void RegionImpl::note_vain_look(bool sleeps) {
+  Client& client = endpoint().client();
+  if (bytes_out_ == 0 || client.control().header().lossy_links.load(relaxed) == 0) return;
+  const bool mostly_out = 2 * bytes_out_ >= bytes_.size();
+  const Clock::time_point now = Clock::now();
+  const Clock::time_point next = now + (mostly_out ? plea_interval : idle_plea_interval);
+  if (!next_plea_) next_plea_ = next;
+  if (now < *next_plea_ && !(mostly_out && sleeps)) return;
+  next_plea_ = next;
+  endpoint().slot().starved.store(1);
+  client.ring_doorbell();
 }
 
 template <class Visit>
@@ -131,16 +151,19 @@ bool RegionImpl::gather() {
       const proto::TicketState state = proto::state_of(ticket);
       if (state.phase != Phase::returned) continue;  // the daemon flags them again after a death
       gathered_.push_back(block_at(lowest(left)));
+      bytes_out_ -= gathered_.back().size;
+      next_plea_.reset();
       proto::set_state(ticket, {state.generation, Phase::free, 0});
     }
   });
   return !gathered_.empty();
 }
 
-bool RegionImpl::is_ready(Look /*look*/) {
+bool RegionImpl::is_ready(Look look) {
   bool any = false;
   each_flagged(
       [&](proto::TicketId /*first*/, proto::Word64& /*word*/, std::uint64_t /*bits*/) { any = true; });
+  if (!any) note_vain_look(look == Look::before_sleep);
   return any;
 }
 

@@ -29,12 +29,17 @@ class RegionImpl final : public Pollable {
   [[nodiscard]] ReleasedBlock block_at(proto::TicketId id) const;
   bool gather();
   void wait(Deadline& deadline);
+  /// When nothing has come back: asks the daemon for blocks that lossy receivers keep, if it may be for want
+  /// of them.
+  void note_vain_look(bool sleeps);
 
   Pool pool_;
   ReleaseNotice callback_;
   std::span<std::byte> bytes_;
   std::vector<ReleasedBlock> gathered_;
   bool in_callback_ = false;
+  std::uint64_t bytes_out_ = 0;
+  std::optional<Clock::time_point> next_plea_;  // since the last block went out or came back
 };
 
 }  // namespace shmbroker::detail

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "proto/crash_point.hpp"
-#include "proto/tickets.hpp"
+#include "proto/sharing.hpp"
 
 namespace shmbroker::core {
 namespace {
@@ -224,26 +224,44 @@ ExtentSet Arena::obtainable(ClientId reserve_of) const {
 }
 
 ExtentSet Arena::flowing() const {
+  const std::set<TicketId> held = held_buffers();
   ExtentSet space = unleased_;
   for (const auto& [id, lease] : store_.leases) {
-    if (lease.extent.size != 0 && reserve_around(lease) == nobody && is_flowing(lease))
+    if (lease.extent.size != 0 && reserve_around(lease) == nobody && is_flowing(lease, held))
       space.add(lease.extent);
   }
   return space;
 }
 
 bool Arena::has_flowing_slot(EndpointId endpoint, std::uint64_t size) const {
+  const std::set<TicketId> held = held_buffers();
   return std::ranges::any_of(store_.leases, [&](const auto& entry) {
     const LeaseRecord& lease = entry.second;
     return lease.endpoint == endpoint && lease.slot_size >= size && lease.slot_size <= size + size / 4 &&
-           is_flowing(lease);
+           is_flowing(lease, held);
   });
 }
 
-bool Arena::is_flowing(const LeaseRecord& lease) const {
-  for (std::uint32_t slot = 0; slot < lease.slots; ++slot) {
-    const Phase phase = proto::state_of(context_.control.ticket(lease.first_ticket + slot)).phase;
-    if (phase == Phase::allocated || phase == Phase::taken) return false;
+std::set<TicketId> Arena::held_buffers() const {
+  std::set<TicketId> held;
+  for (const auto& [lease_id, lease] : store_.leases) {
+    for (TicketId id = lease.first_ticket; lease.slot_size == 0 && id < lease.first_ticket + lease.slots;
+         ++id) {
+      const Phase phase = proto::state_of(context_.control.ticket(id)).phase;
+      if (phase == Phase::allocated || phase == Phase::taken)
+        held.insert(proto::buffer_of(context_.control, id));
+    }
+  }
+  return held;
+}
+
+bool Arena::is_flowing(const LeaseRecord& lease, const std::set<TicketId>& held) const {
+  for (TicketId id = lease.first_ticket; id < lease.first_ticket + lease.slots; ++id) {
+    const proto::Ticket& ticket = context_.control.ticket(id);
+    const Phase phase = proto::state_of(ticket).phase;
+    if (phase == Phase::allocated || phase == Phase::taken ||
+        held.contains(phase == Phase::part ? ticket.order.load(relaxed) : id))
+      return false;
   }
   return true;
 }

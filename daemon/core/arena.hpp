@@ -84,7 +84,9 @@ class Arena {
   [[nodiscard]] ClientId reserve_around(const LeaseRecord& lease) const;
   ExtentSet& space_around(const LeaseRecord& lease);
   void roll_back(const LeaseRecord& lease, std::uint32_t slots);
-  [[nodiscard]] bool is_flowing(const LeaseRecord& lease) const;
+  /// The roots and heads that some client holds, itself or by a reference.
+  [[nodiscard]] std::set<TicketId> held_buffers() const;
+  [[nodiscard]] bool is_flowing(const LeaseRecord& lease, const std::set<TicketId>& held) const;
   void retire_lease(LeaseId id);
   std::uint64_t give_back_tickets();
   void note_committed(Extent extent);

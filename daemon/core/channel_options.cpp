@@ -22,8 +22,7 @@ template <class T>
 std::string spell(const T& value) {
   if constexpr (std::is_enum_v<T>) {
     return std::string(proto::name_of(value));
-  } else if constexpr (std::is_same_v<T, std::string>) {
-    return proto::quote(value);
+
   } else {
     return std::to_string(value);
   }
@@ -47,6 +46,9 @@ void agree_once_set(std::string_view option, const std::optional<T>& wanted, std
 ChannelRecord apply_options(const ChannelRecord* existing, const proto::Open& request) {
   const bool exists = existing != nullptr;
   ChannelRecord channel = exists ? *existing : ChannelRecord{.name = request.channel};
+  if (request.tap && exists && channel.pattern != Pattern::broadcast)
+    proto::refuse(Errc::conflict, "it is a ", proto::name_of(channel.pattern),
+                  ", whose messages a tap would take away; tap a broadcast");
   channel.pattern = agree("pattern", request.pattern, channel.pattern, exists);
   channel.link = agree("link", request.link, channel.link, exists);
   channel.capacity = agree("capacity", in_range("capacity", request.capacity, 1, proto::max_capacity),
@@ -55,7 +57,13 @@ ChannelRecord apply_options(const ChannelRecord* existing, const proto::Open& re
   agree_once_set("redeliver", in_range("redeliver", request.redeliver, 0, proto::max_redeliver),
                  channel.redeliver);
   proto::check_type(request.type);
-  agree_once_set("type", request.type, channel.type);
+  if (request.type && channel.type && request.type != channel.type) {
+    proto::refuse(Errc::conflict, "type ", proto::quote(*request.type), " conflicts with the channel's type ",
+                  proto::quote(*channel.type),
+                  "; build both programs with one definition, or give both one name by the option `type`");
+  }
+  if (request.type) channel.type = request.type;
+
   if (channel.pattern != Pattern::queue && channel.redeliver.value_or(0) != 0) {
     proto::refuse(Errc::invalid_argument, "the pattern ", proto::name_of(channel.pattern),
                   " redelivers nothing; leave `redeliver` out, or use a queue");

@@ -191,7 +191,8 @@ EndpointId Channels::add_endpoint(EndpointRecord endpoint) {
   store_.endpoints.edit(id) = endpoint;
   proto::EndpointSlot& slot = context_.control.endpoint(id);
   slot.client.store(endpoint.client, relaxed);
-  for (proto::Word32* word : {&slot.parting, &slot.activity, &slot.serving, &slot.answer.count})
+  for (proto::Word32* word :
+       {&slot.parting, &slot.activity, &slot.serving, &slot.starved, &slot.answer.count})
     word->store(0, relaxed);
   for (proto::Word64* word : {&slot.link_sleeper, &slot.memory_sleeper, &slot.want, &slot.shortage.want,
                               &slot.messages, &slot.bytes}) {

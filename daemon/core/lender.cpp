@@ -37,7 +37,7 @@ std::uint64_t staggered_slot(std::uint64_t size, std::uint64_t most_bytes) {
 
 }  // namespace
 
-std::optional<TimePoint> Lender::serve() {
+std::optional<TimePoint> Lender::serve(const Shed& shed) {
   const TimePoint start = context_.node.now();
   proto::Word64& pressure = context_.control.header().pressure;
   std::vector<Request> waiting;
@@ -56,18 +56,16 @@ std::optional<TimePoint> Lender::serve() {
     }
   }
   if (waiting.empty()) {
-    short_of_.clear();
     if (pressure.load(relaxed) != 0) pressure.store(0, relaxed);
     return std::nullopt;
   }
   if (start < next_pressing_) return next_pressing_;
-  short_of_.clear();
 
   pressure.store(static_cast<std::uint64_t>(start.time_since_epoch().count()) | 1U, relaxed);
   proto::fence();  // pairs with make_free: either that release sees the pressure, or we see its slot
   bool again = false;
   for (const Request& request : waiting) {
-    const Relief relief = press(request);
+    const Relief relief = press(request, shed);
     if (relief == Relief::partial) return start;
     again = again || relief == Relief::made;
     if (relief == Relief::none) mark_for(request, start);
@@ -97,11 +95,6 @@ bool Lender::afford(std::uint64_t bytes, const Purpose& purpose) {
                 quota ? "the user's quota of " : "the node's budget of ",
                 proto::format_size(quota ? limits.of(context_.uid())[Resource::bytes] : limits.budget), "; ",
                 purpose.remedy, ", release messages, or raise that limit");
-}
-
-bool Lender::is_short_of(LeaseId id) const {
-  const LeaseRecord* lease = context_.store.leases.find(id);
-  return short_of_.contains(nobody) || (lease != nullptr && short_of_.contains(lease->client));
 }
 
 /// The least that serves a Want: whole pages, cut into as many slots as they take.
@@ -193,13 +186,15 @@ bool Lender::try_grant(const Request& request, Shape shape) {
   return fit.obstacle == Obstacle::none;
 }
 
-Relief Lender::press(const Request& request) {
+Relief Lender::press(const Request& request, const Shed& shed) {
   Relief relief = Relief::made;
   const ClientId client = context_.store.endpoints.at(request.endpoint).client;
   const Fit fit = make_room(client, smallest_for(request), relief, off_limits(request.endpoint));
+  if (relief == Relief::none && shed(fit.obstacle == Obstacle::cap ? client : nobody)) return Relief::partial;
   if (relief == Relief::made) grant(request);
-  if (relief == Relief::none || relief == Relief::never) explain(request, fit.obstacle);
-  if (relief == Relief::none) short_of_.insert(fit.obstacle == Obstacle::cap ? client : nobody);
+  if (relief == Relief::none || relief == Relief::never)
+    explain(request, fit.obstacle, relief == Relief::never);
+
   if (relief == Relief::never) answer(request, 0);
   return relief;
 }
@@ -260,7 +255,7 @@ void Lender::answer(const Request& request, LeaseId lease) {
   context_.wake(request.endpoint);
 }
 
-void Lender::explain(const Request& request, Obstacle obstacle) {
+void Lender::explain(const Request& request, Obstacle obstacle, bool refused) {
   const ClientId client = context_.store.endpoints.at(request.endpoint).client;
   std::uint64_t free = 0;
   std::uint64_t largest = 0;
@@ -279,6 +274,7 @@ void Lender::explain(const Request& request, Obstacle obstacle) {
   shortage.free_bytes.store(free, relaxed);
   shortage.largest_free.store(largest, relaxed);
   shortage.limit.store(limit, relaxed);
+  shortage.refused.store(refused ? 1 : 0, relaxed);
   shortage.obstacle.store(static_cast<std::uint32_t>(obstacle), relaxed);
   if (shortage.want.exchange(request.word) != request.word) context_.wake(request.endpoint);
 }

@@ -31,8 +31,12 @@ class Lender {
   Lender(Context& context, Arena& arena, Treasurer& treasurer)
       : context_(context), arena_(arena), treasurer_(treasurer) {}
 
+  /// Frees what nobody would miss among that client's messages, or for `nobody` among all. False if there is
+  /// none.
+  using Shed = std::function<bool(ClientId)>;
+
   /// Does a bounded amount of work, and returns when it wants another turn, if without a doorbell.
-  std::optional<TimePoint> serve();
+  std::optional<TimePoint> serve(const Shed& shed);
 
   /// Takes back what is idle until `shape` fits, and returns the fit. Its obstacle stays if `relief` is not
   /// made.
@@ -46,11 +50,6 @@ class Lender {
   };
   /// Finds budget. False means: ask again next turn. Throws proto::Refusal.
   bool afford(std::uint64_t bytes, const Purpose& purpose);
-
-  /// Whether an allocation found no room at the last look.
-  [[nodiscard]] bool is_short() const { return !short_of_.empty(); }
-  /// Whether a slot of that lease might help one of those.
-  [[nodiscard]] bool is_short_of(LeaseId id) const;
 
  private:
   /// Space that is kept for the oldest waiter while the messages in it pass, so that a stream of small
@@ -72,19 +71,18 @@ class Lender {
   bool grant(const Request& request);
   [[nodiscard]] Shape smallest_for(const Request& request) const;
   bool try_grant(const Request& request, Shape shape);
-  Relief press(const Request& request);
+  Relief press(const Request& request, const Shed& shed);
   Relief relieve(ClientId client, Shape shape, const Fit& fit, Extent avoid);
   void mark_for(const Request& oldest, TimePoint now);
   [[nodiscard]] Extent off_limits(EndpointId endpoint) const;
   void answer(const Request& request, LeaseId lease);
-  void explain(const Request& request, proto::Obstacle obstacle);
+  void explain(const Request& request, proto::Obstacle obstacle, bool refused);
 
   Context& context_;
   Arena& arena_;
   Treasurer& treasurer_;
   std::map<EndpointId, Request> arrivals_;
   Earmark earmark_;
-  std::set<ClientId> short_of_;  // the clients at their caps, and nobody if any memory would do
   TimePoint next_pressing_{};
 };
 

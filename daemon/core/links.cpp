@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "proto/sharing.hpp"
-
 namespace shmbroker::core {
 namespace {
 
@@ -111,16 +109,23 @@ bool Links::discard_queue(LinkId id, std::size_t& allowance) const {
   return !reader.has_next();
 }
 
-void Links::shed(const std::function<bool(const proto::Ticket&)>& is_needed) const {
-  const proto::Control control = context_.control;
+bool Links::shed(std::uint32_t most, const std::function<bool(TicketId)>& is_needed) const {
+  bool any = false;
   for (const LinkId id : lossy_) {
     const proto::Journal queue = journal(id);
-    for (std::uint32_t place = 0; place < std::bit_ceil(queue.capacity()); ++place) {
-      const auto handle = queue.waiting_at(place);
-      if (handle && is_needed(control.ticket(proto::buffer_of(control, handle->ticket))))
-        evict(queue, *handle);
+    const std::uint32_t size = std::bit_ceil(queue.capacity());
+    std::uint64_t head = 0;
+    for (std::uint32_t place = 0; place < size; ++place)
+      head = std::max(head, queue.entry(place).stamp.load(relaxed));
+    for (std::uint32_t step = 0, left = most; step < size && left > 0; ++step) {
+      const auto handle = queue.waiting_at(head + step);
+      if (!handle || !is_needed(handle->ticket)) continue;
+      evict(queue, *handle);
+      any = true;
+      --left;
     }
   }
+  return any;
 }
 
 void Links::evict(const proto::Journal& journal, proto::Handle handle) const {

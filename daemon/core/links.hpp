@@ -27,8 +27,9 @@ class Links {
   /// Releases what is queued on a link whose messages nobody can want any more, as far as `allowance` goes.
   /// True if it is empty then.
   bool discard_queue(LinkId id, std::size_t& allowance) const;
-  /// Releases what is queued for lossy receivers, if `is_needed` says so of the ticket that has its bytes.
-  void shed(const std::function<bool(const proto::Ticket&)>& is_needed) const;
+  /// Releases the oldest messages that `is_needed` picks, up to `most` of each lossy link. False if it picks
+  /// none.
+  bool shed(std::uint32_t most, const std::function<bool(TicketId)>& is_needed) const;
 
   /// Whether the endpoint at that end is done with it. If it never saw the link, this takes it back.
   [[nodiscard]] static bool withdraw(proto::Word64& end);

@@ -41,7 +41,7 @@ bool Regions::claim(const proto::RegionSettings& settings, EndpointId creator, E
     if (settings.size != region.size) {
       refuse(Errc::conflict, "size ", proto::format_exact_size(settings.size),
              " conflicts with the region's size ", proto::format_exact_size(region.size),
-             "; give that size, or take it up and remove it first");
+             "; give that size, or remove it with `shmctl purge SESSION --region NAME`");
     }
     check_memories_match("region", {region}, settings.memory);
     endpoint.memory = found->first;
@@ -115,11 +115,15 @@ void Regions::publish() {
 
 /// False while a block is out.
 bool Regions::return_leases(MemoryId region) {
-  for (const proto::LeaseFacts& lease : leases_of(region)) {
+  const std::vector<proto::LeaseFacts> leases = leases_of(region);
+  // All or none, since another creator may yet take it up and is owed every block.
+  for (const proto::LeaseFacts& lease : leases) {
     for (TicketId id = lease.first_ticket; id < lease.first_ticket + lease.slots; ++id) {
       const proto::Phase phase = proto::state_of(context_.control.ticket(id)).phase;
       if (phase != proto::Phase::free && phase != proto::Phase::returned) return false;
     }
+  }
+  for (const proto::LeaseFacts& lease : leases) {
     for (TicketId id = lease.first_ticket; id < lease.first_ticket + lease.slots; ++id) {
       proto::Ticket& ticket = context_.control.ticket(id);
       proto::make_free(ticket, proto::state_of(ticket).generation);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/shedding.hpp"
+
 namespace shmbroker::core {
 namespace {
 
@@ -80,8 +82,9 @@ std::optional<TimePoint> Session::turn() {
   behind_ = behind_ || sweeper_.is_busy();
   regions_.settle();
   arena_.collect_retired();
-  std::optional<TimePoint> next = lender_.serve();
-  shed();
+  std::optional<TimePoint> next = lender_.serve(
+      [&](ClientId client) { return shed_for_allocation(context_, channels_.links(), client); });
+  shed_for_regions(context_, channels_.links());
   const bool asked = header.wake_all.load(relaxed) != 0 && header.wake_all.exchange(0) != 0;
   if (std::exchange(wake_all_, false) || asked) context_.wake_all();
 
@@ -89,23 +92,6 @@ std::optional<TimePoint> Session::turn() {
   for (const auto& [client, suspicion] : suspects_)
     next = std::min(next.value_or(suspicion.due), suspicion.due);
   return next;
-}
-
-/// A lossy receiver must slow nobody, so what is queued for it goes when someone waits for that memory.
-void Session::shed() {
-  const proto::Control control = context_.control;
-  std::set<MemoryId> starved;
-  for (const auto& [id, memory] : context_.store.memories) {
-    if (memory.creator && control.endpoint(*memory.creator).activity.load(relaxed) ==
-                              static_cast<std::uint32_t>(proto::Activity::blocks))
-      starved.insert(id);
-  }
-  if (starved.empty() && !lender_.is_short()) return;
-  channels_.links().shed([&](const proto::Ticket& buffer) {
-    if (proto::kind_of(buffer) == proto::Kind::block)
-      return starved.contains(proto::Address::Memory::get32(buffer.address.load(relaxed)));
-    return proto::kind_of(buffer) == proto::Kind::head || lender_.is_short_of(buffer.lease.load(relaxed));
-  });
 }
 
 bool Session::part_endpoints(TimePoint until) {

@@ -62,7 +62,7 @@ class Session {
   [[nodiscard]] MemoryId check_segment(std::uint64_t segment) const;
   std::optional<EndpointId> add_endpoint(ClientId client, std::uint64_t request_id,
                                          const proto::Open& request);
-  void shed();
+
   void check_suspects(TimePoint now);
   /// Removes the endpoints that were closed, or whose client is departing. False if time ran out first.
   bool part_endpoints(TimePoint until);

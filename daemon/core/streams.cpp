@@ -21,6 +21,7 @@ void Channels::note_reported_ends(ChannelId channel) {
 
 Channels::Busy Channels::remove_finished_links(std::size_t& removals, std::size_t& discards) {
   Busy busy;
+  std::map<EndpointId, LinkId> last_ended;  // of each lossy receiver
   for (auto next = store_.links.begin(); next != store_.links.end();) {
     const auto& [id, link] = *next++;
     const ChannelRecord& channel = store_.channels.at(link.channel);
@@ -36,6 +37,12 @@ Channels::Busy Channels::remove_finished_links(std::size_t& removals, std::size_
     } else if (!finished || channel.redeliver.value_or(0) > 0) {
       // A receiver lets go of a link when it comes back for more. Until then it may die with the last
       // message.
+      if (link.lossy && link.writer == nobody && !deserted) {
+        // Senders may come and go for days while it is frozen, so only the newest of them keeps its backlog.
+        LinkId& newest = last_ended.try_emplace(link.receiver, id).first->second;
+        const bool is_newer = link.serial > store_.links.at(newest).serial;
+        if (newest != id) links_.discard_queue(is_newer ? std::exchange(newest, id) : id, discards);
+      }
       busy.channels.insert(link.channel);
       if (channel.pattern == Pattern::broadcast) busy.receivers.insert(link.receiver);
     }

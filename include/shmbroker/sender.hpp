@@ -56,7 +56,7 @@ class SHMBROKER_API Sender {
 
   /// With Pattern::request, in place of send: waits for the reply. Status::peer_lost means that the receiver
   /// died, closed or went on without replying, or that the last one has died and none has come since. After a
-  /// time-out, a request that no receiver has taken is withdrawn, and a late reply is dropped. `message`
+  /// time-out, a request that no receiver has taken is void, and a late reply is dropped. `message`
   /// stays the caller's if it was never queued.
   Result<Message> request(Message&& message);
   Result<Message> try_request(Message& message, Timeout timeout);

@@ -54,7 +54,7 @@ class Slot {
   }
   void shrink_tail(std::size_t size) { message_.shrink(size_with(size)); }
 
-  /// To share it, or to send it on.
+  /// To send it on, or to share it. Once shared, it can be read only through a Slot<const T>.
   [[nodiscard]] Message& message() noexcept { return message_; }
 
   static constexpr std::size_t size_with(std::size_t tail) {

@@ -115,7 +115,7 @@ TEST_CASE("what waits for a lossy receiver is given up when others need the memo
   Receiver second = fixture.receiver({.lossy = true});
   for (std::uint64_t number = 0; number < 50; ++number)
     out.send(numbered(out.try_allocate(mib, patience).value(), number));
-  CHECK(fixture.session.try_allocate(4 * mib, patience));
+  CHECK(fixture.session.try_allocate(4 * mib, 0s));
   CHECK(first.try_receive(0s).status() == Status::timeout);
   CHECK(first.missed() == 50);
 
@@ -124,6 +124,48 @@ TEST_CASE("what waits for a lossy receiver is given up when others need the memo
     out.send(region.message(0, kib));
     CHECK(region.poll(patience) == 1);
   }
+}
+
+TEST_CASE("a frozen lossy receiver stops no creator however that waits") {
+  Fixture fixture;
+  Sender out = fixture.sender({.pattern = broadcast});
+  const Receiver frozen = fixture.receiver({.lossy = true});
+  Region region = fixture.session.create_region(8 * kib, nullptr);
+  Poller poller;
+  poller.add(region, 0);
+  const int way = GENERATE(0, 1, 2);
+  std::size_t free_blocks = 8;
+  for (int sent = 0; sent < 40; ++sent, --free_blocks) {
+    if (std::uint64_t tag = 0; free_blocks == 0 && way == 2) REQUIRE(poller.try_wait({&tag, 1}, patience));
+    if (free_blocks == 0)
+      REQUIRE(eventually([&] { return (free_blocks = region.poll(way == 1 ? 100us : 0us)) != 0; }));
+    std::array parts{out.allocate(8), region.message(0, kib)};
+    out.send(Message::join(parts));
+  }
+}
+
+TEST_CASE("a starved creator takes nothing else from a lossy receiver") {
+  Fixture fixture;
+  Sender out = fixture.sender({.pattern = broadcast});
+  Receiver monitor = fixture.receiver({.lossy = true});
+  Region region = fixture.session.create_region(kib, nullptr);
+  Actor({"open", "sender", "frames count=10", "close"}).kill();
+  out.send(region.message(0, kib));
+  CHECK(region.poll(patience) == 1);
+  CHECK(receive_numbers(monitor, 10) == numbers(0, 10));
+}
+
+TEST_CASE("senders that come and go do not add to what a frozen lossy receiver pins") {
+  Fixture fixture;
+  Receiver frozen = fixture.receiver({.pattern = broadcast, .lossy = true});
+  for (std::uint64_t round = 0; round < 10; ++round) {
+    Sender out = fixture.sender();
+    send_numbers(out, 20 * round, 20);
+  }
+  CHECK(inspect().live_messages == 16);
+  Status end{};
+  CHECK(receive_to_end(frozen, end) == numbers(184, 16));
+  CHECK(frozen.missed() == 184);
 }
 
 TEST_CASE("a broadcast tells each receiver of a killed sender after its messages") {
@@ -163,7 +205,7 @@ TEST_CASE("shmctl tap shows a live broadcast and refuses anything else") {
   };
   Sender out = fixture.sender({.pattern = broadcast});
   const Sender queue = fixture.sender({}, "q");
-  CHECK_HAS(run(tap({"s", "q"})).errors, "conflicts with the channel's pattern queue");
+  CHECK_HAS(run(tap({"s", "q"})).errors, "it is a queue");
   CHECK_HAS(run(tap({"s", "none"})).errors, "no such channel");
   CHECK_HAS(run(tap({"none", "c"})).errors, "no such session");
 

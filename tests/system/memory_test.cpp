@@ -266,6 +266,9 @@ TEST_CASE("a waiter that is stopped does not pin the lease that comes for it") {
 TEST_CASE("a stream of small messages does not starve a large one") {
   const Daemon daemon;
   Session session = Session::open("s", {.size = 16 * mib});
+  // A shared buffer that is held is no place to keep for it, although that would be the best fit.
+  const Message held = GENERATE(false, true) ? session.allocate(4 * mib).share() : Message();
+  const Message fence = session.allocate(64);
   Receiver in = session.receiver("c", {.link = Link::ring});
   Actor flood({"open", "sender"});
   flood.start("send count=1000000 size=256KiB");

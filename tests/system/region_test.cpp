@@ -131,6 +131,20 @@ TEST_CASE("a restarted creator takes up its region and learns which blocks are o
   CHECK(accounts_are_zero());
 }
 
+TEST_CASE("a region that lives by one message owes its next creator every block") {
+  Fixture fixture;
+  Message last;
+  {
+    Creator first(fixture.session, mib, {.name = "card"});
+    std::vector<Message> blocks;
+    for (std::uint64_t hint = 0; hint < 600; ++hint) blocks.push_back(first.region.message(0, 1, hint));
+    last = std::move(blocks.back());
+  }
+  Creator next(fixture.session, mib, {.name = "card"});
+  last.reset();
+  CHECK(next.await(600) == numbers(0, 600));
+}
+
 TEST_CASE("a region counts against the quota and refuses what lies outside it") {
   const Daemon daemon({.config = R"({"limits": {"bytes": "64MiB"}})"});
   Session session = Session::open("s");

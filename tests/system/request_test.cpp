@@ -51,6 +51,21 @@ TEST_CASE("requests fail from the death of the last worker until the next comes"
   CHECK(number_of(ask(out, 3).value()) == 4);
 }
 
+TEST_CASE("requests do not pile up for nobody and a wait for room ends with the last worker") {
+  Fixture fixture;
+  Sender out = fixture.sender({.pattern = Pattern::request, .capacity = 1});
+  Message message = numbered(out.allocate(64), 1);
+  CHECK(out.try_request(message, 1ms).status() == Status::timeout);
+  REQUIRE(message);
+  Actor worker({"open", "receiver"});
+  CHECK(ask(out, 2, 1ms).status() == Status::timeout);
+  auto outcome = std::async([&] { return out.try_request(message, patience).status(); });
+  REQUIRE(comes_to_wait(WaitReason::room));
+  worker.kill();
+  CHECK(outcome.get() == Status::peer_lost);
+  CHECK(message);
+}
+
 TEST_CASE("a request that timed out is withdrawn and its late reply goes to nobody") {
   Fixture fixture;
   Sender out = fixture.sender(calls);
