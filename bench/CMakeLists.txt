@@ -1,4 +1,4 @@
-add_executable(shmbench fan_out.cpp floors.cpp harness.cpp main.cpp node.cpp shmbroker.cpp zeromq.cpp)
+add_executable(shmbench fan_out.cpp floors.cpp harness.cpp main.cpp network.cpp node.cpp shmbroker.cpp zeromq.cpp)
 target_link_libraries(shmbench PRIVATE shmbroker::shmbroker PkgConfig::zmq CLI11::CLI11)
 
 # A peer is optional: without it the table says so.

@@ -20,6 +20,10 @@ double shmbroker_region(Setup setup, const shmbroker::ChannelOptions& options);
 /// Rate alone, to two lossless receivers.
 double shmbroker_broadcast(Setup setup, shmbroker::ChannelOptions options);
 
+// Bandwidth alone. With `lands`, the receiver passes each message on to a channel in shared memory.
+double bare_zeromq_tcp(Setup setup);
+double shmbroker_transport(Setup setup, const std::string& transport, bool lands);
+
 /// iceoryx's daemon, with pools for the sizes that are measured.
 class Iceoryx {
  public:

@@ -20,7 +20,7 @@ namespace bench {
 
 using Clock = std::chrono::steady_clock;
 
-enum class Measure : std::uint8_t { rate, latency };
+enum class Measure : std::uint8_t { rate, latency, bandwidth };
 
 struct Setup {
   Measure measure = Measure::rate;
@@ -32,7 +32,7 @@ struct Setup {
   [[nodiscard]] bool receives() const { return !first || measure == Measure::latency; }
 };
 
-/// Messages per second, or the median of half a round trip in nanoseconds.
+/// Messages per second, bytes per second, or the median of half a round trip in nanoseconds.
 using Driver = std::function<double(Setup)>;
 
 /// Runs `side` in two pinned processes, and returns the sum of their results.
@@ -65,7 +65,7 @@ double stream(Port& port, const Setup& setup) {
     // The first half warms up, which includes committing the memory of a full queue.
     for (int half = 0; half < 2; ++half) {
       for (const auto end = Clock::now() + setup.duration; Clock::now() < end;) {
-        for (int i = 0; i < 1024; ++i) port.send(number++);
+        for (int i = 0; i < (setup.measure == Measure::rate ? 1024 : 1); ++i) port.send(number++);
       }
       port.send(last_number);
     }
@@ -78,7 +78,7 @@ double stream(Port& port, const Setup& setup) {
     for (std::uint64_t got = 0; (got = port.receive()) != last_number;) check_number(got, number++);
     rate = static_cast<double>(number - first) / std::chrono::duration<double>(Clock::now() - start).count();
   }
-  return rate;
+  return setup.measure == Measure::rate ? rate : rate * static_cast<double>(setup.size);
 }
 
 template <class Port>
@@ -112,7 +112,7 @@ double drive(Setup setup, const Extra&... extra) {
   return run_pair(setup, [&](const Setup& side) {
     Port port(side, extra...);
     meet(1);
-    const double result = side.measure == Measure::rate ? stream(port, side) : ping_pong(port, side);
+    const double result = side.measure == Measure::latency ? ping_pong(port, side) : stream(port, side);
     meet(2);
     return result;
   });

@@ -44,6 +44,21 @@ void add_fan_out_cases(std::vector<Case>& cases, Link kind) {
   cases.push_back({name + ", lone block there and back", Measure::latency, mib, region});
 }
 
+void add_network_cases(std::vector<Case>& cases) {
+  const auto add = [&](const std::string& name, Driver driver, const std::string& peer = "",
+                       const std::string& target = "") {
+    cases.push_back({name, Measure::bandwidth, std::size_t{16} << 20U, std::move(driver), peer, target});
+  };
+  const auto over = [](const char* transport, bool lands) {
+    return [=](Setup setup) { return shmbroker_transport(setup, transport, lands); };
+  };
+  add("tcp, bare libzmq", bare_zeromq_tcp);
+  add("tcp, zeromq", over("zeromq", false), "tcp, bare libzmq", "0.9 or more");
+  add("tcp, nanomsg", over("nanomsg", false), "tcp, bare libzmq");
+  add("tcp, zeromq into shared memory", over("zeromq", true));
+  add("tcp, ofi into shared memory", over("ofi", true), "tcp, zeromq into shared memory", "1.3 or more");
+}
+
 std::vector<Case> all_cases(const Driver& iceoryx) {
   std::vector<Case> cases{{"floor, bare ring", Measure::rate, 64, bare_ring},
                           {"bare ZeroMQ, 32 B", Measure::rate, 32, bare_zeromq}};
@@ -68,22 +83,25 @@ std::vector<Case> all_cases(const Driver& iceoryx) {
   cases.push_back({"shmbroker zeromq, adaptive, 64 B", Measure::latency, 64,
                    link(Link::zeromq, Wait::adaptive, 1024), "bare ZeroMQ blocking, 32 B"});
   for (const Link kind : {Link::ring, Link::zeromq}) add_fan_out_cases(cases, kind);
+  add_network_cases(cases);
   return cases;
 }
 
 void print(const std::vector<Case>& cases, Measure measure) {
-  const bool rate = measure == Measure::rate;
-  const double scale = rate ? 1e-6 : 1;
+  const auto index = static_cast<std::size_t>(measure);
+  const double scale = std::array{1e-6, 1.0, 1e-9}.at(index);
   std::cout << '\n'
             << std::left << std::setw(36)
-            << (rate ? "RATE, million messages a second" : "LATENCY, ns, p50 of round trip / 2") << std::right
-            << std::setw(9) << "MEDIAN" << std::setw(9) << "LEAST" << std::setw(9) << "MOST" << std::setw(8)
-            << "RATIO"
+            << std::array{"RATE, million messages a second", "LATENCY, ns, p50 of round trip / 2",
+                          "BANDWIDTH, GB/s, 16 MiB messages"}
+                   .at(index)
+            << std::right << std::setw(9) << "MEDIAN" << std::setw(9) << "LEAST" << std::setw(9) << "MOST"
+            << std::setw(8) << "RATIO"
             << "  TO\n";
   for (const Case& row : cases) {
     if (row.measure != measure) continue;
     std::cout << std::left << std::setw(36) << row.name << std::right << std::fixed
-              << std::setprecision(rate ? 2 : 0);
+              << std::setprecision(measure == Measure::latency ? 0 : 2);
     if (row.results.empty()) {
       std::cout << "  not installed\n";
       continue;
@@ -118,8 +136,7 @@ void report_links(int rounds, double seconds, const std::string& only) {
         row.results.push_back(row.driver({row.measure, row.size, std::chrono::duration<double>(seconds)}));
     }
   }
-  print(cases, Measure::rate);
-  print(cases, Measure::latency);
+  for (const Measure measure : {Measure::rate, Measure::latency, Measure::bandwidth}) print(cases, measure);
 }
 
 }  // namespace

@@ -51,6 +51,19 @@ void throw_status(Status status) {
   fail(Errc::interrupted, "the session was interrupted; call Session::resume() to go on");
 }
 
+void throw_no_replies(std::string_view subject, Pattern pattern) {
+  fail(Errc::invalid_argument, subject, "a ", proto::name_of(pattern),
+       " has no replies; open the channel with Pattern::request");
+}
+
+void throw_needs_request(std::string_view subject) {
+  fail(Errc::invalid_argument, subject, "its pattern is request; call request() in place of send()");
+}
+
+void throw_no_request(std::string_view subject) {
+  fail(Errc::invalid_argument, subject, "no request is open; reply once after each receive");
+}
+
 void throw_closed(std::string_view what) {
   fail(Errc::closed, "this ", what, " was closed or moved from; open another");
 }

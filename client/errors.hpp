@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include <shmbroker/error.hpp>
+#include <shmbroker/options.hpp>
 #include <shmbroker/result.hpp>
 
 #include "proto/text.hpp"
@@ -36,6 +37,11 @@ inline std::string session_subject(std::string_view name) {
 inline void require_ok(Status status) {
   if (status != Status::ok) throw_status(status);
 }
+
+// A call that does not suit the channel's pattern.
+[[noreturn]] void throw_no_replies(std::string_view subject, Pattern pattern);
+[[noreturn]] void throw_needs_request(std::string_view subject);
+[[noreturn]] void throw_no_request(std::string_view subject);
 
 [[noreturn]] void throw_closed(std::string_view what);
 

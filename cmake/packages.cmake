@@ -1,4 +1,4 @@
-# cpack -G DEB and cpack -G RPM: a runtime package and a development package.
+# cpack -G DEB and cpack -G RPM: a runtime package, a development package, and one for each plugin.
 set(scripts ${CMAKE_CURRENT_LIST_DIR}/packaging)
 
 set(CPACK_GENERATOR DEB)
@@ -51,6 +51,22 @@ set(CPACK_RPM_MAIN_POST_UNINSTALL_SCRIPT_FILE ${scripts}/rpm/postun.sh)
 set(CPACK_RPM_DEV_PACKAGE_NAME shmbroker-devel)
 set(CPACK_RPM_DEV_PACKAGE_DESCRIPTION "${dev_text}")
 set(CPACK_RPM_DEV_PACKAGE_REQUIRES "shmbroker = ${PROJECT_VERSION}")
+foreach(plugin nanomsg ofi)
+  if(TARGET shmbroker_${plugin})
+    string(TOUPPER ${plugin} upper)
+    list(APPEND CPACK_COMPONENTS_ALL ${plugin})
+    set(CPACK_DEBIAN_${upper}_PACKAGE_NAME shmbroker-${plugin})
+    set(CPACK_DEBIAN_${upper}_DESCRIPTION "The plugin of the ${plugin} transport.")
+    set(CPACK_DEBIAN_${upper}_PACKAGE_SECTION libs)
+    set(CPACK_DEBIAN_${upper}_PACKAGE_SHLIBDEPS ON)
+    set(CPACK_DEBIAN_${upper}_PACKAGE_DEPENDS "shmbroker (= ${PROJECT_VERSION})")
+    set(CPACK_RPM_${upper}_PACKAGE_NAME shmbroker-${plugin})
+    set(CPACK_RPM_${upper}_PACKAGE_DESCRIPTION "The plugin of the ${plugin} transport.")
+    set(CPACK_RPM_${upper}_PACKAGE_REQUIRES "shmbroker = ${PROJECT_VERSION}")
+  endif()
+endforeach()
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+
 # Folders that other packages own.
 set(CPACK_RPM_EXCLUDE_FROM_AUTO_FILELIST_ADDITION
   ${CMAKE_INSTALL_LIBDIR} ${CMAKE_INSTALL_LIBDIR}/cmake ${CMAKE_INSTALL_LIBDIR}/pkgconfig

@@ -1,6 +1,6 @@
 add_library(shmbroker_core STATIC
   core/access.cpp core/accounts.cpp core/arena.cpp core/arena_pages.cpp core/broker.cpp core/channel_options.cpp core/channels.cpp
-  core/config.cpp core/config_text.cpp core/extent_set.cpp core/lender.cpp core/links.cpp core/memories.cpp
+  core/config.cpp  core/extent_set.cpp core/lender.cpp core/links.cpp core/memories.cpp
   core/reaper.cpp core/regions.cpp
   core/registry.cpp core/session.cpp core/session_requests.cpp core/shedding.cpp core/state_log.cpp core/store.cpp
   core/streams.cpp core/sweeper.cpp)

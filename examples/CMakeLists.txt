@@ -1,7 +1,7 @@
 # Each source file FOLDER/NAME.cpp is the program FOLDER_NAME.
 foreach(example
     camera/consumer camera/producer container/reader container/writer pipeline/consumer pipeline/producer
-    pipeline/stage readout/card readout/consumer)
+    pipeline/stage readout/card readout/consumer transports/device)
   string(REPLACE / _ program ${example})
   add_executable(${program} ${example}.cpp)
   target_link_libraries(${program} PRIVATE shmbroker::shmbroker)

@@ -21,14 +21,15 @@ constexpr auto spellings(Names... names) {
 constexpr auto names_of(Role /*tag*/) { return spellings("allocator", "sender", "receiver", "creator"); }
 constexpr auto names_of(Pattern /*tag*/) { return spellings("queue", "broadcast", "request"); }
 constexpr auto names_of(HugePages /*tag*/) { return spellings("none", "any", "pool", "transparent"); }
+constexpr auto names_of(Transport /*tag*/) { return spellings("shmem", "zeromq", "nanomsg", "ofi"); }
 constexpr auto names_of(Link /*tag*/) { return spellings("zeromq", "ring"); }
 constexpr auto names_of(Errc /*tag*/) {
   return spellings("ok", "invalid_argument", "no_daemon", "daemon_lost", "version_mismatch", "protocol_error",
                    "not_found", "permission_denied", "conflict", "in_use", "too_large", "out_of_memory",
                    "limit_exceeded", "read_only", "closed", "interrupted", "timeout", "end_of_stream",
-                   "peer_lost", "forked", "purged", "corrupt", "system", "unavailable");
+                   "peer_lost", "forked", "purged", "corrupt", "system", "unavailable", "unreachable");
 }
-static_assert(names_of(Errc{}).size() == static_cast<std::size_t>(Errc::unavailable) + 1);
+static_assert(names_of(Errc{}).size() == static_cast<std::size_t>(Errc::unreachable) + 1);
 
 template <class Enum>
 constexpr std::string_view name_of(Enum value) {

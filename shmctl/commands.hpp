@@ -25,13 +25,20 @@ struct TransferArguments {
   std::uint64_t chunk = 0;  // 0 for the default
   double memory_timeout = 5;
   std::size_t receivers = 1;
+  std::optional<std::uint64_t> count;  // of the messages to receive
 };
 int send(const TransferArguments& arguments);
 int recv(const TransferArguments& arguments);
 
+struct BridgeArguments {
+  TransferArguments source;
+  std::string target;
+  bool keep_going = false;
+};
+int bridge(const BridgeArguments& arguments);
+
 struct TapArguments {
   TransferArguments source;
-  std::optional<std::uint64_t> count;
   std::size_t bytes = 16;
   bool json = false;
   bool raw = false;

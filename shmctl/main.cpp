@@ -2,72 +2,12 @@
 #include <CLI/CLI.hpp>
 #include <iostream>
 
-#include "commands.hpp"
+#include "message_commands.hpp"
 #include "monitor/command_line.hpp"
 #include "transfer.hpp"
 
 namespace shmctl {
 namespace {
-
-template <class Target>
-CLI::Option* add_size(CLI::App& command, const std::string& name, Target& target, const std::string& help) {
-  const auto read = [&target, name](const std::string& typed) {
-    try {
-      target = shmbroker::parse_size(typed);
-    } catch (const shmbroker::Error& error) {
-      throw CLI::ValidationError(name, error.what());
-    }
-    if (target == 0U) throw CLI::ValidationError(name, "the size is 0; give 1 byte or more");
-  };
-  return command.add_option_function<std::string>(name, read, help)->type_name("SIZE");
-}
-
-void add_owner(CLI::App& command, shmbroker::SessionOptions& options) {
-  command.add_option("--owner", options.owner, "Whose session it is. Default: yours")->type_name("USER");
-}
-
-CLI::App& add_transfer(CLI::App& app, const std::string& name, const std::string& help,
-                       const std::string& file_help, TransferArguments& arguments) {
-  CLI::App& command = *app.add_subcommand(name, help);
-  command.add_option("SESSION", arguments.session, "The session, which is created if need be")->required();
-  command.add_option("CHANNEL", arguments.channel, "The channel")->required();
-  command.add_option("FILE", arguments.file, file_help);
-  const auto set_link = [&arguments](const std::string& link) {
-    arguments.channel_options.link = link == "ring" ? shmbroker::Link::ring : shmbroker::Link::zeromq;
-  };
-  command
-      .add_option_function<std::string>("--link", set_link,
-                                        "How handles travel. Default: as the channel has it, else zeromq")
-      ->transform(CLI::IsMember({"zeromq", "ring"}, CLI::ignore_case));
-  command.add_flag_callback(
-      "--broadcast", [&arguments] { arguments.channel_options.pattern = shmbroker::Pattern::broadcast; },
-      "Every receiver gets everything. Default: as the channel has it, else a queue");
-  command
-      .add_option("--senders", arguments.channel_options.senders,
-                  "How many senders must finish before the stream ends. Default: 1")
-      ->check(CLI::Range(1, 1 << 30));
-  add_size(command, "--size", arguments.session_options.size,
-           "The session's size. Default: as it is, else your quota");
-  add_owner(command, arguments.session_options);
-  return command;
-}
-
-void add_tap(CLI::App& app, TapArguments& arguments, int& status) {
-  CLI::App& command = *app.add_subcommand("tap", "Look at a live broadcast, without holding it back");
-  command.add_option("SESSION", arguments.source.session, "The session")->required();
-  command.add_option("CHANNEL", arguments.source.channel, "The channel")->required();
-  command
-      .add_option("--count", arguments.count,
-                  "Stop after this many messages. Default: at the end of the stream")
-      ->check(CLI::Range(std::int64_t{1}, INT64_MAX));
-  CLI::Option* bytes =
-      command.add_option("--bytes", arguments.bytes, "Show this many bytes of each. Default: 16")
-          ->check(CLI::Range(0, 1 << 20));
-  CLI::Option* json = command.add_flag("--json", arguments.json, "Print a line of JSON for each");
-  command.add_flag("--raw", arguments.raw, "Write the payloads as they are")->excludes(json)->excludes(bytes);
-  add_owner(command, arguments.source.session_options);
-  command.callback([&] { status = tap(arguments); });
-}
 
 void add_memory_options(CLI::App& command, shmbroker::SessionOptions& options) {
   using shmbroker::HugePages;
@@ -121,24 +61,8 @@ int dispatch(int argc, char** argv) {
     status = run(running);
   });
 
-  TransferArguments transfer;
-  CLI::App& send_command =
-      add_transfer(app, "send", "Send a file, and end when receivers have taken all of it",
-                   "Default: standard input", transfer);
-  add_size(send_command, "--chunk", transfer.chunk, "The size of each message. Default: 4MiB");
-  send_command
-      .add_option("--memory-timeout", transfer.memory_timeout,
-                  "Fail if others keep the session full for this many seconds. Default: 5")
-      ->check(CLI::NonNegativeNumber);
-  send_command.add_option("--receivers", transfer.receivers, "How many receivers to wait for. Default: 1")
-      ->check(CLI::Range(1, 1 << 14));
-  send_command.callback([&] { status = send(transfer); });
-  add_transfer(app, "recv", "Receive a file. It appears only once it is whole", "Default: standard output",
-               transfer)
-      .callback([&] { status = recv(transfer); });
-
-  TapArguments tapping;
-  add_tap(app, tapping, status);
+  MessageArguments messages;
+  add_message_commands(app, messages, status);
 
   SessionArguments target;
   CLI::App& list_command = *app.add_subcommand("list", "List the sessions");

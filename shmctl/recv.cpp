@@ -8,12 +8,13 @@ int recv(const TransferArguments& arguments) {
   using namespace shmbroker;
   OutputFile output(arguments.file);
   TransferSession session(arguments, "recv");
+  session.require_configured(arguments, arguments.channel);
   Receiver in = session->receiver(arguments.channel, arguments.channel_options);
   Progress progress("received", std::nullopt);
   if (output.is_terminal()) progress.hide();  // it would overwrite the data
   progress.announce("waiting for a sender");
   progress.start();
-  for (;;) {
+  for (std::uint64_t messages = 0; messages != arguments.count; ++messages) {
     const Result<Message> message = in.receive();
     check_signals();
     if (message.status() == Status::end_of_stream && in.lost_receivers() == 0) break;

@@ -77,6 +77,16 @@ void check_receivers(const Sender& out, const Progress& progress) {
                            " had been sent, so the transfer is incomplete; start both sides again");
 }
 
+std::uint64_t chunk_for(std::uint64_t session_size, const TransferArguments& arguments) {
+  if (arguments.chunk > session_size) {
+    throw std::runtime_error("session " + quote(arguments.session) + ": cannot send chunks of " +
+                             format_size(arguments.chunk) + ": the session is " + format_size(session_size) +
+                             "; use a smaller --chunk, or raise its size");
+  }
+  return arguments.chunk != 0 ? arguments.chunk
+                              : std::min(default_chunk, std::max<std::uint64_t>(session_size / 4, 1));
+}
+
 Message allocate(Sender& out, std::uint64_t chunk, const TransferArguments& arguments,
                  const Progress& progress) {
   const std::chrono::duration<double> limit(arguments.memory_timeout);
@@ -96,15 +106,12 @@ Message allocate(Sender& out, std::uint64_t chunk, const TransferArguments& argu
 int send(const TransferArguments& arguments) {
   Input input(arguments.file);
   TransferSession session(arguments, "send");
-  const std::uint64_t chunk = arguments.chunk != 0
-                                  ? arguments.chunk
-                                  : std::min(default_chunk, std::max<std::uint64_t>(session->size() / 4, 1));
-  if (chunk > session->size()) {
-    throw std::runtime_error("session " + quote(arguments.session) + ": cannot send chunks of " +
-                             format_size(chunk) + ": the session is " + format_size(session->size()) +
-                             "; use a smaller --chunk, or raise its size");
-  }
+  session.require_configured(arguments, arguments.channel);
+  // A chunk that can never fit is refused before a receiver could see a sender come and go.
+  if (session->sub_channels(arguments.channel) == 0) chunk_for(session->size(), arguments);
   Sender out = session->sender(arguments.channel, arguments.channel_options);
+  const bool is_local = out.transport() == Transport::shmem;
+  const std::uint64_t chunk = chunk_for(is_local ? session->size() : UINT64_MAX, arguments);
   if (out.joined_cut_off_stream()) {
     throw std::runtime_error(subject_of(arguments) +
                              "it still holds a transfer that was cut off; discard that with `shmctl recv` to "
@@ -112,8 +119,12 @@ int send(const TransferArguments& arguments) {
   }
   Progress progress("sent", input.size());
   const auto until = [&](auto attempt) {
-    for (Status status = Status::timeout; status != Status::ok; check_receivers(out, progress))
+    // A receiver on a network may leave as soon as it has the last byte, so there only a wait looks for
+    // losses.
+    for (Status status = Status::timeout; status != Status::ok;) {
       status = attempt();
+      if (is_local || status != Status::ok) check_receivers(out, progress);
+    }
   };
 
   progress.announce("waiting for a receiver");

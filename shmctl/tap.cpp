@@ -55,6 +55,10 @@ int tap(const TapArguments& arguments) {
   source.session_options.owner =
       std::to_string(connect_now().session(source.session, source.session_options.owner).uid);
   source.session_options.read_only = true;
+  // The channel is the one that `show` lists, whatever the environment configures.
+  source.session_options.mq_config = "";
+  source.session_options.channel_config.emplace();
+  source.session_options.transport = Transport::shmem;
   OutputFile output("-");
   if (arguments.raw && output.is_terminal())
     throw std::runtime_error(
@@ -67,7 +71,7 @@ int tap(const TapArguments& arguments) {
 
   std::uint64_t seen = 0;
   Status status = Status::ok;
-  for (std::uint64_t missed = 0; seen != arguments.count; ++seen) {
+  for (std::uint64_t missed = 0; seen != source.count; ++seen) {
     Result<Message> message = in.receive();
     status = message.status();
     if (!message) break;

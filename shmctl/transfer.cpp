@@ -47,6 +47,14 @@ TransferSession::TransferSession(const TransferArguments& arguments, const std::
 
 TransferSession::~TransferSession() { current_session = nullptr; }
 
+void TransferSession::require_configured(const TransferArguments& arguments,
+                                         const std::string& channel) const {
+  const shmbroker::SessionOptions& options = arguments.session_options;
+  if ((options.mq_config || options.channel_config) && session_.sub_channels(channel) == 0)
+    throw std::runtime_error("the configuration has no channel " + shmbroker::quote(channel) +
+                             "; correct the name, or add name=" + channel + " there");
+}
+
 void obey_signal() {
   if (signalled == 0) return;
   static_cast<void>(std::signal(signalled, SIG_DFL));

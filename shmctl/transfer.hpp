@@ -21,6 +21,8 @@ class TransferSession {
   ~TransferSession();
 
   shmbroker::Session* operator->() { return &session_; }
+  /// Throws if the command line has a configuration, and that does not name the channel.
+  void require_configured(const TransferArguments& arguments, const std::string& channel) const;
 
  private:
   shmbroker::Session session_;

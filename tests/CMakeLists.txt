@@ -32,6 +32,17 @@ shmbroker_test(system_tests
   system/request_test.cpp system/sharing_test.cpp system/shmctl_test.cpp system/typed_test.cpp)
 target_link_libraries(system_tests PRIVATE shmbroker_proto)
 target_compile_definitions(system_tests PRIVATE SHMBROKER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+shmbroker_test(transport_tests transports/config_test.cpp transports/conformance_test.cpp transports/wire_test.cpp)
+target_link_libraries(transport_tests PRIVATE PkgConfig::zmq)
+add_dependencies(transport_tests shmbroker_plugins)
+find_package(nng CONFIG QUIET)
+if(nng_FOUND)
+  target_sources(transport_tests PRIVATE transports/nng_test.cpp)
+  target_link_libraries(transport_tests PRIVATE nng::nng)
+endif()
+add_test(NAME "a file crosses two network namespaces" COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/transports/namespaces.sh)
+set_tests_properties("a file crosses two network namespaces" PROPERTIES
+  ENVIRONMENT "PATH=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}:$ENV{PATH}" SKIP_REGULAR_EXPRESSION "skipped, because")
 shmbroker_test(steady_test system/steady_test.cpp)
 
 foreach(link ring zeromq)

@@ -11,13 +11,11 @@ constexpr std::size_t most_blanks = 1024;
 }  // namespace
 
 BroadcastSender::BroadcastSender(Client& client, const Opening& opening, Wait wait)
-    : SenderImpl(client, opening, wait) {
+    : LinkSender(client, opening, wait) {
   pool_.on_shortage([this] { return shed(); });
 }
 
-Status BroadcastSender::send(std::span<Message> messages, Timeout timeout) {
-  for (const Message& message : messages) MessageAccess::check_usable(message, endpoint_, "send");
-  Deadline deadline(timeout);
+Status BroadcastSender::send_own(std::span<Message> messages, Deadline& deadline) {
   while (!messages.empty()) {
     if (endpoint_.client().is_interrupted()) [[unlikely]]
       return Status::interrupted;

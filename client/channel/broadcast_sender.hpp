@@ -2,18 +2,18 @@
 // message itself, so that a lone receiver costs no more than on a queue.
 #pragma once
 
-#include "client/channel/sender_impl.hpp"
+#include "client/channel/link_sender.hpp"
 
 namespace shmbroker::detail {
 
-class BroadcastSender final : public SenderImpl {
+class BroadcastSender final : public LinkSender {
  public:
   BroadcastSender(Client& client, const Opening& opening, Wait wait);
 
-  Status send(std::span<Message> messages, Timeout timeout) override;
   bool is_ready(Look /*look*/) override { return room(1) != 0; }
 
  private:
+  Status send_own(std::span<Message> messages, Deadline& deadline) override;
   /// How many of `wanted` every lossless link has room for.
   std::size_t room(std::size_t wanted);
   void send_to_all(std::span<Message> messages);

@@ -13,11 +13,7 @@ constexpr std::chrono::milliseconds check_interval{500};
 
 }  // namespace
 
-Opening open_endpoint(Client& client, const proto::Open& request) {
-  std::string subject = client.subject();
-  if (!request.channel.empty()) subject += "channel " + proto::quote(request.channel) + ": ";
-  if (request.region)
-    subject += request.region->name ? "region " + proto::quote(*request.region->name) + ": " : "a region: ";
+Opening open_endpoint(Client& client, const proto::Open& request, const std::string& subject) {
   client.check_daemon();
   client.counter(Counter::daemon_requests).fetch_add(1, relaxed);
   return {request.role, subject, about(subject, [&] { return client.connection().call(request).body; })};

@@ -10,18 +10,12 @@
 #include <string>
 #include <thread>
 
+#include "client/channel/pollable.hpp"
 #include "client/channel/wake_set.hpp"
 #include "client/session/client.hpp"
 #include "proto/crash_point.hpp"
 
 namespace shmbroker::detail {
-
-/// How much an attempt may cost.
-enum class Look : std::uint8_t {
-  quick,
-  before_sleep,  // it must deal with all that makes the wake set readable
-  thorough,      // and find whatever a stopped peer has not announced
-};
 
 inline void relax_cpu() {
 #if defined(__x86_64__)
@@ -47,7 +41,7 @@ struct Opening {
   std::string subject;
   proto::Opened opened;
 };
-Opening open_endpoint(Client& client, const proto::Open& request);
+Opening open_endpoint(Client& client, const proto::Open& request, const std::string& subject);
 
 class Endpoint {
  public:
@@ -57,15 +51,12 @@ class Endpoint {
   /// Parts. From then on the daemon may give the slot, the links and the leases to others.
   ~Endpoint();
 
-  [[nodiscard]] const Birth& birth() const { return birth_; }
   [[nodiscard]] Client& client() const { return *client_; }
   [[nodiscard]] proto::EndpointSlot& slot() const { return *slot_; }
   [[nodiscard]] const proto::Opened& opened() const { return opened_; }
   [[nodiscard]] const std::string& subject() const { return subject_; }
 
   void set_parting(proto::Parting parting) { parting_ = parting; }
-  /// Whether an exception that began after this endpoint did is unwinding the stack.
-  [[nodiscard]] bool is_unwinding() const { return std::uncaught_exceptions() > exceptions_; }
 
   // References to the client for messages. They are taken in bulk, so that most cost no atomic operation.
   void take_reference() {
@@ -94,6 +85,8 @@ class Endpoint {
   }
   /// Leaves a notice standing for a sleep in the user's own poll.
   void post_notice(proto::Word64& sleeper, proto::Bell bell);
+
+  void check_daemon(Clock::time_point now);
 
   /// Calls `attempt(Look)` until it is true. `pauses` spaces the attempts while it spins.
   template <class Attempt>
@@ -160,12 +153,10 @@ class Endpoint {
 
   std::uint32_t prepare_sleep(const Waiting& waiting);
   void sleep(const Waiting& waiting, std::uint32_t futex, Clock::time_point until, Clock::time_point now);
-  void check_daemon(Clock::time_point now);
 
   static constexpr std::chrono::microseconds shortest_spin{2};
   static constexpr std::chrono::microseconds longest_spin{32};
 
-  Birth birth_;
   Client* client_;
   bool is_inner_;  // the client owns it, so it must not keep the client
   std::string subject_;
@@ -181,7 +172,6 @@ class Endpoint {
   std::optional<WakeSet> wake_set_;
   bool is_polled_ = false;  // the user sleeps on that, and calls only when woken
   proto::Parting parting_ = proto::Parting::closed;
-  int exceptions_ = std::uncaught_exceptions();
 };
 
 }  // namespace shmbroker::detail

@@ -1,34 +1,55 @@
 #pragma once
 
-#include "client/channel/endpoint.hpp"
+#include <string>
+
+#include "client/session/deadline.hpp"
+#include "client/session/forks.hpp"
 
 namespace shmbroker::detail {
 
 class PollerImpl;
 
-/// What stands behind a Sender, a Receiver or a Region: an endpoint that a Poller can wait on.
+/// How much an attempt may cost.
+enum class Look : std::uint8_t {
+  quick,
+  before_sleep,  // it must deal with all that makes its descriptor readable
+  thorough,      // and find whatever a stopped peer has not announced
+};
+
+/// What stands behind a Sender, a Receiver or a Region: something that a Poller can wait on.
 class Pollable {
  public:
-  Pollable(Client& client, const Opening& opening, Wait wait) : endpoint_(client, opening, wait) {}
+  Pollable() = default;
   Pollable(const Pollable&) = delete;
   Pollable& operator=(const Pollable&) = delete;
-  /// Leaves its Poller.
-  virtual ~Pollable();
+  virtual ~Pollable() = default;
 
-  [[nodiscard]] const Birth& birth() const { return endpoint_.birth(); }
-  [[nodiscard]] Endpoint& endpoint() { return endpoint_; }
-  [[nodiscard]] const Endpoint& endpoint() const { return endpoint_; }
+  [[nodiscard]] const Birth& birth() const { return birth_; }
+  /// Whether an exception that began after this did is unwinding the stack.
+  [[nodiscard]] bool is_unwinding() const { return std::uncaught_exceptions() > exceptions_; }
 
-  /// It takes nothing.
+  /// The start of its errors.
+  [[nodiscard]] virtual const std::string& subject() const = 0;
+  /// It gives nothing to the user.
   virtual bool is_ready(Look look) = 0;
-  /// Where its wakers look for a notice.
-  virtual proto::Word64& sleeper() { return endpoint_.slot().link_sleeper; }
+  /// Becomes readable when it may be ready, after post_notice() and a look before sleep.
+  virtual int wake_fd() = 0;
+  virtual void post_notice() = 0;
+  virtual void withdraw_notice() noexcept = 0;
+  [[nodiscard]] virtual bool is_interrupted() const = 0;
+  /// Throws if a wait would be in vain.
+  virtual void check() = 0;
+  /// Makes its peers see the coming destruction as a failure.
+  virtual void abort() noexcept = 0;
 
  protected:
-  Endpoint endpoint_;
+  /// For a destructor, before wake_fd() is closed.
+  void leave_poller() noexcept;
 
  private:
   friend PollerImpl;
+  Birth birth_;
+  int exceptions_ = std::uncaught_exceptions();
   PollerImpl* poller_ = nullptr;
 };
 

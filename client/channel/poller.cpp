@@ -7,16 +7,16 @@
 
 #include <shmbroker/poller.hpp>
 
-#include "client/channel/receiver_impl.hpp"
-#include "client/channel/sender_impl.hpp"
+#include "client/channel/impls.hpp"
 #include "client/memory/region_impl.hpp"
+#include "os/epoll.hpp"
 
 namespace shmbroker {
 namespace detail {
 
 class PollerImpl {
  public:
-  PollerImpl() = default;
+  PollerImpl() { all_.add(users_.fd()); }
   PollerImpl(const PollerImpl&) = delete;
   PollerImpl& operator=(const PollerImpl&) = delete;
   ~PollerImpl() {
@@ -29,18 +29,18 @@ class PollerImpl {
     if (source == nullptr) throw_closed(what);
     source->birth().require_own();
     if (source->poller_ != nullptr)
-      fail(Errc::invalid_argument, source->endpoint().subject(), "this ", what,
+      fail(Errc::invalid_argument, source->subject(), "this ", what,
            " is in a Poller already; remove it first");
     members_.reserve(members_.size() + 1);
-    const int fd = source->endpoint().wake_set().fd();
-    about(source->endpoint().subject(), [&] { watch(all_, fd, EPOLLIN); });
+    const int fd = source->wake_fd();
+    about(source->subject(), [&] { all_.add(fd); });
     members_.push_back({source, tag, fd});
     source->poller_ = this;
   }
 
   void add(int fd, short events, std::uint64_t tag) {
     try {
-      watch(users_, fd, static_cast<std::uint16_t>(events));
+      users_.add(fd, static_cast<std::uint16_t>(events));
     } catch (const std::system_error& error) {
       fail(Errc::invalid_argument, "cannot add descriptor ", fd, " to the Poller (", error.code().message(),
            "); it must be open, not a member yet, and not a regular file");
@@ -52,13 +52,13 @@ class PollerImpl {
   void remove(Pollable* source) noexcept {
     const auto member = std::ranges::find(members_, source, &Member::source);
     if (member == members_.end()) return;
-    ::epoll_ctl(all_.get(), EPOLL_CTL_DEL, member->fd, nullptr);
+    all_.remove(member->fd);
     source->poller_ = nullptr;
     members_.erase(member);
   }
 
   void remove(int fd) noexcept {
-    if (tags_.erase(fd) != 0) ::epoll_ctl(users_.get(), EPOLL_CTL_DEL, fd, nullptr);
+    if (tags_.erase(fd) != 0) users_.remove(fd);
   }
 
   Result<std::size_t> wait(std::span<std::uint64_t> tags, Timeout timeout) {
@@ -66,13 +66,12 @@ class PollerImpl {
       fail(Errc::invalid_argument, "cannot wait into an empty span; give it room for one tag or more");
     Deadline deadline(timeout);
     for (bool woken = false;; woken = true) {
-      if (std::ranges::any_of(members_,
-                              [](const Member& member) { return member.client().is_interrupted(); }))
+      if (std::ranges::any_of(members_, [](const Member& member) { return member.source->is_interrupted(); }))
         return Status::interrupted;
       look(Look::quick);
       if (!ready_.empty()) return report(tags);
       const Clock::time_point now = Clock::now();
-      if (woken || now >= next_check_) check_daemons(now);
+      if (woken || now >= next_check_) check_members(now);
       if (deadline.is_immediate() || now >= deadline.time()) return Status::timeout;
       sleep(std::min(deadline.time(), next_check_));
     }
@@ -83,21 +82,7 @@ class PollerImpl {
     Pollable* source;
     std::uint64_t tag;
     int fd;
-    [[nodiscard]] Client& client() const { return source->endpoint().client(); }
   };
-
-  static os::Fd create_epoll() {
-    return os::Fd(os::check(::epoll_create1(EPOLL_CLOEXEC), "create an epoll descriptor"));
-  }
-  static void watch(const os::Fd& epoll, int fd, std::uint32_t events) {
-    epoll_event event{.events = events, .data = {.fd = fd}};
-    os::check(::epoll_ctl(epoll.get(), EPOLL_CTL_ADD, fd, &event), "watch a descriptor");
-  }
-  static os::Fd create_epoll_of(const os::Fd& inner) {
-    os::Fd epoll = create_epoll();
-    watch(epoll, inner.get(), EPOLLIN);
-    return epoll;
-  }
 
   void look(Look effort) {
     ready_.clear();
@@ -106,7 +91,7 @@ class PollerImpl {
     }
     if (tags_.empty()) return;
     const int count =
-        std::max(::epoll_wait(users_.get(), events_.data(), static_cast<int>(events_.size()), 0), 0);
+        std::max(::epoll_wait(users_.fd(), events_.data(), static_cast<int>(events_.size()), 0), 0);
     const auto events = std::span(events_).first(static_cast<std::size_t>(count));
     std::ranges::sort(events, {}, [](const epoll_event& event) { return event.data.fd; });
     for (const epoll_event& event : events) {
@@ -123,14 +108,12 @@ class PollerImpl {
 
   void sleep(Clock::time_point until) {
     const auto withdraw = [&] {
-      for (const Member& member : members_)
-        member.source->endpoint().withdraw_notice(member.source->sleeper());
+      for (const Member& member : members_) member.source->withdraw_notice();
     };
     try {
-      for (const Member& member : members_)
-        member.source->endpoint().post_notice(member.source->sleeper(), proto::Bell::fifo);
+      for (const Member& member : members_) member.source->post_notice();
       look(Look::before_sleep);
-      if (ready_.empty()) os::poll_until(all_.get(), POLLIN, until);
+      if (ready_.empty()) os::poll_until(all_.fd(), POLLIN, until);
     } catch (...) {
       withdraw();
       throw;
@@ -138,19 +121,14 @@ class PollerImpl {
     withdraw();
   }
 
-  void check_daemons(Clock::time_point now) {
+  void check_members(Clock::time_point now) {
     if (now >= next_check_) next_check_ = now + std::chrono::milliseconds(500);
-    const Client* last = nullptr;
-    for (const Member& member : members_) {
-      if (std::exchange(last, &member.client()) == &member.client()) continue;
-      member.client().memories().sweep(member.client().control());
-      member.client().check_daemon();
-    }
+    for (const Member& member : members_) member.source->check();
   }
 
   Birth birth_;
-  os::Fd users_ = create_epoll();
-  os::Fd all_ = create_epoll_of(users_);
+  os::Epoll users_;
+  os::Epoll all_;
   std::vector<Member> members_;
   std::map<int, std::uint64_t> tags_;  // of the user's descriptors
   std::vector<epoll_event> events_;
@@ -159,7 +137,7 @@ class PollerImpl {
   Clock::time_point next_check_{};
 };
 
-Pollable::~Pollable() {
+void Pollable::leave_poller() noexcept {
   if (poller_ != nullptr) poller_->remove(this);
 }
 

@@ -1,6 +1,7 @@
 #include <shmbroker/receiver.hpp>
 
-#include "client/channel/receiver_impl.hpp"
+#include "client/channel/impls.hpp"
+#include "client/errors.hpp"
 
 namespace shmbroker {
 namespace {
@@ -23,8 +24,7 @@ Receiver& Receiver::operator=(Receiver&& other) noexcept {
 }
 
 Receiver::~Receiver() {
-  if (impl_ != nullptr && impl_->endpoint().is_unwinding())
-    impl_->endpoint().set_parting(proto::Parting::aborted);
+  if (impl_ != nullptr && impl_->is_unwinding()) impl_->abort();
   close();
 }
 
@@ -45,7 +45,7 @@ Result<std::size_t> Receiver::receive_batch(std::span<Message> messages) {
 Result<std::size_t> Receiver::try_receive_batch(std::span<Message> messages, Timeout timeout) {
   detail::ReceiverImpl& impl = usable(impl_);
   if (messages.empty()) {
-    detail::fail(Errc::invalid_argument, impl.endpoint().subject(),
+    detail::fail(Errc::invalid_argument, impl.subject(),
                  "cannot receive into an empty span; give it room for one message or more");
   }
   for (Message& message : messages) message.reset();
@@ -55,13 +55,17 @@ Result<std::size_t> Receiver::try_receive_batch(std::span<Message> messages, Tim
   return count;
 }
 
-bool Receiver::reply(Message&& message) { return usable(impl_).reply(message); }
+bool Receiver::reply(Message&& message) {
+  detail::ReceiverImpl& impl = usable(impl_);
+  if (impl.pattern() != Pattern::request) detail::throw_no_replies(impl.subject(), impl.pattern());
+  return impl.reply(message);
+}
 
 std::uint64_t Receiver::missed() const { return usable(impl_).missed(); }
 
 int Receiver::fd() { return usable(impl_).fd(); }
 
-std::size_t Receiver::lost_receivers() const { return usable(impl_).endpoint().slot().lost_in_stream.load(); }
+std::size_t Receiver::lost_receivers() const { return usable(impl_).lost_receivers(); }
 
 void Receiver::close() noexcept { detail::destroy(impl_); }
 

@@ -7,17 +7,17 @@ namespace shmbroker::detail {
 using proto::Stage;
 
 Requester::Requester(Client& client, const Opening& opening, Wait wait)
-    : SenderImpl(client, opening, wait), losses_seen_(opening.opened.lost_receivers) {}
+    : LinkSender(client, opening, wait), losses_seen_(opening.opened.lost_receivers) {}
 
 Status Requester::send(std::span<Message> /*messages*/, Timeout /*timeout*/) {
-  fail(Errc::invalid_argument, endpoint_.subject(),
-       "its pattern is request; call request() in place of send()");
+  throw_needs_request(subject());
 }
 
 Result<Message> Requester::request(Message& message, Timeout timeout) {
-  MessageAccess::check_usable(message, endpoint_, "send");
+  MessageAccess::check_usable(message, subject(), "send");
   hang_up();  // the last call may have ended by an exception
   Deadline deadline(timeout);
+  if (const Status status = pool_.adopt(message, deadline); status != Status::ok) return status;
   const Status status = ask(message, deadline);
   if (Message reply = hang_up()) return reply;
   return status == Status::ok ? Status::peer_lost : status;
@@ -39,7 +39,7 @@ Status Requester::ask(Message& message, Deadline& deadline) {
   endpoint_.slot().call.store(proto::Call{order_, Stage::asked}.pack());
   proto::crash_point("call.asked");
   prefer_idle_receiver();
-  const Status status = send_in_turn({&message, 1}, deadline);
+  const Status status = send_own({&message, 1}, deadline);
   if (status != Status::ok) return status;
   return endpoint_.wait(proto::Activity::reply, deadline, 1, [&](Look) {
     if (endpoint_.has_changed()) refresh_if_due();

@@ -1,6 +1,6 @@
 #include "client/channel/responder.hpp"
 
-#include "client/memory/message_access.hpp"
+#include "client/memory/allocators.hpp"
 #include "proto/calls.hpp"
 
 namespace shmbroker::detail {
@@ -20,10 +20,13 @@ bool Responder::accept(proto::EndpointId requester, const proto::Ticket& request
 }
 
 bool Responder::reply(Message& message) {
-  if (requester_ == proto::nobody)
-    fail(Errc::invalid_argument, endpoint_.subject(), "no request is open; reply once after each receive");
-  MessageAccess::check_usable(message, endpoint_, "reply with");
+  if (requester_ == proto::nobody) throw_no_request(endpoint_.subject());
+  MessageAccess::check_usable(message, endpoint_.subject(), "reply with");
   Client& client = endpoint_.client();
+  if (!MessageAccess::is_in(message, client)) {
+    Deadline deadline(Timeout::never());
+    require_ok(Allocators::Loan(client.allocators()).pool().adopt(message, deadline));
+  }
   client.check_fate();
   const proto::Handle held = MessageAccess::handle(message);
   endpoint_.slot().serving.store(0, proto::relaxed);

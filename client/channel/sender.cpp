@@ -1,11 +1,14 @@
 #include <shmbroker/sender.hpp>
 
-#include "client/channel/sender_impl.hpp"
+#include "client/channel/impls.hpp"
+#include "client/errors.hpp"
 
 namespace shmbroker {
 namespace {
 
 using detail::require_ok;
+
+constexpr std::align_val_t usual_alignment{64};
 
 detail::SenderImpl& usable(detail::SenderImpl* impl) {
   if (impl == nullptr) [[unlikely]]
@@ -24,32 +27,23 @@ Sender& Sender::operator=(Sender&& other) noexcept {
   return *this;
 }
 
-Sender::~Sender() { impl_ != nullptr && impl_->endpoint().is_unwinding() ? abort() : close(); }
+Sender::~Sender() { impl_ != nullptr && impl_->is_unwinding() ? abort() : close(); }
 
-Message Sender::allocate(std::size_t size) {
-  Message message;
-  detail::Deadline deadline(Timeout::never());
-  require_ok(usable(impl_).pool().allocate(size, deadline, message));
-  return message;
-}
+Message Sender::allocate(std::size_t size) { return allocate(size, usual_alignment); }
 
 Result<Message> Sender::try_allocate(std::size_t size, Timeout timeout) {
-  Message message;
-  detail::Deadline deadline(timeout);
-  const Status status = usable(impl_).pool().allocate(size, deadline, message);
-  if (status != Status::ok) return status;
-  return message;
+  return try_allocate(size, usual_alignment, timeout);
 }
 
 Message Sender::allocate(std::size_t size, std::align_val_t alignment) {
-  return try_allocate(size, alignment, Timeout::never()).value();
+  Message message;
+  require_ok(usable(impl_).allocate(size, static_cast<std::size_t>(alignment), Timeout::never(), message));
+  return message;
 }
 
 Result<Message> Sender::try_allocate(std::size_t size, std::align_val_t alignment, Timeout timeout) {
   Message message;
-  detail::Deadline deadline(timeout);
-  const Status status =
-      usable(impl_).pool().allocate_aligned(size, static_cast<std::size_t>(alignment), deadline, message);
+  const Status status = usable(impl_).allocate(size, static_cast<std::size_t>(alignment), timeout, message);
   if (status != Status::ok) return status;
   return message;
 }
@@ -59,11 +53,10 @@ void Sender::allocate_batch(std::size_t size, std::span<Message> messages) {
 }
 
 Status Sender::try_allocate_batch(std::size_t size, std::span<Message> messages, Timeout timeout) {
-  detail::Deadline deadline(timeout);
-  return usable(impl_).pool().allocate_batch(size, deadline, messages);
+  return usable(impl_).allocate_batch(size, timeout, messages);
 }
 
-std::string Sender::explain_shortage() const { return usable(impl_).pool().explain_shortage(); }
+std::string Sender::explain_shortage() const { return usable(impl_).explain_shortage(); }
 
 void Sender::send(Message&& message) { require_ok(usable(impl_).send({&message, 1}, Timeout::never())); }
 
@@ -99,21 +92,20 @@ Status Sender::try_drain(std::size_t at_most, Timeout timeout) {
   return usable(impl_).drain(at_most, timeout);
 }
 
-Pattern Sender::pattern() const { return usable(impl_).endpoint().opened().pattern; }
+Pattern Sender::pattern() const { return usable(impl_).pattern(); }
 
-std::size_t Sender::receivers() const { return usable(impl_).endpoint().slot().receivers.load(); }
+Transport Sender::transport() const { return usable(impl_).transport(); }
 
-std::size_t Sender::lost_receivers() const {
-  const detail::Endpoint& endpoint = usable(impl_).endpoint();
-  return endpoint.slot().lost_receivers.load() - endpoint.opened().lost_receivers;
-}
+std::size_t Sender::receivers() const { return usable(impl_).receivers(); }
 
-bool Sender::joined_cut_off_stream() const { return usable(impl_).endpoint().opened().cut_off; }
+std::size_t Sender::lost_receivers() const { return usable(impl_).lost_receivers(); }
+
+bool Sender::joined_cut_off_stream() const { return usable(impl_).joined_cut_off_stream(); }
 
 void Sender::close() noexcept { detail::destroy(impl_); }
 
 void Sender::abort() noexcept {
-  if (impl_ != nullptr) impl_->endpoint().set_parting(proto::Parting::aborted);
+  if (impl_ != nullptr) impl_->abort();
   close();
 }
 

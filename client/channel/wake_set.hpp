@@ -13,10 +13,10 @@ class WakeSet {
  public:
   WakeSet(const Client& client, proto::EndpointId endpoint);
 
-  [[nodiscard]] int fd() const { return epoll_.get(); }
+  [[nodiscard]] int fd() const { return epoll_.fd(); }
 
-  void add(int fd);
-  void remove(int fd) noexcept;
+  void add(int fd) { epoll_.add(fd); }
+  void remove(int fd) noexcept { epoll_.remove(fd); }
   /// Some of the descriptors that are readable now.
   [[nodiscard]] std::vector<int> ready() const;
 
@@ -24,9 +24,7 @@ class WakeSet {
   void quieten() const noexcept;
 
  private:
-  void watch(int fd, std::uint32_t events);
-
-  os::Fd epoll_;
+  os::Epoll epoll_;
   os::Fd fifo_;
 };
 

@@ -33,7 +33,7 @@ class Allocators {
  private:
   struct Allocator {
     explicit Allocator(Client& client)
-        : endpoint(client, open_endpoint(client, {}), Wait::adaptive), pool(endpoint) {}
+        : endpoint(client, open_endpoint(client, {}, client.subject()), Wait::adaptive), pool(endpoint) {}
     Endpoint endpoint;
     Pool pool;
   };

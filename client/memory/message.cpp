@@ -1,5 +1,6 @@
 #include <shmbroker/message.hpp>
 
+#include "client/memory/local.hpp"
 #include "client/session/client.hpp"
 #include "proto/tickets.hpp"
 
@@ -17,7 +18,7 @@ void Message::shrink(std::size_t size) {
   }
   fields_.size = size;
   // A message that can be redelivered is read-only, and must come back whole.
-  if (fields_.writable) {
+  if (fields_.writable && fields_.client != nullptr) {
     fields_.client->control()
         .ticket(proto::Handle::unpack(fields_.handle).ticket)
         .extras.store(proto::Extras{size, fields_.redeliveries, fields_.traits}.pack(), proto::relaxed);
@@ -25,13 +26,12 @@ void Message::shrink(std::size_t size) {
 }
 
 void Message::throw_read_only() const {
-  if (fields_.client == nullptr)
-    detail::fail(Errc::read_only, "the message is empty: it was sent, reset or moved from");
+  if (!*this) detail::fail(Errc::read_only, "the message is empty: it was sent, reset or moved from");
   if (fields_.fork_count != detail::fork_count) detail::throw_forked();
-  const char* cause = fields_.client->is_read_only() ? "this client is" : "its channel may redeliver it";
-  if ((fields_.traits & (proto::frozen | proto::multipart)) != 0 && !fields_.client->is_read_only())
-    cause = (fields_.traits & proto::frozen) != 0 ? "it was shared, sliced or broadcast"
-                                                  : "its first part was shared or may be redelivered";
+  const char* cause = "its channel may redeliver it";
+  if ((fields_.traits & proto::multipart) != 0) cause = "its first part was shared or may be redelivered";
+  if ((fields_.traits & proto::frozen) != 0) cause = "it was shared, sliced or broadcast";
+  if (fields_.client != nullptr && fields_.client->is_read_only()) cause = "this client is";
   detail::fail(Errc::read_only, "the message is read-only, because ", cause,
                "; read it with bytes(), or copy it into a new one");
 }
@@ -39,6 +39,7 @@ void Message::throw_read_only() const {
 void Message::release() noexcept {
   const Fields fields = std::exchange(fields_, {});
   if (fields.fork_count != detail::fork_count) return;
+  if (fields.local != nullptr) return fields.local->drop();
   fields.client->release(proto::Handle::unpack(fields.handle));
   fields.client->drop(1);
 }

@@ -2,18 +2,6 @@
 
 namespace shmbroker::detail {
 
-void MessageAccess::check_foreign(const Message& message, const Endpoint& endpoint, std::string_view verb) {
-  const Fields& inside = message.fields_;
-  if (inside.client == nullptr)
-    fail(Errc::invalid_argument, endpoint.subject(), "cannot ", verb,
-         " a message that was sent, reset or moved from; allocate one");
-  if (inside.fork_count != fork_count) throw_forked();
-  if (inside.client->token() != endpoint.client().token()) {
-    fail(Errc::invalid_argument, endpoint.subject(), "cannot ", verb, " a message of the session ",
-         proto::quote(inside.client->name()), "; allocate one here, and copy the bytes");
-  }
-}
-
 void map_regions_of(Client& client, proto::TicketId id, proto::Extras extras) {
   const proto::Control control = client.control();
   std::uint32_t count = 1;

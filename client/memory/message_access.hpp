@@ -56,14 +56,18 @@ struct MessageAccess {
     client->drop(1);
   }
 
-  /// Throws unless the message is of the endpoint's session.
-  static void check_usable(const Message& message, const Endpoint& endpoint, std::string_view verb) {
-    if (message.fields_.client != &endpoint.client()) [[unlikely]]
-      check_foreign(message, endpoint, verb);
+  /// Throws if it is empty, or the parent's.
+  static void check_usable(const Message& message, std::string_view subject, std::string_view verb) {
+    if (!message)
+      fail(Errc::invalid_argument, subject, "cannot ", verb,
+           " a message that was sent, reset or moved from; allocate one");
+    if (message.fields_.fork_count != fork_count) throw_forked();
   }
 
- private:
-  static void check_foreign(const Message& message, const Endpoint& endpoint, std::string_view verb);
+  /// Whether it is a ticket of that client's session.
+  static bool is_in(const Message& message, const Client& client) {
+    return message.fields_.client != nullptr && message.fields_.client->token() == client.token();
+  }
 };
 
 /// Maps the regions that a ticket's bytes lie in. Unless the caller holds it, what is read of it may be

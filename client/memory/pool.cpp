@@ -1,6 +1,9 @@
 #include "client/memory/pool.hpp"
 
+#include <cstring>
 #include <numeric>
+
+#include "client/memory/local.hpp"
 
 namespace shmbroker::detail {
 namespace {
@@ -39,7 +42,7 @@ Pool::Pool(Endpoint& endpoint)
     : endpoint_(endpoint),
       largest_(std::min(endpoint.client().segment_size(), endpoint.client().cap().value_or(UINT64_MAX))) {
   for (const proto::LeaseFacts& lease : endpoint.opened().leases)
-    adopt(bare_, {lease.id, lease.first_ticket, lease.slots});
+    add(bare_, {lease.id, lease.first_ticket, lease.slots});
 }
 
 void Pool::check_fits(std::size_t size, std::size_t count) const {
@@ -66,10 +69,7 @@ void Pool::check_fits(std::size_t size, std::size_t count) const {
 
 Status Pool::allocate_aligned(std::size_t size, std::size_t alignment, Deadline& deadline, Message& message) {
   const Client& client = endpoint_.client();
-  if (!std::has_single_bit(alignment) || alignment > proto::huge_page_size) {
-    fail(Errc::invalid_argument, client.subject(), "cannot align to ", alignment,
-         " bytes; give a power of two up to 2 MiB");
-  }
+  check_alignment(client.subject(), alignment);
   if (alignment <= proto::slot_alignment || size > largest_) return allocate(size, deadline, message);
   // Leases start on a page, and small slots follow each other with no gap.
   const std::uint64_t rounded = proto::round_up(std::max<std::size_t>(size, 1), alignment);
@@ -83,6 +83,31 @@ Status Pool::allocate_aligned(std::size_t size, std::size_t alignment, Deadline&
   client.control().ticket(MessageAccess::handle(message).ticket).address.fetch_add(skip, relaxed);
   message.shrink(size);
   return status;
+}
+
+Status Pool::bring_in(Message& message, Deadline& deadline) {
+  Client& client = endpoint_.client();
+  std::vector<Message> copies(message.part_count());
+  const Local* local = MessageAccess::fields(message).local;
+  const auto stays = [&](std::size_t index) {
+    return local != nullptr && !local->parts().empty() && MessageAccess::is_in(local->parts()[index], client);
+  };
+  if (copies.size() > 1) check_fits(total_size(message), 1);
+  for (std::size_t index = 0; const std::span<const std::byte> part : message.parts()) {
+    if (!stays(index)) {
+      const Status status = allocate(part.size(), deadline, copies[index]);
+      if (status != Status::ok) return status;
+      if (!part.empty()) std::memcpy(copies[index].writable().data(), part.data(), part.size());
+      client.count_copy(part.size());
+    }
+    ++index;
+  }
+  for (std::size_t index = 0; Message & part : message.split()) {
+    if (!copies[index]) copies[index] = std::move(part);
+    ++index;
+  }
+  message = Message::join(copies);
+  return Status::ok;
 }
 
 Status Pool::take_blanks(std::size_t count, Deadline& deadline) {
@@ -273,12 +298,12 @@ bool Pool::read_answer() {
     client.throw_corrupt();
   }
   if (!bare) lease.data = client.locate(lease.address, lease.slots * lease.slot_size);
-  adopt(bare ? bare_ : classes_[proto::size_class(size)], lease);
+  add(bare ? bare_ : classes_[proto::size_class(size)], lease);
   client.counter(Counter::leases).fetch_add(1, relaxed);
   return false;
 }
 
-void Pool::adopt(SizeClass& slots, Lease lease) {
+void Pool::add(SizeClass& slots, Lease lease) {
   lease.stride = lease.slots * 5 / 13;  // near the golden section, so that no page sees a steady step
   while (std::gcd(lease.stride, lease.slots) != 1) ++lease.stride;
   // The new slots go in just behind the newest message, so that the round stays in order of age.

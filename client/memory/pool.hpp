@@ -35,6 +35,14 @@ class Pool {
   /// Fills every element, or leaves every one empty.
   Status allocate_batch(std::size_t size, Deadline& deadline, std::span<Message> messages);
 
+  /// Makes sure that a message lies in this session, by a copy of what does not. On failure it is as it was.
+  Status adopt(Message& message, Deadline& deadline) {
+    if (MessageAccess::fields(message).client == &endpoint_.client()) [[likely]]
+      return Status::ok;
+    MessageAccess::check_usable(message, endpoint_.subject(), "send");
+    return MessageAccess::is_in(message, endpoint_.client()) ? Status::ok : bring_in(message, deadline);
+  }
+
   /// Takes a bare ticket, which is pending and of no kind.
   Status take_blank(Deadline& deadline, proto::Handle& blank) {
     Taken taken;
@@ -151,7 +159,8 @@ class Pool {
   Status take_slowly_from(SizeClass& slots, std::size_t size, Deadline& deadline, Taken& taken);
   Status ask(SizeClass& slots, std::size_t size, Deadline& deadline, Taken& taken);
   bool search(SizeClass& slots, std::size_t size, Taken& taken);
-  static void adopt(SizeClass& slots, Lease lease);
+  static void add(SizeClass& slots, Lease lease);
+  Status bring_in(Message& message, Deadline& deadline);
   void drop_revoked(SizeClass& slots) const;
   void commit(Lease& lease, std::uint64_t end, proto::Handle held) const;
   void post(std::uint64_t size, proto::Urgency urgency);

@@ -24,7 +24,7 @@ RegionImpl& usable(RegionImpl* impl) {
 
 RegionImpl::RegionImpl(Client& client, const Opening& opening, ReleaseNotice callback,
                        const ProgressNotice& on_progress)
-    : Pollable(client, opening, Wait::adaptive), pool_(endpoint()), callback_(std::move(callback)) {
+    : OnEndpoint(client, opening, Wait::adaptive), pool_(endpoint()), callback_(std::move(callback)) {
   const proto::MemoryId id = opening.opened.memory;
   try {
     const std::uint64_t size = about(opening.subject, [&] { return client.prepare_region(id, on_progress); });

@@ -4,12 +4,12 @@
 
 #include <shmbroker/region.hpp>
 
-#include "client/channel/pollable.hpp"
+#include "client/channel/on_endpoint.hpp"
 #include "client/memory/pool.hpp"
 
 namespace shmbroker::detail {
 
-class RegionImpl final : public Pollable {
+class RegionImpl final : public OnEndpoint<Pollable> {
  public:
   RegionImpl(Client& client, const Opening& opening, ReleaseNotice callback,
              const ProgressNotice& on_progress);
@@ -20,7 +20,6 @@ class RegionImpl final : public Pollable {
   [[nodiscard]] std::vector<ReleasedBlock> outstanding() const;
 
   bool is_ready(Look look) override;
-  proto::Word64& sleeper() override { return endpoint().slot().memory_sleeper; }
 
  private:
   /// Calls `visit(first ticket of the word, word, its bits that are ours and set)`.

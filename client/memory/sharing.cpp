@@ -1,6 +1,7 @@
 #include "client/memory/sharing.hpp"
 
 #include "client/memory/allocators.hpp"
+#include "client/memory/local.hpp"
 
 namespace shmbroker {
 namespace detail {
@@ -12,12 +13,10 @@ proto::Ticket& ticket_of(const Message& message) {
   return MessageAccess::fields(message).client->control().ticket(MessageAccess::handle(message).ticket);
 }
 
-Client& client_of(const Message& message, std::string_view verb) {
-  const MessageAccess::Fields& fields = MessageAccess::fields(message);
-  if (fields.client == nullptr)
-    fail(Errc::invalid_argument, "cannot ", verb, " a message that was sent, reset or moved from");
-  if (fields.fork_count != fork_count) throw_forked();
-  return *fields.client;
+/// Null for a local message.
+Client* client_of(const Message& message, std::string_view verb) {
+  MessageAccess::check_usable(message, "", verb);
+  return MessageAccess::fields(message).client;
 }
 
 void take_blanks(Pool& pool, std::size_t count) {
@@ -36,15 +35,11 @@ Message refer(const Message& message, std::uint64_t offset, proto::Extras extras
   return reference;
 }
 
-/// What a joined message will carry. Throws unless every part can be one.
+/// What a joined message will carry.
 proto::Extras sum_up(std::span<const Message> parts, Endpoint& endpoint) {
   proto::Extras sum{.traits = proto::multipart};
   for (const Message& part : parts) {
-    MessageAccess::check_usable(part, endpoint, "join");
     const proto::Extras extras = MessageAccess::extras(part);
-    if ((extras.traits & proto::multipart) != 0)
-      fail(Errc::invalid_argument, endpoint.subject(),
-           "cannot join a multipart message as one part; split it first");
     if ((extras.traits & proto::regional) != 0)
       map_regions_of(endpoint.client(), MessageAccess::handle(part).ticket, extras);
     sum.size += extras.size;
@@ -119,18 +114,19 @@ using detail::fail;
 using detail::MessageAccess;
 
 Message Message::share() const {
-  detail::client_of(*this, "share");
+  if (detail::client_of(*this, "share") == nullptr) return detail::Local::slice(*this, 0, size());
   return detail::refer(*this, 0, MessageAccess::extras(*this));
 }
 
 Message Message::slice(std::size_t offset, std::size_t size) const {
-  const std::string& subject = detail::client_of(*this, "slice").subject();
+  const detail::Client* client = detail::client_of(*this, "slice");
   if ((fields_.traits & proto::multipart) != 0)
-    fail(Errc::invalid_argument, subject, "cannot slice a multipart message; split it first");
+    fail(Errc::invalid_argument, "cannot slice a multipart message; split it first");
   if (offset > fields_.size || size > fields_.size - offset) {
-    fail(Errc::invalid_argument, subject, "cannot slice ", size, " bytes at offset ", offset,
-         " of a message of ", fields_.size, " bytes; stay within it");
+    fail(Errc::invalid_argument, "cannot slice ", size, " bytes at offset ", offset, " of a message of ",
+         fields_.size, " bytes; stay within it");
   }
+  if (client == nullptr) return detail::Local::slice(*this, offset, size);
   return detail::refer(*this, offset, {size, 0, fields_.traits});
 }
 
@@ -138,8 +134,17 @@ Message Message::join(std::span<Message> parts) {
   if (parts.empty() || parts.size() > proto::max_parts) {
     fail(Errc::invalid_argument, "cannot join ", parts.size(), " parts; give from 1 to ", proto::max_parts);
   }
-  detail::Client& client = detail::client_of(parts.front(), "join");
-  if (parts.size() == 1 && parts.front().part_count() == 1) return std::move(parts.front());
+  detail::Client* const host = detail::client_of(parts.front(), "join");
+  bool together = host != nullptr;
+  for (const Message& part : parts) {
+    detail::client_of(part, "join");
+    if ((part.fields_.traits & proto::multipart) != 0)
+      fail(Errc::invalid_argument, "cannot join a multipart message as one part; split it first");
+    together = together && MessageAccess::is_in(part, *host);
+  }
+  if (parts.size() == 1) return std::move(parts.front());
+  if (!together) return detail::Local::join(parts);
+  detail::Client& client = *host;
   const detail::Allocators::Loan loan(client.allocators());
   detail::Endpoint& endpoint = loan.pool().endpoint();
   const proto::Extras sum = detail::sum_up(parts, endpoint);
@@ -163,14 +168,16 @@ Message Message::join(std::span<Message> parts) {
 }
 
 std::size_t Message::part_count() const {
-  if ((fields_.traits & proto::multipart) == 0) return fields_.client == nullptr ? 0 : 1;
-  const proto::Control control = detail::client_of(*this, "read").control();
+  if ((fields_.traits & proto::multipart) == 0) return *this ? 1 : 0;
+  if (detail::client_of(*this, "read") == nullptr) return fields_.local->parts().size();
+  const proto::Control control = fields_.client->control();
   return proto::part_count(control.ticket(proto::buffer_of(control, MessageAccess::handle(*this).ticket)));
 }
 
 std::span<const std::byte> Message::next_part(std::uint64_t& cursor) const {
   if ((fields_.traits & proto::multipart) == 0) return view();
-  const detail::Client& client = detail::client_of(*this, "read");
+  if (detail::client_of(*this, "read") == nullptr) return fields_.local->parts().at(cursor++).bytes();
+  const detail::Client& client = *fields_.client;
   const proto::Control control = client.control();
   const proto::Ticket& part = control.ticket(cursor == 0 ? proto::first_part(control.ticket(proto::buffer_of(
                                                                control, MessageAccess::handle(*this).ticket)))
@@ -181,10 +188,10 @@ std::span<const std::byte> Message::next_part(std::uint64_t& cursor) const {
 }
 
 void Message::split(std::span<Message> parts) {
-  detail::Client& client = detail::client_of(*this, "split");
+  detail::Client* const client = detail::client_of(*this, "split");
   if (parts.size() != part_count()) {
-    fail(Errc::invalid_argument, client.subject(), "cannot split ", part_count(), " parts into ",
-         parts.size(), " messages; give it part_count() of them");
+    fail(Errc::invalid_argument, "cannot split ", part_count(), " parts into ", parts.size(),
+         " messages; give it part_count() of them");
   }
   Message whole = std::move(*this);  // it may be one of `parts`
   for (Message& part : parts) part.reset();
@@ -193,7 +200,8 @@ void Message::split(std::span<Message> parts) {
     return;
   }
   try {
-    const detail::Allocators::Loan loan(client.allocators());
+    if (client == nullptr) return detail::Local::split(whole, parts);
+    const detail::Allocators::Loan loan(client->allocators());
     if (proto::kind_of(detail::ticket_of(whole)) == proto::Kind::head) {
       detail::split_own(whole, loan.pool().endpoint(), parts);
     } else {

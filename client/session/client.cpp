@@ -1,7 +1,7 @@
 #include "client/session/client.hpp"
 
 #include <poll.h>
-#include <sys/eventfd.h>
+
 #include <sys/socket.h>
 
 #include "client/memory/allocators.hpp"
@@ -45,7 +45,7 @@ Client::Client(const proto::Join& request, const Given<SessionOptions>& given)
       subject_(session_subject(name_)),
       cap_(request.cap),
       reserve_(proto::round_up(request.reserve, proto::page_size)),
-      interrupt_fd_(os::check(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")),
+
       memories_(request.read_only ? os::Access::read_only : os::Access::read_write,
                 given[&SessionOptions::on_map].value_or(nullptr),
                 given[&SessionOptions::on_unmap].value_or(nullptr)),
@@ -128,17 +128,10 @@ void Client::wake(proto::EndpointId endpoint, proto::Bell bell, os::Fd& fifo) no
 
 void Client::interrupt() noexcept {
   const int saved = errno;
-  interrupted_.store(true);
+  interruption_.set();
   os::futex_ring(control_.client(id()).futex, os::every_bit);
-  ::eventfd_write(interrupt_fd_.get(), 1);
-  errno = saved;
-}
 
-void Client::resume() noexcept {
-  interrupted_.store(false);
-  eventfd_t count = 0;
-  ::eventfd_read(interrupt_fd_.get(), &count);
-  if (interrupted_.load()) interrupt();  // it came again in between, and we have just read its count
+  errno = saved;
 }
 
 void Client::check_fate() const {

@@ -16,6 +16,7 @@
 #include "client/links/zeromq.hpp"
 #include "client/memory/memories.hpp"
 #include "client/session/connection.hpp"
+#include "client/session/interruption.hpp"
 #include "client/session/options.hpp"
 #include "os/mapping.hpp"
 #include "proto/layout.hpp"
@@ -56,7 +57,7 @@ class Client {
   [[nodiscard]] Allocators& allocators() { return *allocators_; }
   [[nodiscard]] const os::Fd& folder() const { return folder_; }
   [[nodiscard]] const os::Fd& doorbell() const { return doorbell_; }
-  [[nodiscard]] const os::Fd& interrupt_fd() const { return interrupt_fd_; }
+  [[nodiscard]] const Interruption& interruption() const { return interruption_; }
   [[nodiscard]] Connection& connection() { return connection_; }
   [[nodiscard]] ZmqContext& zeromq() { return zeromq_; }
 
@@ -85,9 +86,9 @@ class Client {
   /// `fifo` is the caller's cache of that endpoint's pipe.
   void wake(proto::EndpointId endpoint, proto::Bell bell, os::Fd& fifo) noexcept;
 
-  [[nodiscard]] bool is_interrupted() const { return interrupted_.load(proto::relaxed); }
+  [[nodiscard]] bool is_interrupted() const { return interruption_.is_set(); }
   void interrupt() noexcept;
-  void resume() noexcept;
+  void resume() noexcept { interruption_.clear(); }
 
   /// Throws if the session was purged or overwritten.
   void check_fate() const;
@@ -97,6 +98,11 @@ class Client {
 
   [[nodiscard]] std::atomic<std::uint64_t>& counter(Counter which) {
     return counters_.at(static_cast<std::size_t>(which));
+  }
+
+  void count_copy(std::uint64_t bytes) {
+    counter(Counter::copies).fetch_add(1, proto::relaxed);
+    counter(Counter::copied_bytes).fetch_add(bytes, proto::relaxed);
   }
 
  private:
@@ -117,17 +123,17 @@ class Client {
   std::deque<UnforkedFd> segment_fds_;
   UnforkedFd doorbell_;
   UnforkedFd folder_;
-  os::Fd interrupt_fd_;
+  Interruption interruption_;
   os::Mapping control_mapping_;
   Memories memories_;
   ZmqContext zeromq_;
   proto::Control control_;
   std::unique_ptr<Allocators> allocators_;
-  std::atomic<bool> interrupted_{false};
+
   alignas(64) std::atomic<std::uint64_t> references_{1};
   std::atomic<std::uint64_t> last_sleeper_woken_{0};
   std::atomic<std::uint64_t> last_pressure_reported_{0};
-  std::array<std::atomic<std::uint64_t>, 3> counters_{};
+  std::array<std::atomic<std::uint64_t>, 5> counters_{};
 };
 
 }  // namespace shmbroker::detail

@@ -18,15 +18,6 @@ std::uint32_t require_id(std::optional<std::uint32_t> id, std::string_view kind,
   return *id;
 }
 
-template <class Enum>
-std::optional<Enum> known(std::optional<Enum> value, std::string_view option) {
-  if (value && static_cast<std::size_t>(*value) >= proto::names_of(*value).size()) {
-    proto::refuse(Errc::invalid_argument, "release ", proto::release_name, " of the library does not have ",
-                  option, " ", static_cast<int>(*value), "; upgrade it");
-  }
-  return value;
-}
-
 }  // namespace
 
 std::optional<std::uint32_t> to_uid(const std::optional<std::string>& user) {

@@ -8,6 +8,7 @@
 #include <shmbroker/options.hpp>
 
 #include "proto/messages.hpp"
+#include "proto/text.hpp"
 
 namespace shmbroker::detail {
 
@@ -30,6 +31,15 @@ class Given {
 };
 
 // These throw proto::Refusal.
+template <class Enum>
+std::optional<Enum> known(std::optional<Enum> value, std::string_view option) {
+  if (value && static_cast<std::size_t>(*value) >= proto::names_of(*value).size()) {
+    proto::refuse(Errc::invalid_argument, "release ", proto::release_name, " of the library does not have ",
+                  option, " ", static_cast<int>(*value), "; upgrade it");
+  }
+  return value;
+}
+
 std::optional<std::uint32_t> to_uid(const std::optional<std::string>& user);
 proto::SessionSettings to_settings(const Given<SessionOptions>& given);
 proto::Join to_join(std::string_view name, const Given<SessionOptions>& given);

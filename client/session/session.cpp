@@ -1,11 +1,7 @@
 #include <shmbroker/session.hpp>
 
-#include "client/channel/broadcast_sender.hpp"
-#include "client/channel/receiver_impl.hpp"
-#include "client/channel/requester.hpp"
-#include "client/memory/allocators.hpp"
 #include "client/memory/region_impl.hpp"
-#include "client/session/options.hpp"
+#include "client/transports/routes.hpp"
 
 namespace shmbroker {
 namespace detail {
@@ -13,22 +9,19 @@ namespace detail {
 class OpenSession {
  public:
   OpenSession(std::string_view name, const Given<SessionOptions>& given)
-      : client_(new Client(to_join(name, given), given)) {
-    const Allocators::Loan first(client_->allocators());  // so that the first allocation needs no reply
-  }
+      : membership_(std::make_shared<Membership>(name, given)) {}
 
   [[nodiscard]] const Birth& birth() const { return birth_; }
-  [[nodiscard]] Client& client() const { return *client_; }
+  [[nodiscard]] const std::shared_ptr<Membership>& membership() const { return membership_; }
 
   Result<Message> allocate(std::size_t size, std::size_t alignment, Timeout timeout) {
-    const Allocators::Loan loan(client_->allocators());
-    Message message;
-    Deadline deadline(timeout);
-    const Status status = loan.pool().allocate_aligned(size, alignment, deadline, message);
-    if (status == Status::ok) return message;
-    const std::lock_guard lock(mutex_);
-    shortage_ = loan.pool().explain_shortage();
-    return status;
+    std::string shortage;
+    Result<Message> message = membership_->allocate(size, alignment, timeout, shortage);
+    if (!message) {
+      const std::lock_guard lock(mutex_);
+      shortage_ = std::move(shortage);
+    }
+    return message;
   }
 
   std::string explain_shortage() {
@@ -38,7 +31,7 @@ class OpenSession {
 
  private:
   Birth birth_;
-  std::unique_ptr<Client, Client::Drop> client_;
+  std::shared_ptr<Membership> membership_;
   std::mutex mutex_;
   std::string shortage_;
 };
@@ -49,11 +42,6 @@ OpenSession& usable(OpenSession* impl) {
   if (impl == nullptr) throw_closed("Session");
   impl->birth().require_own();
   return *impl;
-}
-
-Opening open_end(Client& client, proto::Role role, std::string_view channel,
-                 const Given<ChannelOptions>& given) {
-  return open_endpoint(client, about(client.subject(), [&] { return to_open(role, channel, given); }));
 }
 
 }  // namespace
@@ -81,33 +69,23 @@ Session& Session::operator=(Session&& other) noexcept {
 Session::~Session() { detail::destroy(impl_); }
 
 Sender Session::sender(std::string_view channel, const ChannelOptions& options, std::size_t options_size) {
-  detail::Client& client = usable(impl_).client();
-  const detail::Given given(options, options_size);
-  const detail::Opening opening = detail::open_end(client, proto::Role::sender, channel, given);
-  const Wait wait = given[&ChannelOptions::wait].value_or(Wait::adaptive);
-  if (opening.opened.pattern == Pattern::broadcast)
-    return Sender(new detail::BroadcastSender(client, opening, wait));
-  if (opening.opened.pattern == Pattern::request) return Sender(new detail::Requester(client, opening, wait));
-  return Sender(new detail::SenderImpl(client, opening, wait));
+  return Sender(open_sender(usable(impl_).membership(), channel, {options, options_size}).release());
 }
 
 Receiver Session::receiver(std::string_view channel, const ChannelOptions& options,
                            std::size_t options_size) {
-  detail::Client& client = usable(impl_).client();
-  const detail::Given given(options, options_size);
-  const detail::Opening opening = detail::open_end(client, proto::Role::receiver, channel, given);
-  return Receiver(detail::about(opening.subject, [&] {
-    return new detail::ReceiverImpl(client, opening, given[&ChannelOptions::wait].value_or(Wait::adaptive));
-  }));
+  return Receiver(open_receiver(usable(impl_).membership(), channel, {options, options_size}).release());
 }
 
 Region Session::create_region(std::size_t size, ReleaseNotice callback, const RegionOptions& options,
                               std::size_t options_size) {
-  detail::Client& client = usable(impl_).client();
+  detail::Client& client = usable(impl_).membership()->client();
   client.require_writable("create a region");
   const detail::Given given(options, options_size);
   const proto::Open request = detail::about(client.subject(), [&] { return detail::to_open(size, given); });
-  return Region(new detail::RegionImpl(client, open_endpoint(client, request), std::move(callback),
+  const auto name = given[&RegionOptions::name];
+  const std::string subject = client.subject() + (name ? "region " + proto::quote(*name) : "a region") + ": ";
+  return Region(new detail::RegionImpl(client, open_endpoint(client, request, subject), std::move(callback),
                                        given[&RegionOptions::on_progress].value_or(nullptr)));
 }
 
@@ -128,17 +106,21 @@ Result<Message> Session::try_allocate(std::size_t size, std::align_val_t alignme
 std::string Session::explain_shortage() const { return usable(impl_).explain_shortage(); }
 
 void Session::interrupt() noexcept {
-  if (impl_ != nullptr && !impl_->birth().is_inherited()) impl_->client().interrupt();
+  if (impl_ != nullptr && !impl_->birth().is_inherited()) impl_->membership()->interrupt();
 }
 
 void Session::resume() noexcept {
-  if (impl_ != nullptr && !impl_->birth().is_inherited()) impl_->client().resume();
+  if (impl_ != nullptr && !impl_->birth().is_inherited()) impl_->membership()->resume();
 }
 
-std::string Session::name() const { return usable(impl_).client().name(); }
+std::size_t Session::sub_channels(std::string_view channel) const {
+  return usable(impl_).membership()->config().find(channel).size();
+}
 
-std::uint64_t Session::size() const { return usable(impl_).client().size(); }
+std::string Session::name() const { return usable(impl_).membership()->name(); }
 
-std::uint64_t Session::counter(Counter which) const { return usable(impl_).client().counter(which).load(); }
+std::uint64_t Session::size() const { return usable(impl_).membership()->client().size(); }
+
+std::uint64_t Session::counter(Counter which) const { return usable(impl_).membership()->counter(which); }
 
 }  // namespace shmbroker

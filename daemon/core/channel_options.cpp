@@ -49,6 +49,11 @@ ChannelRecord apply_options(const ChannelRecord* existing, const proto::Open& re
   if (request.tap && exists && channel.pattern != Pattern::broadcast)
     proto::refuse(Errc::conflict, "it is a ", proto::name_of(channel.pattern),
                   ", whose messages a tap would take away; tap a broadcast");
+  if (!exists) {
+    channel.link = request.default_link.value_or(channel.link);
+    channel.capacity =
+        in_range("capacity", request.default_capacity, 1, proto::max_capacity).value_or(channel.capacity);
+  }
   channel.pattern = agree("pattern", request.pattern, channel.pattern, exists);
   channel.link = agree("link", request.link, channel.link, exists);
   channel.capacity = agree("capacity", in_range("capacity", request.capacity, 1, proto::max_capacity),

@@ -2,9 +2,8 @@
 
 #include <charconv>
 #include <cmath>
-#include <set>
 
-#include "core/config_text.hpp"
+#include "proto/config_text.hpp"
 #include "proto/json_fields.hpp"
 
 namespace shmbroker::core {
@@ -12,6 +11,8 @@ namespace {
 
 using proto::Json;
 using proto::quote;
+using proto::shown;
+using proto::suggest;
 
 constexpr auto top_keys = proto::spellings("budget", "limits", "users", "log_level");
 constexpr auto level_names = proto::spellings("debug", "info", "warning", "error");
@@ -21,30 +22,6 @@ constexpr std::uint64_t own_fds = 32;
 template <class... Parts>
 [[noreturn]] void fail(const std::string& key, const Parts&... parts) {
   proto::refuse(Errc::invalid_argument, quote(key.substr(0, 128)), ": ", parts...);
-}
-
-std::string shown(const Json& value) { return value.dump(-1, ' ', true).substr(0, 64); }
-
-Json parse_json(const std::string& text) {
-  std::vector<std::set<std::string>> keys;
-  const auto watch = [&](int depth, Json::parse_event_t event, Json& value) {
-    if (depth > 8)
-      proto::refuse(Errc::invalid_argument, "it is nested too deeply; no key lies below users.NAME");
-    if (event == Json::parse_event_t::object_start) keys.emplace_back();
-    if (event == Json::parse_event_t::object_end) keys.pop_back();
-    if (event == Json::parse_event_t::key && !keys.back().insert(value.get<std::string>()).second) {
-      fail(value.get<std::string>(), "it is given twice; remove one");
-    }
-    return true;
-  };
-  try {
-    return Json::parse(text, watch);
-  } catch (const Json::exception& error) {
-    std::string_view cause = error.what();
-    cause.remove_prefix(cause.find(' ') + 1);
-    proto::refuse(Errc::invalid_argument,
-                  "it is not valid JSON: ", cause.substr(0, cause.find("; last read")));
-  }
 }
 
 void expect_object(const Json& value, const std::string& key) {
@@ -164,8 +141,9 @@ Config parse_config(std::string_view file, const Machine& machine) {
     proto::refuse(Errc::invalid_argument, "it is larger than ", proto::format_size(max_config_size),
                   "; is it the right file?");
   }
-  const std::string text = to_plain_json(file);
-  const Json root = text.find_first_not_of(" \t\n") == std::string::npos ? Json::object() : parse_json(text);
+  const std::string text = proto::to_plain_json(file);
+  const Json root =
+      text.find_first_not_of(" \t\n") == std::string::npos ? Json::object() : proto::parse_config_json(text);
   if (!root.is_object())
     proto::refuse(Errc::invalid_argument, "it holds ", shown(root), "; write an object, { ... }");
   expect_keys(root, "", top_keys);

@@ -18,7 +18,7 @@ enum class Errc {
   not_found,             ///< There is no such session, channel, user or group.
   permission_denied,     ///< The session or the daemon's socket is not open to this user.
   conflict,              ///< An option differs from the existing session, channel or region.
-  in_use,                ///< The session has clients, or the region has a creator.
+  in_use,                ///< The session has clients, the region has a creator, or the address is taken.
   too_large,             ///< The allocation can never fit.
   out_of_memory,         ///< The memory is in use, or the kernel has none.
   limit_exceeded,        ///< A quota, the node's budget or a fixed limit is used up.
@@ -32,7 +32,8 @@ enum class Errc {
   purged,                ///< The session was purged by force.
   corrupt,               ///< The session's control memory was overwritten.
   system,                ///< A system call failed.
-  unavailable,           ///< The machine cannot give the huge pages, NUMA node or locking that was asked for.
+  unavailable,  ///< The machine lacks the huge pages, NUMA node, locking or plugin that was asked for.
+  unreachable,  ///< Nobody has answered at a channel's network address.
 };
 
 SHMBROKER_API const std::error_category& error_category() noexcept;

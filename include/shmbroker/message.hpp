@@ -12,6 +12,7 @@
 namespace shmbroker {
 namespace detail {
 class Client;
+class Local;
 struct MessageAccess;
 
 /// Counts the forks that led to this process. An object with another count is the parent's.
@@ -19,9 +20,9 @@ SHMBROKER_API extern std::uint32_t fork_count;
 [[noreturn]] SHMBROKER_API void throw_forked();
 }  // namespace detail
 
-/// A reference to a buffer in shared memory, which returns when its last message is destroyed.
-/// It may outlive its Session, and belongs to one thread at a time. share, slice, join and split wait for the
-/// daemon when this client has more references than ever before; no other call blocks.
+/// A reference to a buffer, in shared memory unless it is for or from a network, which returns when its last
+/// message is destroyed. It may outlive its Session, and belongs to one thread at a time. share, slice, join
+/// and split wait for the daemon when this client has more references than ever before; no other call blocks.
 ///
 /// Of a multipart message, size(), bytes() and writable() give the first part.
 class SHMBROKER_API Message {
@@ -40,7 +41,7 @@ class SHMBROKER_API Message {
   ~Message() { reset(); }
 
   /// False once sent, reset or moved from. A message of 0 bytes is true.
-  explicit operator bool() const noexcept { return fields_.client != nullptr; }
+  explicit operator bool() const noexcept { return fields_.client != nullptr || fields_.local != nullptr; }
   [[nodiscard]] std::size_t size() const noexcept { return fields_.size; }
 
   /// Throws Errc::forked in a forked child, where the memory is not mapped.
@@ -65,8 +66,8 @@ class SHMBROKER_API Message {
   [[nodiscard]] Message share() const;
   [[nodiscard]] Message slice(std::size_t offset, std::size_t size) const;
 
-  /// One message of up to 65,536 parts, which arrives whole or not at all. It empties `parts`, which are of
-  /// one session and not multipart themselves; on failure they stay the caller's.
+  /// One message of up to 65,536 parts, which arrives whole or not at all. It empties `parts`, which are
+  /// not multipart themselves; on failure they stay the caller's.
   [[nodiscard]] static Message join(std::span<Message> parts);
   /// 1 for an ordinary message, and 0 for an empty one.
   [[nodiscard]] std::size_t part_count() const;
@@ -83,7 +84,7 @@ class SHMBROKER_API Message {
 
   /// Lets go of the buffer now.
   void reset() noexcept {
-    if (fields_.client != nullptr) release();
+    if (*this) release();
   }
 
  private:
@@ -98,11 +99,11 @@ class SHMBROKER_API Message {
     std::uint16_t redeliveries = 0;
     bool writable = false;
     std::uint8_t traits = 0;
-    std::uint64_t reserved = 0;
+    detail::Local* local = nullptr;  // in place of `client`, if it is not in shared memory
   };
 
   [[nodiscard]] std::span<std::byte> view() const {
-    if (fields_.fork_count != detail::fork_count && fields_.client != nullptr) detail::throw_forked();
+    if (fields_.fork_count != detail::fork_count && *this) detail::throw_forked();
     return {fields_.data, fields_.size};
   }
   [[noreturn]] void throw_read_only() const;

@@ -26,6 +26,14 @@ enum class Link {
   ring,    ///< Through a ring in shared memory. The fastest.
 };
 
+/// How a channel travels. A configuration chooses it; see docs/transports.md.
+enum class Transport {
+  shmem,
+  zeromq,
+  nanomsg,  ///< A plugin, on nng.
+  ofi,      ///< A plugin, on libfabric.
+};
+
 enum class Wait {
   spin,      ///< Never sleeps: the lowest latency, for the price of a core.
   block,     ///< Sleeps at once.
@@ -75,6 +83,10 @@ struct ChannelOptions {
   /// What the messages hold; Producer and Consumer fill it in. The first endpoint that gives a value sets it.
   std::optional<std::string> type{};
   std::optional<std::size_t> segment{};  ///< Where this sender allocates. Default: where its client does.
+  /// One of the channel's configured sockets, from 0. Default: all of them, as one.
+  std::optional<std::size_t> sub_channel{};
+  /// A receiver copies what comes from a network at an address that is no multiple of this.
+  std::optional<std::size_t> alignment{};
 };
 
 /// `size`, `users`, `group`, `prefault`, `lock`, `huge_pages` and `numa_nodes` describe the session: they
@@ -102,6 +114,14 @@ struct SessionOptions {
   std::optional<MemoryNotice> on_map{};
   std::optional<MemoryNotice> on_unmap{};  ///< Told of each range before it is unmapped. It must not throw.
   std::optional<ProgressNotice> on_progress{};  ///< Told how far it is, if this call prepares the memory.
+  std::optional<std::string>
+      mq_config{};  ///< A JSON file of devices and their channels. Default: $SHMBROKER_MQ_CONFIG.
+  std::optional<std::string>
+      id{};  ///< Which of those devices this is. Default: $SHMBROKER_ID, else the only one.
+  /// Channels as "name=data,type=push,...", in place of the file's. Default: $SHMBROKER_CHANNEL_CONFIG.
+  std::optional<std::vector<std::string>> channel_config{};
+  /// For channels that name none. Default: $SHMBROKER_TRANSPORT, else the device's, else shmem.
+  std::optional<Transport> transport{};
 };
 
 /// When a named region is taken up again, an option that is left out takes the region's value.

@@ -19,7 +19,7 @@ class SenderImpl;
 ///
 /// Each blocking call has a `try_` twin that returns Status::timeout or Status::interrupted. The blocking
 /// calls throw Errc::interrupted instead. A call that has to wait throws Errc::daemon_lost if the daemon is
-/// gone for good.
+/// gone for good. docs/transports.md says what differs on a network, where close() waits.
 class SHMBROKER_API Sender {
  public:
   Sender() noexcept = default;
@@ -28,7 +28,7 @@ class SHMBROKER_API Sender {
   /// Closes. While an exception unwinds it aborts instead.
   ~Sender();
 
-  /// Waits while the memory is in use. The content is undefined.
+  /// Memory that suits this channel. Waits while it is in use. The content is undefined.
   /// Throws Errc::too_large at once if it can never fit, and Errc::limit_exceeded past a quota.
   [[nodiscard]] Message allocate(std::size_t size);
   Result<Message> try_allocate(std::size_t size, Timeout timeout);
@@ -45,7 +45,7 @@ class SHMBROKER_API Sender {
   [[nodiscard]] std::string explain_shortage() const;
 
   /// Waits while the channel is full. Once it returns, the message is delivered even if this process dies.
-  /// A received message of the same session can be sent on. On failure the message stays the caller's.
+  /// Any message can be sent on, and is copied if it must be. On failure the message stays the caller's.
   /// A broadcast waits for room at every lossless receiver, so that a time-out reaches nobody.
   void send(Message&& message);
   Status try_send(Message& message, Timeout timeout);
@@ -70,6 +70,7 @@ class SHMBROKER_API Sender {
   Status try_drain(std::size_t at_most, Timeout timeout);
 
   [[nodiscard]] Pattern pattern() const;
+  [[nodiscard]] Transport transport() const;  ///< Of the first sub-channel that is on a network, else shmem.
   [[nodiscard]] std::size_t receivers() const;
   /// How many receivers have died or aborted since this sender was opened.
   [[nodiscard]] std::size_t lost_receivers() const;

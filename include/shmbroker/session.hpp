@@ -23,6 +23,8 @@ enum class Counter {
   daemon_requests,  ///< Control requests, lease requests and every other call for the daemon's attention.
   leases,           ///< Leases that the daemon granted.
   zeromq_handles,   ///< Messages whose handle came over a ZeroMQ socket.
+  copies,           ///< Payloads, or parts of one, that the SDK had to copy for another transport or session.
+  copied_bytes,
 };
 
 /// Membership of a session. Thread-safe. The process stays a client until this, and every Sender, Receiver,
@@ -30,7 +32,8 @@ enum class Counter {
 /// Session.
 class SHMBROKER_API Session {
  public:
-  /// Joins the session of that name, and creates it if there is none. Waits for the daemon.
+  /// Joins the session of that name, and creates it if there is none. Waits for the daemon. If a
+  /// configuration gives network channels alone, that is left to the first call that needs shared memory.
   /// A name is 1 to 255 bytes of UTF-8, without control characters or '/'.
   [[nodiscard]] static Session open(std::string_view name, const SessionOptions& options = {}) {
     return open(name, options, sizeof options);
@@ -58,7 +61,8 @@ class SHMBROKER_API Session {
     return create_region(size, std::move(callback), options, sizeof options);
   }
 
-  /// As Sender::allocate, which is faster because it serves one thread.
+  /// As Sender::allocate, which is faster because it serves one thread. Until the session is joined, it gives
+  /// private memory.
   [[nodiscard]] Message allocate(std::size_t size);
   Result<Message> try_allocate(std::size_t size, Timeout timeout);
   [[nodiscard]] Message allocate(std::size_t size, std::align_val_t alignment);
@@ -70,6 +74,9 @@ class SHMBROKER_API Session {
   /// Async-signal-safe.
   void interrupt() noexcept;
   void resume() noexcept;
+
+  /// How many sockets the configuration gives that channel; 0 if it does not name it.
+  [[nodiscard]] std::size_t sub_channels(std::string_view channel) const;
 
   [[nodiscard]] std::string name() const;
   [[nodiscard]] std::uint64_t size() const;

@@ -27,6 +27,7 @@ template <class T>
 ChannelOptions with_type(ChannelOptions options) {
   static_assert(std::is_trivially_copyable_v<T>, "another process reads these bytes as they are");
   options.type = describe_type(options.type, typeid(T).name(), sizeof(T), alignof(T));
+  options.alignment = alignof(T);
   return options;
 }
 

@@ -354,15 +354,22 @@ TEST_CASE("options that conflict with a channel are refused with both values") {
   CHECK(info.channels.at(0).link == queue.link);
 }
 
-TEST_CASE("a message crosses to another client of its session but not to another session") {
+TEST_CASE("a message crosses to another client of its session as it is and to another session by a copy") {
   Fixture queue;
   Sender out = queue.sender();
-  Message foreign = Session::open("other").allocate(64);
-  CHECK(ERROR_OF(out.try_send(foreign, 0s)).errc() == Errc::invalid_argument);
-  CHECK(foreign);
-  out.send(numbered(Session::open("s").allocate(64), 9));
+  Receiver in = queue.receiver();
+  out.send(numbered(Session::open("s").allocate(64), 1));
   CHECK(inspect().client_count == 1);
-  CHECK(number_of(queue.receiver().receive().value()) == 9);
+  CHECK(queue.session.counter(Counter::copies) == 0);
+  out.send(numbered(Session::open("other").allocate(64), 2));
+  std::array parts{numbered(Session::open("other").allocate(128), 3), numbered(out.allocate(64), 4)};
+  const std::byte* own = parts[1].bytes().data();
+  out.send(Message::join(parts));
+  CHECK(queue.session.counter(Counter::copies) == 2);
+  CHECK(queue.session.counter(Counter::copied_bytes) == 192);
+  CHECK(receive_numbers(in, 2) == Numbers{1, 2});
+  CHECK(in.receive().value().split().at(1).bytes().data() == own);
+  CHECK(ERROR_OF(out.send(Message())).errc() == Errc::invalid_argument);
 }
 
 TEST_CASE("threads share a Session and release each other's messages") {

@@ -61,8 +61,7 @@ TEST_CASE("a slice outside its message and a bad join are refused and lose nothi
 
   std::array<Message, 2> parts{std::move(message), Message()};
   CHECK_HAS(ERROR_OF(Message::join(parts)).what(), "moved from");
-  parts[1] = Session::open("other").allocate(1);
-  CHECK_HAS(ERROR_OF(Message::join(parts)).what(), "\"other\"");
+
   parts[1] = joined(fixture.session, {1, 2});
   CHECK_HAS(ERROR_OF(Message::join(parts)).what(), "split it first");
   CHECK_HAS(ERROR_OF(parts[1].slice(0, 1)).what(), "split it first");

@@ -1,14 +1,16 @@
-#include "core/config_text.hpp"
+#include "proto/config_text.hpp"
 
 #include <algorithm>
 #include <cctype>
+#include <nlohmann/json.hpp>
 #include <numeric>
+#include <set>
 #include <utility>
 #include <vector>
 
 #include "proto/text.hpp"
 
-namespace shmbroker::core {
+namespace shmbroker::proto {
 namespace {
 
 /// Windows editors save UTF-16 with a byte order mark.
@@ -52,8 +54,7 @@ std::size_t end_of_blank(const std::string& text, std::size_t at) {
   if (rest.starts_with("//") || rest.starts_with('#')) return std::min(text.find('\n', at), text.size());
   if (!rest.starts_with("/*")) return at;
   const std::size_t close = text.find("*/", at + 2);
-  if (close == std::string::npos)
-    proto::refuse(Errc::invalid_argument, "a /* comment is never closed; add */");
+  if (close == std::string::npos) refuse(Errc::invalid_argument, "a /* comment is never closed; add */");
   return close + 2;
 }
 
@@ -63,7 +64,8 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
   for (const char letter : a) {
     std::size_t diagonal = row[0]++;
     for (std::size_t j = 0; j < b.size(); ++j) {
-      const bool same = std::tolower(static_cast<unsigned char>(letter)) == b[j];
+      const bool same =
+          std::tolower(static_cast<unsigned char>(letter)) == std::tolower(static_cast<unsigned char>(b[j]));
       diagonal = std::exchange(row[j + 1], std::min({row[j] + 1, row[j + 1] + 1, diagonal + (same ? 0 : 1)}));
     }
   }
@@ -75,7 +77,7 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 std::string to_plain_json(std::string_view file) {
   std::string text = decode(file);
   if (text.find('\0') != std::string::npos) {
-    proto::refuse(Errc::invalid_argument, "it has NUL bytes; save it as UTF-8 text");
+    refuse(Errc::invalid_argument, "it has NUL bytes; save it as UTF-8 text");
   }
   for (std::size_t at = 0; at < text.size(); ++at) {
     if (text[at] == '\r') text[at] = text[at + 1] == '\n' ? ' ' : '\n';
@@ -94,16 +96,39 @@ std::string to_plain_json(std::string_view file) {
   return text;
 }
 
+nlohmann::json parse_config_json(const std::string& plain) {
+  using Json = nlohmann::json;
+  std::vector<std::set<std::string>> keys;
+  const auto watch = [&](int depth, Json::parse_event_t event, Json& value) {
+    if (depth > 10) refuse(Errc::invalid_argument, "it is nested too deeply; no key lies that far down");
+    if (event == Json::parse_event_t::object_start) keys.emplace_back();
+    if (event == Json::parse_event_t::object_end) keys.pop_back();
+    if (event == Json::parse_event_t::key && !keys.back().insert(value.get<std::string>()).second)
+      refuse(Errc::invalid_argument, quote(value.get<std::string>().substr(0, 128)),
+             ": it is given twice; remove one");
+    return true;
+  };
+  try {
+    return Json::parse(plain, watch);
+  } catch (const Json::exception& error) {
+    std::string_view cause = error.what();
+    cause.remove_prefix(cause.find(' ') + 1);
+    refuse(Errc::invalid_argument, "it is not valid JSON: ", cause.substr(0, cause.find("; last read")));
+  }
+}
+
+std::string shown(const nlohmann::json& value) { return value.dump(-1, ' ', true).substr(0, 64); }
+
 std::string suggest(std::string_view typed, std::span<const std::string_view> choices) {
   typed = typed.substr(0, 64);
   const auto distance = [&](std::string_view choice) {
     return typed.find(choice) != std::string_view::npos ? 1 : edit_distance(typed, choice);
   };
   const auto nearest = std::ranges::min_element(choices, {}, distance);
-  if (distance(*nearest) <= 2) return proto::text("did you mean \"", *nearest, "\"?");
+  if (distance(*nearest) <= 2) return text("did you mean \"", *nearest, "\"?");
   std::string list;
-  for (const std::string_view choice : choices) list += proto::text(list.empty() ? "" : ", ", choice);
+  for (const std::string_view choice : choices) list += text(list.empty() ? "" : ", ", choice);
   return "use one of: " + list;
 }
 
-}  // namespace shmbroker::core
+}  // namespace shmbroker::proto

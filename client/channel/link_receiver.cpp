@@ -1,4 +1,4 @@
-#include "client/channel/receiver_impl.hpp"
+#include "client/channel/link_receiver.hpp"
 
 #include <map>
 
@@ -23,15 +23,15 @@ void prefetch(const proto::Journal& journal, std::uint64_t sequence, Client& cli
 
 }  // namespace
 
-ReceiverImpl::ReceiverImpl(Client& client, const Opening& opening, Wait wait)
-    : Pollable(client, opening, wait),
+LinkReceiver::LinkReceiver(Client& client, const Opening& opening, Wait wait)
+    : OnEndpoint(client, opening, wait),
       is_special_(opening.opened.lossy || opening.opened.pattern == Pattern::request) {
   // Frames for a frozen lossy receiver would pile up in the sender, so it always reads the journal.
   if (opening.opened.link == Link::zeromq && !opening.opened.lossy) inlet_.emplace(endpoint_);
   if (opening.opened.pattern == Pattern::request) responder_.emplace(endpoint_);
 }
 
-Status ReceiverImpl::receive(std::span<Message> messages, Timeout timeout, std::size_t& count) {
+Status LinkReceiver::receive(std::span<Message> messages, Timeout timeout, std::size_t& count) {
   if (endpoint_.client().is_interrupted()) [[unlikely]]
     return Status::interrupted;
   if (responder_) [[unlikely]] {
@@ -55,7 +55,7 @@ Status ReceiverImpl::receive(std::span<Message> messages, Timeout timeout, std::
 }
 
 /// While an exception is handled: a region could not be mapped, say. What came before it is the caller's.
-Status ReceiverImpl::salvage(std::span<Message> messages, std::size_t& count) {
+Status LinkReceiver::salvage(std::span<Message> messages, std::size_t& count) {
   for (InLink& link : links_) acknowledge(link);
   count = static_cast<std::size_t>(
       std::ranges::count_if(messages, [](const Message& message) { return static_cast<bool>(message); }));
@@ -64,15 +64,7 @@ Status ReceiverImpl::salvage(std::span<Message> messages, std::size_t& count) {
   throw;
 }
 
-bool ReceiverImpl::reply(Message& message) {
-  if (!responder_) {
-    fail(Errc::invalid_argument, endpoint_.subject(), "a ", proto::name_of(endpoint_.opened().pattern),
-         " has no replies; open the channel with Pattern::request");
-  }
-  return responder_->reply(message);
-}
-
-bool ReceiverImpl::is_ready(Look look) {
+bool LinkReceiver::is_ready(Look look) {
   if (endpoint_.has_changed() || link_finished_) refresh();
   const auto has_message = [&] {
     return std::ranges::any_of(links_, [](const InLink& link) { return link.reader.has_next(); });
@@ -86,7 +78,7 @@ bool ReceiverImpl::is_ready(Look look) {
   return has_message() || unreported_end();
 }
 
-int ReceiverImpl::fd() {
+int LinkReceiver::fd() {
   WakeSet& wake_set = endpoint_.wake_set();
   endpoint_.set_polled();
   if (!std::exchange(watched_, true)) {
@@ -96,7 +88,7 @@ int ReceiverImpl::fd() {
   return wake_set.fd();
 }
 
-Status ReceiverImpl::wait(std::span<Message> messages, Timeout timeout, std::size_t& count) {
+Status LinkReceiver::wait(std::span<Message> messages, Timeout timeout, std::size_t& count) {
   std::optional<Status> end;
   const auto attempt = [&](Look look) {
     return (count = collect(messages, look)) != 0 || (end = report_end());
@@ -121,7 +113,7 @@ Status ReceiverImpl::wait(std::span<Message> messages, Timeout timeout, std::siz
   return end.value_or(Status::ok);
 }
 
-std::size_t ReceiverImpl::collect(std::span<Message> messages, Look look) {
+std::size_t LinkReceiver::collect(std::span<Message> messages, Look look) {
   if (endpoint_.has_changed() || link_finished_) [[unlikely]]
     refresh();
   if (!inlet_) return collect_from_journals(messages, true);
@@ -137,7 +129,7 @@ std::size_t ReceiverImpl::collect(std::span<Message> messages, Look look) {
   return count != 0 ? count : collect_from_journals(messages, all);
 }
 
-std::size_t ReceiverImpl::collect_from_journals(std::span<Message> messages, bool all) {
+std::size_t LinkReceiver::collect_from_journals(std::span<Message> messages, bool all) {
   std::size_t count = 0;
   for (std::size_t idle = 0; idle <= links_.size() && count < messages.size() && !links_.empty();) {
     InLink& link = links_[current_];
@@ -158,7 +150,7 @@ std::size_t ReceiverImpl::collect_from_journals(std::span<Message> messages, boo
   return count;
 }
 
-std::size_t ReceiverImpl::read_journal(InLink& link, std::span<Message> messages) {
+std::size_t LinkReceiver::read_journal(InLink& link, std::span<Message> messages) {
   std::size_t count = 0;
   do {
     prefetch(link.reader.journal(), link.reader.next(), endpoint_.client());
@@ -168,7 +160,7 @@ std::size_t ReceiverImpl::read_journal(InLink& link, std::span<Message> messages
   return count;
 }
 
-std::size_t ReceiverImpl::collect_from_frames(Inlet& inlet, std::span<Message> messages) {
+std::size_t LinkReceiver::collect_from_frames(Inlet& inlet, std::span<Message> messages) {
   std::size_t count = 0;
   std::size_t framed = 0;
   while (count < messages.size() && inlet.fill()) {
@@ -203,7 +195,7 @@ std::size_t ReceiverImpl::collect_from_frames(Inlet& inlet, std::span<Message> m
 /// Of one sender's links, the one whose next message was sent first. That restores the order of a stream that
 /// was spread over receivers which have left. The sender publishes in order, so once an entry shows, every
 /// earlier one does.
-ReceiverImpl::InLink& ReceiverImpl::eldest_sibling(InLink& link) {
+LinkReceiver::InLink& LinkReceiver::eldest_sibling(InLink& link) {
   const auto order_of = [](const InLink& l) {
     return l.reader.journal()
         .control()
@@ -220,7 +212,7 @@ ReceiverImpl::InLink& ReceiverImpl::eldest_sibling(InLink& link) {
   return *eldest;
 }
 
-bool ReceiverImpl::claim(InLink& link, proto::Parcel parcel, Message& message) {
+bool LinkReceiver::claim(InLink& link, proto::Parcel parcel, Message& message) {
   Client& client = endpoint_.client();
   const proto::Journal& journal = link.reader.journal();
   if (const std::uint64_t ahead = link.reader.next() + prefetch_distance; burst_ != 0 && journal.has(ahead)) {
@@ -239,7 +231,7 @@ bool ReceiverImpl::claim(InLink& link, proto::Parcel parcel, Message& message) {
   return true;
 }
 
-bool ReceiverImpl::claim_specially(InLink& link, proto::Parcel parcel) {
+bool LinkReceiver::claim_specially(InLink& link, proto::Parcel parcel) {
   Client& client = endpoint_.client();
   if (!responder_) {
     const std::uint64_t before = link.reader.next();
@@ -255,7 +247,7 @@ bool ReceiverImpl::claim_specially(InLink& link, proto::Parcel parcel) {
   return claimed && wanted;
 }
 
-void ReceiverImpl::acknowledge(InLink& link) {
+void LinkReceiver::acknowledge(InLink& link) {
   link.reader.acknowledge();
   proto::fence();  // pairs with the sender's after it posts a notice, and the daemon's after it closes the
                    // link
@@ -266,7 +258,7 @@ void ReceiverImpl::acknowledge(InLink& link) {
   }
 }
 
-std::optional<proto::Stream> ReceiverImpl::unreported_end() const {
+std::optional<proto::Stream> LinkReceiver::unreported_end() const {
   const proto::EndpointSlot& slot = endpoint_.slot();
   const auto stream = proto::Stream::unpack(slot.stream.load(proto::acquire));
   if (!stream.drained) [[likely]]
@@ -277,7 +269,7 @@ std::optional<proto::Stream> ReceiverImpl::unreported_end() const {
   return stream;
 }
 
-std::optional<Status> ReceiverImpl::report_end() {
+std::optional<Status> LinkReceiver::report_end() {
   const auto stream = unreported_end();
   if (!stream) [[likely]]
     return std::nullopt;
@@ -286,7 +278,7 @@ std::optional<Status> ReceiverImpl::report_end() {
   return stream->lost == reported.lost ? Status::end_of_stream : Status::peer_lost;
 }
 
-void ReceiverImpl::refresh() {
+void LinkReceiver::refresh() {
   endpoint_.note_change();
   link_finished_ = false;
   writable_ = endpoint_.slot().redeliver.load(relaxed) == 0 && !endpoint_.client().is_read_only();

@@ -5,22 +5,23 @@
 #include <span>
 #include <vector>
 
-#include "client/channel/pollable.hpp"
+#include "client/channel/on_endpoint.hpp"
 #include "client/channel/responder.hpp"
 #include "client/links/inlet.hpp"
 #include "client/links/link_end.hpp"
 
 namespace shmbroker::detail {
 
-class ReceiverImpl final : public Pollable {
+class LinkReceiver final : public OnEndpoint<ReceiverImpl> {
  public:
-  ReceiverImpl(Client& client, const Opening& opening, Wait wait);
+  LinkReceiver(Client& client, const Opening& opening, Wait wait);
 
-  /// `messages` are empty, and there is at least one. With Status::ok, `count` of them are filled.
-  Status receive(std::span<Message> messages, Timeout timeout, std::size_t& count);
-  int fd();
-  bool reply(Message& message);
-  [[nodiscard]] std::uint64_t missed() const { return missed_; }
+  Status receive(std::span<Message> messages, Timeout timeout, std::size_t& count) override;
+  int fd() override;
+  bool reply(Message& message) override { return responder_->reply(message); }
+  [[nodiscard]] Pattern pattern() const override { return endpoint_.opened().pattern; }
+  [[nodiscard]] std::uint64_t missed() const override { return missed_; }
+  [[nodiscard]] std::size_t lost_receivers() const override { return endpoint_.slot().lost_in_stream.load(); }
   bool is_ready(Look look) override;
 
  private:

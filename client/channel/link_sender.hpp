@@ -5,24 +5,34 @@
 #include <span>
 #include <vector>
 
-#include "client/channel/pollable.hpp"
+#include "client/channel/on_endpoint.hpp"
 #include "client/links/link_end.hpp"
 #include "client/links/outlet.hpp"
 #include "client/memory/pool.hpp"
 
 namespace shmbroker::detail {
 
-class SenderImpl : public Pollable {
+class LinkSender : public OnEndpoint<SenderImpl> {
  public:
-  SenderImpl(Client& client, const Opening& opening, Wait wait)
-      : Pollable(client, opening, wait), pool_(endpoint_) {}
+  LinkSender(Client& client, const Opening& opening, Wait wait)
+      : OnEndpoint(client, opening, wait), pool_(endpoint_) {}
 
-  [[nodiscard]] Pool& pool() { return pool_; }
+  Status allocate(std::size_t size, std::size_t alignment, Timeout timeout, Message& message) final;
+  Status allocate_batch(std::size_t size, Timeout timeout, std::span<Message> messages) final;
+  [[nodiscard]] std::string explain_shortage() const final { return pool_.explain_shortage(); }
 
-  virtual Status send(std::span<Message> messages, Timeout timeout);
-  virtual Result<Message> request(Message& message, Timeout timeout);
-  Status wait_for_receivers(std::size_t count, Timeout timeout);
-  Status drain(std::size_t at_most, Timeout timeout);
+  Status send(std::span<Message> messages, Timeout timeout) override;
+  Result<Message> request(Message& message, Timeout timeout) override;
+  Status wait_for_receivers(std::size_t count, Timeout timeout) final;
+  Status drain(std::size_t at_most, Timeout timeout) final;
+
+  [[nodiscard]] Pattern pattern() const final { return endpoint_.opened().pattern; }
+  [[nodiscard]] Transport transport() const final { return Transport::shmem; }
+  std::size_t receivers() final { return endpoint_.slot().receivers.load(); }
+  std::size_t lost_receivers() final {
+    return endpoint_.slot().lost_receivers.load() - endpoint_.opened().lost_receivers;
+  }
+  [[nodiscard]] bool joined_cut_off_stream() const final { return endpoint_.opened().cut_off; }
   bool is_ready(Look look) override;
 
  protected:
@@ -33,7 +43,8 @@ class SenderImpl : public Pollable {
     Outlet outlet{};
   };
 
-  Status send_in_turn(std::span<Message> messages, Deadline& deadline);
+  /// Sends messages that lie in this session.
+  virtual Status send_own(std::span<Message> messages, Deadline& deadline);
 
   template <class Attempt>
   Status wait_for_room(Deadline& deadline, Attempt attempt) {

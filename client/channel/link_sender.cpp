@@ -1,19 +1,40 @@
-#include "client/channel/sender_impl.hpp"
+#include "client/channel/link_sender.hpp"
 
 namespace shmbroker::detail {
 
-Status SenderImpl::send(std::span<Message> messages, Timeout timeout) {
+Status LinkSender::allocate(std::size_t size, std::size_t alignment, Timeout timeout, Message& message) {
   Deadline deadline(timeout);
-  return send_in_turn(messages, deadline);
+  return alignment == proto::slot_alignment ? pool_.allocate(size, deadline, message)
+                                            : pool_.allocate_aligned(size, alignment, deadline, message);
 }
 
-Result<Message> SenderImpl::request(Message& /*message*/, Timeout /*timeout*/) {
-  fail(Errc::invalid_argument, endpoint_.subject(), "a ", proto::name_of(endpoint_.opened().pattern),
-       " has no replies; call send(), or open the channel with Pattern::request");
+Status LinkSender::allocate_batch(std::size_t size, Timeout timeout, std::span<Message> messages) {
+  Deadline deadline(timeout);
+  return pool_.allocate_batch(size, deadline, messages);
 }
 
-Status SenderImpl::send_in_turn(std::span<Message> messages, Deadline& deadline) {
-  for (const Message& message : messages) MessageAccess::check_usable(message, endpoint_, "send");
+Status LinkSender::send(std::span<Message> messages, Timeout timeout) {
+  Deadline deadline(timeout);
+  const auto is_own = [&](const Message& message) {
+    return MessageAccess::fields(message).client == &endpoint_.client();
+  };
+  if (std::ranges::all_of(messages, is_own)) [[likely]]
+    return send_own(messages, deadline);
+  for (const Message& message : messages) MessageAccess::check_usable(message, subject(), "send");
+  // One by one, since the copies of a whole batch may not fit.
+  for (Message& message : messages) {
+    Status status = pool_.adopt(message, deadline);
+    if (status == Status::ok) status = send_own({&message, 1}, deadline);
+    if (status != Status::ok) return status;
+  }
+  return Status::ok;
+}
+
+Result<Message> LinkSender::request(Message& /*message*/, Timeout /*timeout*/) {
+  throw_no_replies(subject(), pattern());
+}
+
+Status LinkSender::send_own(std::span<Message> messages, Deadline& deadline) {
   while (!messages.empty()) {
     if (endpoint_.client().is_interrupted()) [[unlikely]]
       return Status::interrupted;
@@ -27,19 +48,19 @@ Status SenderImpl::send_in_turn(std::span<Message> messages, Deadline& deadline)
   return Status::ok;
 }
 
-bool SenderImpl::is_ready(Look /*look*/) {
+bool LinkSender::is_ready(Look /*look*/) {
   refresh_if_due();
   return std::ranges::any_of(links_, [](OutLink& link) { return link.writer.room(1) != 0; });
 }
 
-Status SenderImpl::wait_for_receivers(std::size_t count, Timeout timeout) {
+Status LinkSender::wait_for_receivers(std::size_t count, Timeout timeout) {
   if (endpoint_.client().is_interrupted()) return Status::interrupted;
   Deadline deadline(timeout);
   return endpoint_.wait(proto::Activity::receivers, deadline, 8,
                         [&](Look) { return endpoint_.slot().receivers.load(proto::acquire) >= count; });
 }
 
-Status SenderImpl::drain(std::size_t at_most, Timeout timeout) {
+Status LinkSender::drain(std::size_t at_most, Timeout timeout) {
   if (endpoint_.client().is_interrupted()) return Status::interrupted;
   const auto is_drained = [&](Look) {
     if (endpoint_.has_changed() || !retired_.empty()) refresh();
@@ -54,7 +75,7 @@ Status SenderImpl::drain(std::size_t at_most, Timeout timeout) {
   return endpoint_.wait(proto::Activity::drain, deadline, 16, is_drained);
 }
 
-std::size_t SenderImpl::send_some(std::span<Message> messages) {
+std::size_t LinkSender::send_some(std::span<Message> messages) {
   refresh_if_due();
   const std::size_t count = links_.size();
   const std::size_t share = count <= 1 ? messages.size() : (messages.size() + count - 1) / count;
@@ -71,7 +92,7 @@ std::size_t SenderImpl::send_some(std::span<Message> messages) {
   return 0;
 }
 
-void SenderImpl::announce(OutLink& link, std::size_t count) {
+void LinkSender::announce(OutLink& link, std::size_t count) {
   Client& client = endpoint_.client();
   const proto::FrameHeader header{link.end.link(), link.end.serial(), link.writer.head() - count};
   proto::fence();  // pairs with the receiver's after it posts a notice or changes the wire
@@ -82,7 +103,7 @@ void SenderImpl::announce(OutLink& link, std::size_t count) {
   prefetch_for_write(&link.writer.journal().entry(link.writer.head() + 4));
 }
 
-void SenderImpl::refresh() {
+void LinkSender::refresh() {
   if (endpoint_.has_changed()) {
     endpoint_.note_change();
     attach_offered(endpoint_, &proto::LinkEnds::sender, [&](HeldEnd end, const proto::Journal& journal) {

@@ -1,0 +1,203 @@
+// The nanomsg transport, on nng. A buffer that nng allocated or received is sent without a copy.
+#include <nng/nng.h>
+#include <nng/protocol/pair0/pair.h>
+#include <nng/protocol/pipeline0/pull.h>
+#include <nng/protocol/pipeline0/push.h>
+#include <nng/protocol/pubsub0/pub.h>
+#include <nng/protocol/pubsub0/sub.h>
+#include <nng/protocol/reqrep0/rep.h>
+#include <nng/protocol/reqrep0/req.h>
+#include <poll.h>
+
+#include <array>
+#include <atomic>
+#include <cstring>
+
+#include "client/transports/nanomsg/packing.hpp"
+#include "os/epoll.hpp"
+
+namespace shmbroker::transports {
+namespace {
+
+using namespace std::chrono_literals;
+
+void check(int result, const std::string& action) {
+  if (result != 0)
+    throw Error(result == NNG_ENOMEM ? Errc::out_of_memory : Errc::system,
+                "nng cannot " + action + ": " + nng_strerror(result));
+}
+
+void free_body(void* body) { nng_msg_free(static_cast<nng_msg*>(body)); }
+
+std::span<std::byte> bytes_of(nng_msg* body) {
+  return {static_cast<std::byte*>(nng_msg_body(body)), nng_msg_len(body)};
+}
+
+struct OwnedSocket {
+  nng_socket handle = NNG_SOCKET_INITIALIZER;
+  OwnedSocket() = default;
+  OwnedSocket(const OwnedSocket&) = delete;
+  OwnedSocket& operator=(const OwnedSocket&) = delete;
+  ~OwnedSocket() { nng_close(handle); }
+};
+
+class NanomsgSocket final : public Socket {
+ public:
+  NanomsgSocket(const SocketSettings& settings, Host& host) : settings_(settings), host_(host) {
+    if (settings.type == SocketType::pub && !settings.lossy)
+      throw Error(Errc::conflict,
+                  "nanomsg's pub is always lossy; leave `lossy` out, or use another transport");
+    constexpr std::array openers{nng_push0_open, nng_pull0_open, nng_pub0_open, nng_sub0_open,
+                                 nng_req0_open,  nng_rep0_open,  nng_pair0_open};
+    check(openers.at(static_cast<std::size_t>(settings.type))(&socket_.handle), "open a socket");
+    const nng_socket socket = socket_.handle;
+    // Not every protocol has these two.
+    nng_socket_set_int(socket, NNG_OPT_SENDBUF, std::min(settings.send_buffer, 8192));
+    nng_socket_set_int(socket, NNG_OPT_RECVBUF, std::min(settings.receive_buffer, 8192));
+    check(nng_socket_set_size(socket, NNG_OPT_RECVMAXSZ, settings.max_size + most_packing_bytes),
+          "limit its input");
+    check(nng_socket_set_ms(socket, NNG_OPT_RECONNMINT, 100), "set its retries");
+    check(nng_socket_set_ms(socket, NNG_OPT_RECONNMAXT, 0), "set its retries");
+    if (settings.type == SocketType::sub)
+      check(nng_socket_set(socket, NNG_OPT_SUB_SUBSCRIBE, "", 0), "subscribe");
+    if (settings.type == SocketType::req)
+      check(nng_socket_set_ms(socket, NNG_OPT_REQ_RESENDTIME, NNG_DURATION_INFINITE), "stop resending");
+    for (const nng_pipe_ev event : {NNG_PIPE_EV_ADD_POST, NNG_PIPE_EV_REM_POST})
+      check(nng_pipe_notify(socket, event, note_pipe, this), "watch its peers");
+
+    const Address& address = settings.address;
+    const int result = address.binds ? nng_listen(socket, address.text().c_str(), nullptr, 0)
+                                     : nng_dial(socket, address.text().c_str(), nullptr, NNG_FLAG_NONBLOCK);
+    if (result != 0) refuse_address(address, result == NNG_EADDRINUSE, nng_strerror(result));
+  }
+
+  /// An nng peer that finds the end of the connection beside the last bytes may drop those.
+  ~NanomsgSocket() override {
+    if (sent_ != 0 && settings_.type != SocketType::req) {
+      for (const auto end = os::Clock::now() + 100ms; peers().connected() != 0 && os::Clock::now() < end;)
+        os::poll_until(changed_.fd(), POLLIN, end);
+    }
+  }
+
+  Message allocate(std::size_t size, std::size_t alignment) override {
+    nng_msg* body = nullptr;
+    check(nng_msg_alloc(&body, size + alignment), "allocate " + std::to_string(size) + " bytes");
+    const std::size_t skip = -reinterpret_cast<std::uintptr_t>(nng_msg_body(body)) % alignment;
+    return host_.wrap(bytes_of(body).subspan(skip, size), true, body, free_body);
+  }
+
+  bool try_send(Message& message) override {
+    if (!can_send()) return false;
+    if (needs_packing(message) || host_.context_of(message, free_body) == nullptr) {
+      Message packed = allocate(packed_size(message), 1);
+      pack(message, packed.writable());
+      for (const auto part : message.parts()) host_.count_copy(part.size());
+      if (!hand_over(packed)) return false;
+      message.reset();
+      return true;
+    }
+    return hand_over(message);
+  }
+
+  bool can_send() override {
+    if (settings_.type == SocketType::pub || settings_.type == SocketType::rep) return true;
+    return joined_ != left_ &&
+           (settings_.type == SocketType::req || os::poll_now(fd_for(NNG_OPT_SENDFD), POLLIN) != 0);
+  }
+
+  Message try_receive() override {
+    nng_msg* body = nullptr;
+    if (nng_recvmsg(socket_.handle, &body, NNG_FLAG_NONBLOCK) != 0) return {};
+    return unpack(host_.wrap(bytes_of(body), settings_.type != SocketType::sub, body, free_body),
+                  settings_.max_size, host_);
+  }
+
+  /// From nng's statistics, which miss what it drops or writes to a pipe that has gone since. Where that can
+  /// be, a count that has stood still for a while is taken as the end.
+  std::size_t unsent() override {
+    const std::uint64_t written = written_to_live_pipes();
+    const auto now = os::Clock::now();
+    if (std::exchange(progress_, written + sent_) != written + sent_) last_progress_ = now;
+    const bool exact =
+        settings_.type != SocketType::pub && settings_.address.scheme != "inproc" && left_ == 0;
+    return written >= sent_ || (!exact && now - last_progress_ > 100ms) ? 0 : sent_ - written;
+  }
+
+  Peers peers() override {
+    changed_.clear();
+    if (epoll_event edge{}; room_) ::epoll_wait(room_->fd(), &edge, 1, 0);
+    const std::uint64_t left = left_;
+    return {joined_, left};
+  }
+
+  std::vector<int> fds(Interest interest) override {
+    if (interest == Interest::receiving) return {changed_.fd(), fd_for(NNG_OPT_RECVFD)};
+    // nng's descriptor says that there is room even with no peer, so only its edges are used.
+    if (interest == Interest::sending) return {changed_.fd(), room().fd()};
+    return {changed_.fd()};
+  }
+
+ private:
+  static void note_pipe(nng_pipe /*pipe*/, nng_pipe_ev event, void* self) {
+    auto& socket = *static_cast<NanomsgSocket*>(self);
+    if (event == NNG_PIPE_EV_ADD_POST) ++socket.joined_;
+    if (event == NNG_PIPE_EV_REM_POST && socket.left_ < socket.joined_) ++socket.left_;
+    socket.changed_.ring();
+  }
+
+  [[nodiscard]] int fd_for(const char* option) const {
+    int fd = -1;
+    check(nng_socket_get_int(socket_.handle, option, &fd), "give its descriptor");
+    return fd;
+  }
+
+  const os::Epoll& room() {
+    if (!room_) room_.emplace().add(fd_for(NNG_OPT_SENDFD), EPOLLIN | EPOLLET);
+    return *room_;
+  }
+
+  /// For the one reference to a body of nng's.
+  bool hand_over(Message& message) {
+    auto* body = static_cast<nng_msg*>(host_.context_of(message, free_body));
+    nng_msg_header_clear(body);
+    nng_msg_trim(body, static_cast<std::size_t>(message.bytes().data() - bytes_of(body).data()));
+    nng_msg_chop(body, nng_msg_len(body) - message.size());
+    if (nng_sendmsg(socket_.handle, body, NNG_FLAG_NONBLOCK) != 0) return false;
+    host_.disown(message);
+    ++sent_;
+    return true;
+  }
+
+  [[nodiscard]] std::uint64_t written_to_live_pipes() const {
+    nng_stat* root = nullptr;
+    check(nng_stats_get(&root), "give its statistics");
+    std::uint64_t written = 0;
+    for (nng_stat* scope = nng_stat_child(root); scope != nullptr; scope = nng_stat_next(scope)) {
+      nng_stat* owner =
+          std::strcmp(nng_stat_name(scope), "pipe") == 0 ? nng_stat_find(scope, "socket") : nullptr;
+      if (owner != nullptr && nng_stat_value(owner) == socket_.handle.id)
+        written += nng_stat_value(nng_stat_find(scope, "tx_msgs"));
+    }
+    nng_stats_free(root);
+    return written;
+  }
+
+  SocketSettings settings_;
+  Host& host_;
+  os::Flag changed_;
+  std::atomic<std::uint64_t> joined_{0};
+  std::atomic<std::uint64_t> left_{0};
+  std::uint64_t sent_ = 0;
+  std::uint64_t progress_ = 0;
+  os::Clock::time_point last_progress_{};
+  std::optional<os::Epoll> room_;
+  OwnedSocket socket_;  // last, since closing it calls note_pipe
+};
+
+}  // namespace
+
+extern "C" SHMBROKER_API Socket* shmbroker_open_socket(const SocketSettings& settings, Host& host) {
+  return new NanomsgSocket(settings, host);
+}
+
+}  // namespace shmbroker::transports

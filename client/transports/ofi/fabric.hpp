@@ -1,0 +1,47 @@
+// libfabric's objects as owned ones, and its errors as exceptions.
+#pragma once
+
+#include <rdma/fabric.h>
+#include <rdma/fi_cm.h>
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_errno.h>
+#include <rdma/fi_rma.h>
+
+#include <memory>
+#include <string>
+
+#include <shmbroker/error.hpp>
+
+namespace shmbroker::transports::ofi {
+
+struct Close {
+  template <class Object>
+  void operator()(Object* object) const noexcept {
+    fi_close(&object->fid);
+  }
+  void operator()(fi_info* info) const noexcept { fi_freeinfo(info); }
+};
+template <class Object>
+using Owned = std::unique_ptr<Object, Close>;
+
+inline void check(ssize_t result, const std::string& action) {
+  if (result < 0)
+    throw Error(Errc::system, "libfabric cannot " + action + ": " + fi_strerror(static_cast<int>(-result)));
+}
+
+/// `open` is given the place for the new object.
+template <class Object, class Open>
+Owned<Object> make(const std::string& action, Open open) {
+  Object* object = nullptr;
+  check(open(&object), action);
+  return Owned<Object>(object);
+}
+
+inline int wait_fd_of(fid& queue) {
+  int fd = -1;
+  check(fi_control(&queue, FI_GETWAIT, &fd), "give a descriptor to wait on");
+  return fd;
+}
+
+}  // namespace shmbroker::transports::ofi

@@ -1,0 +1,61 @@
+// Descriptors to sleep on.
+#pragma once
+
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
+
+#include <algorithm>
+
+#include "os/fd.hpp"
+#include "os/timespec.hpp"
+
+namespace shmbroker::os {
+
+/// Readable while any of its members has an event.
+class Epoll {
+ public:
+  [[nodiscard]] int fd() const { return fd_.get(); }
+
+  void add(int member, std::uint32_t events = EPOLLIN) const {
+    epoll_event event{.events = events, .data = {.fd = member}};
+    check(::epoll_ctl(fd(), EPOLL_CTL_ADD, member, &event), "watch a descriptor");
+  }
+  void remove(int member) const noexcept { ::epoll_ctl(fd(), EPOLL_CTL_DEL, member, nullptr); }
+
+ private:
+  Fd fd_{check(::epoll_create1(EPOLL_CLOEXEC), "create an epoll descriptor")};
+};
+
+/// Readable from ring(), which is async-signal-safe, until clear().
+class Flag {
+ public:
+  [[nodiscard]] int fd() const { return fd_.get(); }
+
+  void ring() const noexcept { ::eventfd_write(fd(), 1); }
+  void clear() const noexcept {
+    eventfd_t count = 0;
+    ::eventfd_read(fd(), &count);
+  }
+
+ private:
+  Fd fd_{check(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")};
+};
+
+/// Readable from the time that it was last set to.
+class Alarm {
+ public:
+  [[nodiscard]] int fd() const { return fd_.get(); }
+
+  void set(Clock::time_point time) const noexcept {
+    itimerspec setting{};
+    if (time != Clock::time_point::max())
+      setting.it_value = to_timespec(std::max(time.time_since_epoch(), Clock::duration(1)));
+    ::timerfd_settime(fd(), TFD_TIMER_ABSTIME, &setting, nullptr);
+  }
+
+ private:
+  Fd fd_{check(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), "create a timer")};
+};
+
+}  // namespace shmbroker::os

@@ -1,0 +1,113 @@
+#include "message_commands.hpp"
+
+namespace shmctl {
+namespace {
+
+void add_configuration(CLI::App& command, shmbroker::SessionOptions& options) {
+  command.add_option("--mq-config", options.mq_config, "A JSON file of devices and their channels")
+      ->type_name("FILE");
+  command.add_option("--id", options.id, "Which of those devices this is")->type_name("ID");
+  command
+      .add_option_function<std::vector<std::string>>(
+          "--channel-config", [&options](const auto& strings) { options.channel_config = strings; },
+          "A channel, as name=data,type=push,method=bind,address=tcp://*:5555,transport=zeromq; may be "
+          "repeated")
+      ->allow_extra_args(false)
+      ->type_name("STRING");
+  const std::vector<std::string> transports{"shmem", "zeromq", "nanomsg", "ofi"};
+  const auto set_transport = [&options, transports](const std::string& name) {
+    options.transport =
+        static_cast<shmbroker::Transport>(std::ranges::find(transports, name) - transports.begin());
+  };
+  command
+      .add_option_function<std::string>("--transport", set_transport,
+                                        "For channels that name none. Default: shmem")
+      ->transform(CLI::IsMember(transports, CLI::ignore_case));
+}
+
+void add_bridge(CLI::App& app, BridgeArguments& arguments, int& status) {
+  CLI::App& command = *app.add_subcommand(
+      "bridge", "Pass the messages of one channel on to another, such as one to another node");
+  command.add_option("SESSION", arguments.source.session, "The session, which is created if need be")
+      ->required();
+  command.add_option("FROM", arguments.source.channel, "The channel to receive from")->required();
+  command.add_option("TO", arguments.target, "The channel to send to")->required();
+  command.add_flag("--keep-going", arguments.keep_going,
+                   "After the end of a stream, pass that on and wait for the next");
+  add_configuration(command, arguments.source.session_options);
+  add_owner(command, arguments.source.session_options);
+  command.callback([&] { status = bridge(arguments); });
+}
+
+CLI::App& add_transfer(CLI::App& app, const std::string& name, const std::string& help,
+                       const std::string& file_help, TransferArguments& arguments) {
+  CLI::App& command = *app.add_subcommand(name, help);
+  command.add_option("SESSION", arguments.session, "The session, which is created if need be")->required();
+  command.add_option("CHANNEL", arguments.channel, "The channel")->required();
+  command.add_option("FILE", arguments.file, file_help);
+  const auto set_link = [&arguments](const std::string& link) {
+    arguments.channel_options.link = link == "ring" ? shmbroker::Link::ring : shmbroker::Link::zeromq;
+  };
+  command
+      .add_option_function<std::string>("--link", set_link,
+                                        "How handles travel. Default: as the channel has it, else zeromq")
+      ->transform(CLI::IsMember({"zeromq", "ring"}, CLI::ignore_case));
+  command.add_flag_callback(
+      "--broadcast", [&arguments] { arguments.channel_options.pattern = shmbroker::Pattern::broadcast; },
+      "Every receiver gets everything. Default: as the channel has it, else a queue");
+  command
+      .add_option("--senders", arguments.channel_options.senders,
+                  "How many senders must finish before the stream ends. Default: 1")
+      ->check(CLI::Range(1, 1 << 30));
+  add_size(command, "--size", arguments.session_options.size,
+           "The session's size. Default: as it is, else your quota");
+  add_configuration(command, arguments.session_options);
+  add_owner(command, arguments.session_options);
+  return command;
+}
+
+void add_tap(CLI::App& app, TapArguments& arguments, int& status) {
+  CLI::App& command = *app.add_subcommand("tap", "Look at a live broadcast, without holding it back");
+  command.add_option("SESSION", arguments.source.session, "The session")->required();
+  command.add_option("CHANNEL", arguments.source.channel, "The channel")->required();
+  command
+      .add_option("--count", arguments.source.count,
+                  "Stop after this many messages. Default: at the end of the stream")
+      ->check(CLI::Range(std::int64_t{1}, INT64_MAX));
+  CLI::Option* bytes =
+      command.add_option("--bytes", arguments.bytes, "Show this many bytes of each. Default: 16")
+          ->check(CLI::Range(0, 1 << 20));
+  CLI::Option* json = command.add_flag("--json", arguments.json, "Print a line of JSON for each");
+  command.add_flag("--raw", arguments.raw, "Write the payloads as they are")->excludes(json)->excludes(bytes);
+  add_owner(command, arguments.source.session_options);
+  command.callback([&] { status = tap(arguments); });
+}
+
+}  // namespace
+
+void add_message_commands(CLI::App& app, MessageArguments& arguments, int& status) {
+  auto& transfer = arguments.transfer;
+  CLI::App& send_command =
+      add_transfer(app, "send", "Send a file, and end when receivers have taken all of it",
+                   "Default: standard input", transfer);
+  add_size(send_command, "--chunk", transfer.chunk, "The size of each message. Default: 4MiB");
+  send_command
+      .add_option("--memory-timeout", transfer.memory_timeout,
+                  "Fail if others keep the session full for this many seconds. Default: 5")
+      ->check(CLI::NonNegativeNumber);
+  send_command.add_option("--receivers", transfer.receivers, "How many receivers to wait for. Default: 1")
+      ->check(CLI::Range(1, 1 << 14));
+  send_command.callback([&] { status = send(transfer); });
+  CLI::App& recv_command = add_transfer(app, "recv", "Receive a file. It appears only once it is whole",
+                                        "Default: standard output", transfer);
+  recv_command
+      .add_option("--count", transfer.count, "End after this many messages, as for a peer that marks no end")
+      ->check(CLI::Range(std::int64_t{1}, INT64_MAX));
+  recv_command.callback([&] { status = recv(transfer); });
+
+  add_bridge(app, arguments.bridge, status);
+
+  add_tap(app, arguments.tap, status);
+}
+
+}  // namespace shmctl
