@@ -8,21 +8,20 @@ namespace {
 
 using namespace shmbroker;
 
-/// Returns how the stream ended.
-Status pass_stream(Receiver& in, Sender& out, Progress& progress) {
-  std::array<Message, 64> batch;
-  for (;;) {
-    const Result<std::size_t> count = in.receive_batch(batch);
-    if (!count) return count.status();
-    for (const Message& message : std::span(batch).first(*count)) {
+/// From the first of its batches. Returns how the stream ended.
+Status pass_stream(Receiver& in, Sender& out, std::span<Message> batch, Result<std::size_t> count,
+                   Progress& progress) {
+  for (; count; count = in.receive_batch(batch)) {
+    for (const Message& message : batch.first(*count)) {
       for (const auto part : message.parts()) progress.add(part.size());
     }
     if (out.pattern() != Pattern::request) {
-      out.send_batch(std::span(batch).first(*count));
+      out.send_batch(batch.first(*count));
     } else if (Result<Message> reply = out.request(std::move(batch.front()))) {
       in.reply(std::move(*reply));
     }
   }
+  return count.status();
 }
 
 }  // namespace
@@ -41,9 +40,14 @@ int bridge(const BridgeArguments& arguments) {
   Receiver in = session->receiver(
       arguments.source.channel,
       {.pattern = out.pattern() == Pattern::request ? std::optional(Pattern::request) : std::nullopt});
-  for (;; out = session->sender(arguments.target)) {
+  std::array<Message, 64> batch;
+  for (bool first = true;; first = false) {
+    const Result<std::size_t> count = in.receive_batch(batch);
+    check_signals();
+    if (!first)
+      out = session->sender(arguments.target);  // any sooner, and it would hide the last stream's end
     if (out.pattern() != Pattern::broadcast) out.wait_for_receivers(1);
-    const Status end = pass_stream(in, out, progress);
+    const Status end = pass_stream(in, out, batch, count, progress);
     check_signals();
     out.drain();
     end == Status::end_of_stream ? out.close() : out.abort();

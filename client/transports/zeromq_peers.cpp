@@ -15,14 +15,14 @@
 namespace shmbroker::detail {
 namespace {
 
-/// Calls `use` with the count of the sockets that bind, or connect to, that inproc address.
-template <class Use>
-auto with_inproc(const transports::Address& address, bool binds, Use use) {
+/// Adds to the count of the sockets that bind, or connect to, that inproc address, and returns it.
+transports::Peers count_inproc(const transports::Address& address, bool binds, transports::Peers more = {}) {
   static std::mutex mutex;
   static auto& counts =
       *new std::map<std::pair<std::string, bool>, transports::Peers>;  // static objects may outlive it
   const std::lock_guard lock(mutex);
-  return use(counts[{address.place, binds}]);
+  transports::Peers& count = counts[{address.place, binds}];
+  return count = {count.joined + more.joined, count.left + more.left};
 }
 
 }  // namespace
@@ -57,14 +57,13 @@ ZeromqPeers::ZeromqPeers(void* context, void* socket, const transports::Address&
     fail(Errc::system, "cannot watch a ZeroMQ socket: ", zmq_strerror(errno));
   }
   if (address.scheme != "inproc") return;
-  gone_before_ = with_inproc(address, !address.binds, [](transports::Peers& others) { return others.left; });
-  with_inproc(address, address.binds, [](transports::Peers& own) { ++own.joined; });
+  gone_before_ = count_inproc(address, !address.binds).left;
+  count_inproc(address, address.binds, {.joined = 1});
 }
 
 ZeromqPeers::~ZeromqPeers() {
   zmq_socket_monitor(socket_, nullptr, 0);
-  if (address_.scheme == "inproc")
-    with_inproc(address_, address_.binds, [](transports::Peers& own) { ++own.left; });
+  if (address_.scheme == "inproc") count_inproc(address_, address_.binds, {.left = 1});
 }
 
 transports::Peers ZeromqPeers::look() {
@@ -86,9 +85,8 @@ transports::Peers ZeromqPeers::look() {
     }
   }
   if (address_.scheme != "inproc") return peers_;
-  return with_inproc(address_, !address_.binds, [&](const transports::Peers& others) {
-    return transports::Peers{others.joined - gone_before_, others.left - gone_before_};
-  });
+  const transports::Peers others = count_inproc(address_, !address_.binds);
+  return {others.joined - gone_before_, others.left - gone_before_};
 }
 
 bool ZeromqPeers::is_kernel_busy() const {

@@ -109,6 +109,22 @@ TEST_CASE("on every transport back-pressure reaches the sender and loses nothing
   CHECK(consumer.read_line() == "ok");
 }
 
+TEST_CASE("on every transport a sender may leave before its receiver has begun to read") {
+  WIRE(BETWEEN_PROCESSES);
+  Session session = open_with({wire.end("pull", "bind", ",rcvBufSize=2")});
+  Receiver in = session.receiver("c");
+  Actor producer({"open", "sender", "send count=90 size=1KiB"},
+                 wire.environment("push", "connect", ",sndBufSize=100"));
+  producer.start("leave");
+  producer.close_input();
+  auto exit = std::async(std::launch::async, [&] { return producer.wait(); });
+  exit.wait_for(300ms);  // on some transports it stays until all is taken
+  Status end{};
+  CHECK(receive_to_end(in, end) == numbers(0, 90));
+  CHECK(end == Status::end_of_stream);
+  CHECK(exit.get() == 0);
+}
+
 TEST_CASE("on every transport several receivers share a stream and each sees its end") {
   WIRE(BETWEEN_PROCESSES);
   Session first = open_with({wire.end("pull", "connect")});

@@ -12,6 +12,8 @@
 #include <array>
 #include <atomic>
 #include <cstring>
+#include <map>
+#include <mutex>
 
 #include "client/transports/nanomsg/packing.hpp"
 #include "os/epoll.hpp"
@@ -33,6 +35,50 @@ std::span<std::byte> bytes_of(nng_msg* body) {
   return {static_cast<std::byte*>(nng_msg_body(body)), nng_msg_len(body)};
 }
 
+/// How many messages each of a socket's pipes has written, by its id.
+std::map<std::uint64_t, std::uint64_t> written_by_pipes(nng_socket socket) {
+  std::map<std::uint64_t, std::uint64_t> written;
+  nng_stat* root = nullptr;
+  if (nng_stats_get(&root) != 0) return written;
+  for (nng_stat* scope = nng_stat_child(root); scope != nullptr; scope = nng_stat_next(scope)) {
+    nng_stat* owner =
+        std::strcmp(nng_stat_name(scope), "pipe") == 0 ? nng_stat_find(scope, "socket") : nullptr;
+    if (owner != nullptr && nng_stat_value(owner) == socket.id)
+      written[nng_stat_value(nng_stat_find(scope, "id"))] = nng_stat_value(nng_stat_find(scope, "tx_msgs"));
+  }
+  nng_stats_free(root);
+  return written;
+}
+
+/// Over inproc, what is under way lies in the sending socket and would go with it. So that one stays open
+/// behind its Sender, until its address is used again.
+class Lingerers {
+ public:
+  static void add(const Address& address, nng_socket socket) {
+    const std::lock_guard lock(all().mutex_);
+    all().sockets_.emplace_back(address.place, socket);
+  }
+
+  static void make_way(const Address& address) {
+    const std::lock_guard lock(all().mutex_);
+    std::erase_if(all().sockets_, [&](const auto& entry) {
+      const bool ends =
+          (address.binds && entry.first == address.place) || written_by_pipes(entry.second).empty();
+      if (ends) nng_close(entry.second);
+      return ends;
+    });
+  }
+
+ private:
+  static Lingerers& all() {
+    static auto& instance = *new Lingerers;  // a program's static objects may outlive ours
+    return instance;
+  }
+
+  std::mutex mutex_;
+  std::vector<std::pair<std::string, nng_socket>> sockets_;
+};
+
 struct OwnedSocket {
   nng_socket handle = NNG_SOCKET_INITIALIZER;
   OwnedSocket() = default;
@@ -50,7 +96,7 @@ class NanomsgSocket final : public Socket {
     constexpr std::array openers{nng_push0_open, nng_pull0_open, nng_pub0_open, nng_sub0_open,
                                  nng_req0_open,  nng_rep0_open,  nng_pair0_open};
     check(openers.at(static_cast<std::size_t>(settings.type))(&socket_.handle), "open a socket");
-    const nng_socket socket = socket_.handle;
+    const nng_socket socket = handle_ = socket_.handle;
     // Not every protocol has these two.
     nng_socket_set_int(socket, NNG_OPT_SENDBUF, std::min(settings.send_buffer, 8192));
     nng_socket_set_int(socket, NNG_OPT_RECVBUF, std::min(settings.receive_buffer, 8192));
@@ -66,14 +112,20 @@ class NanomsgSocket final : public Socket {
       check(nng_pipe_notify(socket, event, note_pipe, this), "watch its peers");
 
     const Address& address = settings.address;
+    if (address.scheme == "inproc") Lingerers::make_way(address);
     const int result = address.binds ? nng_listen(socket, address.text().c_str(), nullptr, 0)
                                      : nng_dial(socket, address.text().c_str(), nullptr, NNG_FLAG_NONBLOCK);
     if (result != 0) refuse_address(address, result == NNG_EADDRINUSE, nng_strerror(result));
   }
 
-  /// An nng peer that finds the end of the connection beside the last bytes may drop those.
   ~NanomsgSocket() override {
-    if (sent_ != 0 && settings_.type != SocketType::req) {
+    if (sent_ == 0 || settings_.type == SocketType::req) return;
+    if (settings_.address.scheme == "inproc") {
+      for (const nng_pipe_ev event : {NNG_PIPE_EV_ADD_POST, NNG_PIPE_EV_REM_POST})
+        nng_pipe_notify(socket_.handle, event, nullptr, nullptr);
+      Lingerers::add(settings_.address, std::exchange(socket_.handle, {}));
+    } else {
+      // An nng peer that finds the end of the connection beside the last bytes may drop those.
       for (const auto end = os::Clock::now() + 100ms; peers().connected() != 0 && os::Clock::now() < end;)
         os::poll_until(changed_.fd(), POLLIN, end);
     }
@@ -112,15 +164,17 @@ class NanomsgSocket final : public Socket {
                   settings_.max_size, host_);
   }
 
-  /// From nng's statistics, which miss what it drops or writes to a pipe that has gone since. Where that can
-  /// be, a count that has stood still for a while is taken as the end.
+  /// From nng's statistics, which miss what a pub drops, and the message that a pipe may have had when it
+  /// broke. Where that can be, a count that has stood still for a while is taken as the end.
   std::size_t unsent() override {
-    const std::uint64_t written = written_to_live_pipes();
+    if (settings_.address.scheme == "inproc") return 0;
+    const std::uint64_t written = note_written();
     const auto now = os::Clock::now();
     if (std::exchange(progress_, written + sent_) != written + sent_) last_progress_ = now;
-    const bool exact =
-        settings_.type != SocketType::pub && settings_.address.scheme != "inproc" && left_ == 0;
-    return written >= sent_ || (!exact && now - last_progress_ > 100ms) ? 0 : sent_ - written;
+    const bool exact = settings_.type != SocketType::pub && written + left_ < sent_;
+    // A pub writes each message once for each peer.
+    const std::uint64_t due = sent_ * (settings_.type == SocketType::pub ? joined_.load() : 1);
+    return written >= due || (!exact && now - last_progress_ > 100ms) ? 0 : due - written;
   }
 
   Peers peers() override {
@@ -141,6 +195,7 @@ class NanomsgSocket final : public Socket {
   static void note_pipe(nng_pipe /*pipe*/, nng_pipe_ev event, void* self) {
     auto& socket = *static_cast<NanomsgSocket*>(self);
     if (event == NNG_PIPE_EV_ADD_POST) ++socket.joined_;
+    if (event == NNG_PIPE_EV_REM_POST) socket.note_written();
     if (event == NNG_PIPE_EV_REM_POST && socket.left_ < socket.joined_) ++socket.left_;
     socket.changed_.ring();
   }
@@ -156,6 +211,18 @@ class NanomsgSocket final : public Socket {
     return *room_;
   }
 
+  /// Of all the pipes that there have been.
+  std::uint64_t note_written() {
+    const auto live = written_by_pipes(handle_);
+    const std::lock_guard lock(mutex_);
+    for (const auto& [pipe, count] : live) {
+      std::uint64_t& known = written_[pipe];
+      written_in_all_ += std::max(known, count) - known;
+      known = std::max(known, count);
+    }
+    return written_in_all_;
+  }
+
   /// For the one reference to a body of nng's.
   bool hand_over(Message& message) {
     auto* body = static_cast<nng_msg*>(host_.context_of(message, free_body));
@@ -168,20 +235,6 @@ class NanomsgSocket final : public Socket {
     return true;
   }
 
-  [[nodiscard]] std::uint64_t written_to_live_pipes() const {
-    nng_stat* root = nullptr;
-    check(nng_stats_get(&root), "give its statistics");
-    std::uint64_t written = 0;
-    for (nng_stat* scope = nng_stat_child(root); scope != nullptr; scope = nng_stat_next(scope)) {
-      nng_stat* owner =
-          std::strcmp(nng_stat_name(scope), "pipe") == 0 ? nng_stat_find(scope, "socket") : nullptr;
-      if (owner != nullptr && nng_stat_value(owner) == socket_.handle.id)
-        written += nng_stat_value(nng_stat_find(scope, "tx_msgs"));
-    }
-    nng_stats_free(root);
-    return written;
-  }
-
   SocketSettings settings_;
   Host& host_;
   os::Flag changed_;
@@ -189,6 +242,10 @@ class NanomsgSocket final : public Socket {
   std::atomic<std::uint64_t> left_{0};
   std::uint64_t sent_ = 0;
   std::uint64_t progress_ = 0;
+  nng_socket handle_{};  // for nng's threads
+  std::mutex mutex_;
+  std::map<std::uint64_t, std::uint64_t> written_;
+  std::uint64_t written_in_all_ = 0;
   os::Clock::time_point last_progress_{};
   std::optional<os::Epoll> room_;
   OwnedSocket socket_;  // last, since closing it calls note_pipe
