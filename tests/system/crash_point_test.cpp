@@ -179,12 +179,12 @@ void work_the_daemon() {
 /// A region's life, a death that leaves a root suspect, and what a dead or lossy receiver leaves behind.
 void work_the_sweeper() {
   Session session = Session::open("s", {.size = mib});
-  Region region = session.create_region(kib, nullptr);
+  Region region = session.create_region(64, nullptr);
   Sender out = session.sender("c", {.pattern = Pattern::broadcast, .link = Link::ring});
   const Receiver lossy = session.receiver("c", {.lossy = true});
   Actor victim({"open", "receiver"}, {"SHMBROKER_CRASH_AT=unshare.pending"});
   for (std::size_t block = 0; block < 3; ++block) {
-    std::array parts{numbered(out.allocate(64), block), numbered(region.message(64 * block, 64), block)};
+    std::array parts{numbered(out.allocate(64), block), region.message(0, 64)};
     out.send(Message::join(parts));
   }
   victim.start("take count=2\nrelease");
