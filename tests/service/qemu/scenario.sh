@@ -14,8 +14,9 @@ cd /tmp
 
 config=/etc/shmbroker/shmbrokerd.json
 links=(ring zeromq)
-as_alice=(setpriv --reuid 1001 --regid 1001 --clear-groups)
-as_bob=(setpriv --reuid 1002 --regid 1002 --clear-groups)
+as_alice=(setpriv --reuid 1001 --regid 1001 --groups 1500)
+as_bob=(setpriv --reuid 1002 --regid 1002 --groups 1500)
+as_outsider=(setpriv --reuid 1002 --regid 1002 --clear-groups)
 
 step() { echo "${SECONDS} s: $*"; }
 property() { systemctl show --value -p "$1" shmbrokerd.service; }
@@ -58,7 +59,9 @@ replies() {
 }
 tell() { start "$@" && replies ok; }
 
-step "the packages install, and the first client starts the daemon"
+step "the packages install, and the first client starts the daemon, which admits one group"
+mkdir /etc/systemd/system/shmbrokerd.socket.d
+printf '[Socket]\nSocketMode=0660\nSocketGroup=daq\n' >/etc/systemd/system/shmbrokerd.socket.d/group.conf
 dpkg -i /test/*.deb >/dev/null
 [[ $(systemctl is-enabled shmbrokerd.socket) == enabled && $(property ActiveState) == inactive ]]
 [[ -f /usr/include/shmbroker/shmbroker.hpp && -f /usr/share/man/man1/shmctl.1.gz ]]
@@ -70,6 +73,8 @@ is_replaced
 grep -qE "^Uid:\s+$(grep ^shmbroker: /etc/passwd | sed -E 's/^[^:]*:x:([1-9][0-9]*).*/\1/')\s" "/proc/$daemon/status"
 grep -qE '^CapBnd:\s+0+$' "/proc/$daemon/status"
 has "keeps the sessions across a restart" "${as_bob[@]}" shmctl doctor
+[[ $(find /run/shmbroker/control -printf '%m %u %g') == "660 root daq" ]]
+has "Permission denied" "${as_outsider[@]}" shmctl list
 
 step "two users stream on both links"
 declare -A senders receivers
