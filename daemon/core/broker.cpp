@@ -59,6 +59,21 @@ void Broker::hang_up(const Caller& caller) {
   registry_.turn(*session);
 }
 
+std::shared_ptr<Charge> Broker::vacant_seat(const Caller& caller) const {
+  const Session* session = caller.member ? session_of(*caller.member) : nullptr;
+  return session == nullptr ? nullptr : session->vacant_seat(caller.member->client);
+}
+
+std::size_t Broker::count_vacant_seats(std::uint32_t uid) const {
+  std::size_t count = 0;
+  for (const auto& [key, session] : registry_.sessions()) {
+    for (const auto& [id, client] : session->context().store.clients) {
+      if (client.uid == uid && session->vacant_seat(id)) ++count;
+    }
+  }
+  return count;
+}
+
 void Broker::doorbell(std::uint64_t token) {
   if (Session* session = registry_.find(token)) registry_.turn(*session);
 }

@@ -28,6 +28,11 @@ class Broker {
   /// A client has shut the doorbell down, so the session can no longer be served.
   void doorbell_broken(std::uint64_t token);
 
+  /// See Session::vacant_seat. Null also if the caller is no member.
+  [[nodiscard]] std::shared_ptr<Charge> vacant_seat(const Caller& caller) const;
+  /// How many of the user's clients have no connection.
+  [[nodiscard]] std::size_t count_vacant_seats(std::uint32_t uid) const;
+
   [[nodiscard]] Registry& registry() { return registry_; }
   [[nodiscard]] Accounts& accounts() { return accounts_; }
 

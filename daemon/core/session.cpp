@@ -30,7 +30,7 @@ Session::Session(Host& node, Accounts& accounts, Treasurer& treasurer, std::uniq
       channels_(context_, sweeper_),
       reaper_(context_, channels_, sweeper_) {
   for (const auto& [id, client] : context_.store.clients) {
-    client_charges_.try_emplace(id, accounts, client.uid, Resource::clients, 1);
+    client_charges_.try_emplace(id, accounts, client.uid);
   }
 }
 

@@ -41,6 +41,10 @@ class Session {
   proto::Description describe();
   void make_persistent();
 
+  /// A client is charged for one connection whether it has one or not, so that it can always come back.
+  /// That connection shares the charge. Null while one does.
+  [[nodiscard]] std::shared_ptr<Charge> vacant_seat(ClientId client) const;
+
   /// Asks the kernel about every client.
   void find_dead();
   /// A client's connection has closed. Its lock may go a moment later, or never.
@@ -58,6 +62,15 @@ class Session {
     TimePoint::duration interval;
   };
 
+  struct ClientCharges {
+    ClientCharges(Accounts& accounts, std::uint32_t uid)
+        : client(accounts, uid, Resource::clients, 1),
+          seat(std::make_shared<Charge>(accounts, uid, Resource::fds, 1)) {}
+
+    Charge client;
+    std::shared_ptr<Charge> seat;
+  };
+
   std::optional<Extent> find_reserve(std::uint64_t bytes, MemoryId segment);
   [[nodiscard]] MemoryId check_segment(std::uint64_t segment) const;
   std::optional<EndpointId> add_endpoint(ClientId client, std::uint64_t request_id,
@@ -72,7 +85,7 @@ class Session {
   Context context_;
   Charge session_charge_;
   Charge fd_charge_;
-  std::map<ClientId, Charge> client_charges_;
+  std::map<ClientId, ClientCharges> client_charges_;
   Arena arena_;
   Lender lender_;
   Regions regions_;

@@ -49,7 +49,7 @@ std::optional<proto::Joined> Session::join(const Peer& peer, const proto::Join& 
   if (request.cap) client.cap = std::min(*request.cap, proto::max_session_size);
   if (reserve->size != 0) arena_.set_reserve(id, *reserve);
   store.commit();
-  client_charges_.try_emplace(id, context_.accounts, peer.uid, Resource::clients, 1);
+  client_charges_.try_emplace(id, context_.accounts, peer.uid);
   context_.log(Severity::debug, name_of(client) + " joined", client.pid);
   return proto::Joined{.session = token(),
                        .client = id,
@@ -57,6 +57,11 @@ std::optional<proto::Joined> Session::join(const Peer& peer, const proto::Join& 
                        .size = record().size,
                        .segments = segments,
                        .segment = segment};
+}
+
+std::shared_ptr<Charge> Session::vacant_seat(ClientId client) const {
+  const auto found = client_charges_.find(client);
+  return found != client_charges_.end() && found->second.seat.use_count() == 1 ? found->second.seat : nullptr;
 }
 
 void Session::check_settings(const proto::SessionSettings& settings) const {

@@ -79,13 +79,49 @@ void Server::accept() {
   }
 
   const os::Credentials peer = os::peer_credentials(socket);
-  try {
-    accounts_.require(peer.uid, core::Resource::fds, 1);
-  } catch (const proto::Refusal& refusal) {
-    return turn_away(std::move(socket), peer, to_failure(refusal.errc(), refusal.what()));
-  }
+  const std::optional<proto::Failure> excess = check_quota(peer.uid);
+  if (excess && !make_room_on_probation(peer.uid)) return turn_away(std::move(socket), peer, *excess);
   const auto place = connections_.emplace(connections_.end(), std::move(socket), peer, accounts_);
+  place->on_probation = excess.has_value();
   loop_.on_readable(place->source, place->socket, [this, place] { read(place); });
+}
+
+std::optional<proto::Failure> Server::check_quota(std::uint32_t uid) const {
+  try {
+    accounts_.require(uid, core::Resource::fds, 1);
+    return std::nullopt;
+  } catch (const proto::Refusal& refusal) {
+    return to_failure(refusal.errc(), refusal.what());
+  }
+}
+
+bool Server::make_room_on_probation(std::uint32_t uid) {
+  const std::size_t seats = broker_.count_vacant_seats(uid);
+  if (seats == 0) return false;
+  std::vector<Place> earlier;
+  for (auto place = connections_.begin(); place != connections_.end(); ++place) {
+    if (place->on_probation && place->caller.peer.uid == uid) earlier.push_back(place);
+  }
+  // The oldest go, and with no error, so that one that was about to rejoin tries again.
+  for (std::size_t i = 0; i + seats <= earlier.size(); ++i) drop(earlier[i], std::nullopt);
+  return true;
+}
+
+void Server::take_seat(Connection& connection) {
+  if (std::shared_ptr<core::Charge> seat = broker_.vacant_seat(connection.caller)) {
+    connection.charge = std::move(seat);
+    connection.on_probation = false;
+  }
+}
+
+std::optional<proto::Failure> Server::admit(Connection& connection) {
+  take_seat(connection);
+  if (!connection.on_probation) return std::nullopt;
+  connection.charge->set(0);
+  std::optional<proto::Failure> excess = check_quota(connection.caller.peer.uid);
+  connection.charge->set(1);
+  connection.on_probation = excess.has_value();
+  return excess;
 }
 
 void Server::turn_away(os::Fd socket, const os::Credentials& peer, const proto::Failure& failure) {
@@ -114,12 +150,17 @@ void Server::read(Place place) {
   } catch (const proto::Refusal& refusal) {
     return drop(place, to_failure(refusal.errc(), refusal.what()));
   }
+  if (!std::holds_alternative<proto::Hello>(request.body) &&
+      !std::holds_alternative<proto::Rejoin>(request.body)) {
+    if (const auto excess = admit(*place)) return drop(place, excess);
+  }
   serve(place, request);
 }
 
 void Server::serve(Place place, const proto::Envelope<proto::Request>& request) {
   const std::optional<proto::Reply> reply = broker_.handle(place->caller, request);
   std::vector<os::Fd> fds = std::exchange(surroundings_.outbox, {});
+  take_seat(*place);
   place->source.set_enabled(reply.has_value());
   if (!reply) return deferred_.push_back({place, request});
 
@@ -150,7 +191,8 @@ void Server::serve(Place place, const proto::Envelope<proto::Request>& request) 
 void Server::drop(Place place, const std::optional<proto::Failure>& failure) {
   place->source.reset();
   const core::Caller caller = place->caller;
-  const bool unread = os::has_unread_output(place->socket);
+  // Replies on probation carry no descriptor.
+  const bool unread = !place->on_probation && os::has_unread_output(place->socket);
   if (failure) {
     log_refusal(proto::text("dropped a connection of user ", caller.peer.uid, ", pid ", caller.peer.pid, ": ",
                             failure->text),

@@ -1,5 +1,8 @@
 // The control socket: it carries requests to the core and replies back, one of each at a time per connection.
 // It never waits for a client. One that breaks the protocol gets an error and is dropped.
+//
+// A client that has lost its connection keeps its seat in the quota of descriptors. Only a request tells it
+// from a newcomer, so past the quota a user gets one connection on probation for each vacant seat.
 #pragma once
 
 #include <list>
@@ -32,11 +35,12 @@ class Server {
     Connection(os::Fd accepted, const os::Credentials& peer, core::Accounts& accounts)
         : socket(std::move(accepted)),
           caller{{peer.uid, peer.pid, peer.groups}},
-          charge(accounts, peer.uid, core::Resource::fds, 1) {}
+          charge(std::make_shared<core::Charge>(accounts, peer.uid, core::Resource::fds, 1)) {}
 
     os::Fd socket;
     core::Caller caller;
-    core::Charge charge;
+    std::shared_ptr<core::Charge> charge;  // its own, or its client's seat
+    bool on_probation = false;             // it may only greet and rejoin
     EventSource source;
   };
   using Place = std::list<Connection>::iterator;
@@ -46,6 +50,13 @@ class Server {
   };
 
   void accept();
+  /// Why one more connection of that user does not fit, if it does not.
+  [[nodiscard]] std::optional<proto::Failure> check_quota(std::uint32_t uid) const;
+  /// False if no client of that user is away.
+  bool make_room_on_probation(std::uint32_t uid);
+  void take_seat(Connection& connection);
+  /// Ends a probation if the connection has a seat or fits by now, and else says why it does not.
+  std::optional<proto::Failure> admit(Connection& connection);
   void turn_away(os::Fd socket, const os::Credentials& peer, const proto::Failure& failure);
   void read(Place place);
   void serve(Place place, const proto::Envelope<proto::Request>& request);

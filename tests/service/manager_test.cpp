@@ -232,3 +232,39 @@ TEST_CASE("one user's flood of log lines is counted, and hides no other line") {
   CHECK(lines_with(log, "session \"s\"").size() == 1000);
   CHECK_HAS(lines_of(log).back(), "left out 200 lines about user " + std::to_string(::geteuid()));
 }
+
+TEST_CASE("a client keeps its descriptor across a restart, and reconnects whoever came first") {
+  Daemon daemon({.config = R"({"limits": {"fds": 12}})", .restarts = true});
+  Actor first({"open", "sender", "send"});
+  Actor second({"open"});
+  const auto used = [](Node& node) {
+    const std::vector<QuotaInfo> quotas = node.info().quotas;
+    return std::ranges::find(quotas, "fds", &QuotaInfo::resource)->used;
+  };
+  std::vector<Node> newcomers;
+  newcomers.push_back(Node::connect());
+  const std::uint64_t before = used(newcomers.front());
+  const bool lowered = GENERATE(false, true);
+  if (lowered) REQUIRE(reload(daemon, R"({"limits": {"fds": 2}})").status == 0);
+  daemon.restart(SIGKILL);
+  if (!lowered) CHECK(used(newcomers.front()) == before);
+
+  const auto crowd_in = [&] {
+    return error_of([&] {
+      while (newcomers.size() < 100) used(newcomers.emplace_back(Node::connect()));
+    });
+  };
+  CHECK_HAS(crowd_in().what(), "limits.fds");
+  CHECK_HAS(ERROR_OF(Session::open("s")).what(), "limits.fds");
+  // Those that only greet neither keep a client out nor pile up.
+  std::vector<Node> silent(20);
+  for (Node& node : silent) node = Node::connect();
+  if (!lowered) CHECK(used(newcomers.front()) == 12 + 2);
+
+  CHECK(first.ask("sender channel=d") == "ok");
+  CHECK(second.ask("receiver") == "ok");
+  CHECK(second.ask("expect") == "ok");
+  CHECK_HAS(ERROR_OF(Node::connect()).what(), "limits.fds");
+  silent.clear();
+  if (!lowered) CHECK(eventually([&] { return used(newcomers.front()) == 12; }));
+}
