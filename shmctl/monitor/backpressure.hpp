@@ -10,8 +10,16 @@
 
 namespace shmctl {
 
-/// The share of all the channel's links that is in use, from 0 to 1.
-double fill_of(const shmbroker::ChannelInfo& channel);
+/// What is queued on a channel and can make a sender wait. On a broadcast that is the queue of the fullest
+/// lossless receiver, and elsewhere all of it.
+struct Depth {
+  double fill = 0;  // the share of the room, from 0 to 1
+  std::uint64_t messages = 0;
+  std::uint64_t bytes = 0;
+};
+
+/// By channel.
+std::map<std::string, Depth> depths_of(const shmbroker::SessionInfo& session);
 
 struct Bottlenecks {
   std::map<std::uint32_t, std::string> clients;  // by id, with the evidence

@@ -14,6 +14,15 @@ using std::to_string;
 
 constexpr std::string_view alarm_style = R"(, color="#c62828", fillcolor="#ffebee", penwidth=2)";
 
+/// With U+FFFD for U+FFFE and U+FFFF, which a name may have and XML may not.
+std::string fit_for_xml(std::string text) {
+  for (const std::string_view banned : {"\xef\xbf\xbe", "\xef\xbf\xbf"}) {
+    for (std::size_t at = text.find(banned); at != std::string::npos; at = text.find(banned, at))
+      text.replace(at, banned.size(), "\xef\xbf\xbd");
+  }
+  return text;
+}
+
 /// Graphviz reads escapes and HTML entities in a label, also in a quoted one.
 std::string label(const std::vector<std::string>& lines) {
   std::string text = "label=\"";
@@ -25,7 +34,7 @@ std::string label(const std::vector<std::string>& lines) {
       if (next == '&') text += "amp;";
     }
   }
-  return text + '"';
+  return fit_for_xml(text + '"');
 }
 
 void print_clients(const SessionInfo& session, const Bottlenecks& bottlenecks) {
@@ -42,6 +51,25 @@ void print_clients(const SessionInfo& session, const Bottlenecks& bottlenecks) {
   }
 }
 
+void print_regions(const SessionInfo& session) {
+  for (std::size_t index = 0; index < session.regions.size(); ++index) {
+    const MemoryInfo& region = session.regions[index];
+    std::cout << "  region" << index << " ["
+              << label({name_of_region(region), "region: " + format_size(region.used_bytes) + " used of " +
+                                                    format_size(region.size_bytes)})
+              << R"(, shape=cylinder, fillcolor="#f1f8e9"];)" << '\n';
+    if (region.creator) {
+      std::cout << "  region" << index << " -> client" << *region.creator << " [" << label({"creator"})
+                << ", style=dotted, arrowhead=none];\n";
+    }
+  }
+}
+
+std::string name_of(Pattern pattern) {
+  if (pattern == Pattern::broadcast) return "broadcast";
+  return pattern == Pattern::request ? "request" : "queue";
+}
+
 /// Returns the node of each.
 std::map<std::string, std::string> print_channels(const SessionInfo& session,
                                                   const Bottlenecks& bottlenecks) {
@@ -50,7 +78,7 @@ std::map<std::string, std::string> print_channels(const SessionInfo& session,
     const std::string& node = nodes.emplace(channel.name, "channel" + to_string(nodes.size())).first->second;
     std::vector<std::string> lines{
         channel.name, to_string(channel.queued) + " queued, " + format_size(channel.queued_bytes),
-        "capacity " + to_string(channel.capacity) + " per link"};
+        name_of(channel.pattern) + ", capacity " + to_string(channel.capacity) + " per link"};
     if (channel.lost != 0) lines.push_back(to_string(channel.lost) + " lost");
     const bool unread = bottlenecks.unread_channels.contains(channel.name);
     if (unread) lines.emplace_back("no receiver");
@@ -72,13 +100,14 @@ int graph(const WatchArguments& arguments) {
   const Bottlenecks bottlenecks = find_bottlenecks(session);
 
   const std::string title = session.name + " (" + user_name(session.uid) +
-                            "): " + format_size(session.used_bytes) + " used of " +
+                            "): " + format_size(used_in_segments(session)) + " used of " +
                             format_size(session.size_bytes);
   std::cout << "digraph session {\n"
             << "  graph [" << label({title}) << ", labelloc=t, rankdir=LR, fontname=\"sans-serif\"];\n"
             << "  node [fontname=\"sans-serif\", fontsize=11, style=filled, fillcolor=white];\n"
             << "  edge [fontname=\"sans-serif\", fontsize=10];\n";
   print_clients(session, bottlenecks);
+  print_regions(session);
   const std::map<std::string, std::string> channels = print_channels(session, bottlenecks);
   for (const EndpointInfo& endpoint : session.endpoints) {
     std::string from = channels.at(endpoint.channel);
@@ -87,7 +116,8 @@ int graph(const WatchArguments& arguments) {
     const Rate rate = rates.endpoints.at(endpoint.id);
     std::vector<std::string> lines{format_count(rate.messages) + " msg/s", format_bytes(rate.bytes) + "/s"};
     if (!endpoint.is_sender) lines.push_back(to_string(endpoint.queued) + " queued");
-    std::cout << "  " << from << " -> " << to << " [" << label(lines) << "];\n";
+    std::cout << "  " << from << " -> " << to << " [" << label(lines)
+              << (endpoint.is_lossy ? ", style=dashed" : "") << "];\n";
   }
   std::cout << "}\n";
   return 0;

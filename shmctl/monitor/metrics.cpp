@@ -117,13 +117,29 @@ void add_clients(Exposition& out, const SessionInfo& session, const std::string&
   }
 }
 
+/// Regions without a name share a series.
+void add_memories(Exposition& out, const SessionInfo& session, const std::string& session_labels) {
+  for (std::size_t index = 0; index < session.segments.size(); ++index) {
+    const MemoryInfo& segment = session.segments[index];
+    const std::string labels = label("segment", std::to_string(index)) + session_labels;
+    out.add("segment_size_bytes", "The segment's share of the session's size.", labels, segment.size_bytes);
+    out.add("segment_used_bytes", "Payload in the segment that is held or queued.", labels,
+            segment.used_bytes);
+  }
+  for (const MemoryInfo& region : session.regions) {
+    const std::string labels = label("region", region.name) + session_labels;
+    out.add("region_size_bytes", "The region's size.", labels, region.size_bytes);
+    out.add("region_used_bytes", "Blocks of the region that are held or queued.", labels, region.used_bytes);
+  }
+}
+
 void add_session(Exposition& out, const SessionInfo& session) {
   const std::string labels = label("session", session.name) + label("uid", std::to_string(session.uid));
   const auto add = [&](const std::string& name, const char* help, std::uint64_t value) {
     out.add("session_" + name, help, labels, value);
   };
   add("size_bytes", "The session's size.", session.size_bytes);
-  add("used_bytes", "Payload that is held or queued.", session.used_bytes);
+  add("used_bytes", "Payload that is held or queued, blocks of regions included.", session.used_bytes);
   add("committed_bytes", "Memory that counts against the owner's quota.", session.committed_bytes);
   add("free_bytes", "What could be allocated now.", session.free_bytes);
   add("largest_free_bytes", "The largest message that could be allocated now.", session.largest_free_bytes);
@@ -133,6 +149,7 @@ void add_session(Exposition& out, const SessionInfo& session) {
   add("persistent", "1 if the session lasts without clients.", session.persistent ? 1 : 0);
   for (const ChannelInfo& channel : session.channels)
     add_channel(out, channel, label("channel", channel.name) + labels);
+  add_memories(out, session, labels);
   add_clients(out, session, labels);
 }
 

@@ -32,6 +32,16 @@ QuotaInfo budget_of(const NodeInfo& node) {
   return found == node.quotas.end() ? QuotaInfo{} : *found;
 }
 
+std::uint64_t used_in_segments(const SessionInfo& session) {
+  std::uint64_t bytes = 0;
+  for (const MemoryInfo& segment : session.segments) bytes += segment.used_bytes;
+  return bytes;
+}
+
+std::string name_of_region(const MemoryInfo& region) {
+  return region.name.empty() ? "(unnamed)" : region.name;
+}
+
 Rates::Rates(const Sample& earlier, const Sample& later, const SessionInfo& session) {
   std::map<std::string, ChannelInfo> old_channels;
   std::map<std::uint32_t, EndpointInfo> old_endpoints;

@@ -24,6 +24,11 @@ Sample take_sample(shmbroker::Node& node, const WatchArguments& arguments);
 /// The node's committed bytes and its budget.
 shmbroker::QuotaInfo budget_of(const shmbroker::NodeInfo& node);
 
+/// What is in use of the session's size. SessionSummary::used_bytes also has the blocks of regions.
+std::uint64_t used_in_segments(const shmbroker::SessionInfo& session);
+/// For people.
+std::string name_of_region(const shmbroker::MemoryInfo& region);
+
 /// Per second.
 struct Rate {
   double messages = 0;

@@ -55,13 +55,11 @@ class View {
     add("session " + session.name + " (" + user_name(session.uid) +
             (session.persistent ? ", persistent)" : ")"),
         Style::title);
-    add_meter("memory", share(session.used_bytes, session.size_bytes),
-              share(session.committed_bytes, session.size_bytes),
-              format_size(session.used_bytes) + " used of " + format_size(session.size_bytes) +
-                  (width_ >= 80 ? ", " + format_size(session.committed_bytes) + " committed" : ""));
+    add_memory(session);
     add_verdict(session, bottlenecks);
     if (!session.channels.empty()) add_channels(session, rates, bottlenecks);
     if (!session.clients.empty()) add_clients(session, rates, bottlenecks);
+    if (!session.regions.empty()) add_regions(session);
   }
 
   std::vector<Line> lines;
@@ -84,6 +82,29 @@ class View {
     add(std::string(margin, ' ') + figures);
   }
 
+  /// Regions are no part of a session's size.
+  void add_memory(const SessionInfo& session) {
+    const std::uint64_t used = used_in_segments(session);
+    std::uint64_t committed = session.committed_bytes;
+    for (const MemoryInfo& region : session.regions) committed -= std::min(committed, region.size_bytes);
+    add_meter("memory", share(used, session.size_bytes), share(committed, session.size_bytes),
+              format_size(used) + " used of " + format_size(session.size_bytes) +
+                  (width_ >= 80 ? ", " + format_size(committed) + " committed" : ""));
+  }
+
+  void add_regions(const SessionInfo& session) {
+    std::vector<Row> rows;
+    for (const MemoryInfo& region : session.regions) {
+      const auto creator = std::ranges::find(session.clients, region.creator, &ClientInfo::id);
+      rows.push_back({false,
+                      {name_of_region(region), bar(8, share(region.used_bytes, region.size_bytes)),
+                       format_size(region.used_bytes), format_size(region.size_bytes),
+                       to_string(region.buffers), creator == session.clients.end() ? "-" : creator->name}});
+    }
+    add_table({"REGION", "MEMORY", ">USED", ">SIZE", ">BLOCKS", "CREATOR"}, {"CREATOR", "BLOCKS", "MEMORY"},
+              std::move(rows));
+  }
+
   void add_verdict(const SessionInfo& session, const Bottlenecks& bottlenecks) {
     const auto tell = [&](const std::string& text) {
       for (const Line& line : wrapped("bottleneck: " + text, Style::alarm, width_)) lines.push_back(line);
@@ -99,14 +120,16 @@ class View {
 
   void add_channels(const SessionInfo& session, const std::optional<Rates>& rates,
                     const Bottlenecks& bottlenecks) {
+    const std::map<std::string, Depth> depths = depths_of(session);
     std::vector<Row> rows;
     for (const ChannelInfo& channel : session.channels) {
       const Rate rate = rates ? rates->received.at(channel.name) : Rate{};
-      rows.push_back({bottlenecks.unread_channels.contains(channel.name),
-                      {channel.name, to_string(channel.senders), to_string(channel.receivers),
-                       rates ? format_count(rate.messages) : "-", rates ? format_bytes(rate.bytes) : "-",
-                       bar(8, fill_of(channel)), to_string(channel.queued), format_size(channel.queued_bytes),
-                       to_string(channel.capacity), to_string(channel.lost)}});
+      rows.push_back(
+          {bottlenecks.unread_channels.contains(channel.name),
+           {channel.name, to_string(channel.senders), to_string(channel.receivers),
+            rates ? format_count(rate.messages) : "-", rates ? format_bytes(rate.bytes) : "-",
+            bar(8, depths.at(channel.name).fill), to_string(channel.queued),
+            format_size(channel.queued_bytes), to_string(channel.capacity), to_string(channel.lost)}});
     }
     add_table({"CHANNEL", ">SENDERS", ">RECEIVERS", ">MSG/S", ">BYTES/S", "QUEUE", ">QUEUED", ">BYTES",
                ">CAPACITY", ">LOST"},

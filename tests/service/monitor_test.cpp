@@ -176,6 +176,8 @@ TEST_CASE("metrics pass promtool whatever the names are") {
   pipeline.forward(1);
   Session session = Session::open(awkward_name, {.client_name = awkward_name});
   const Sender out = session.sender("\\");
+  const Region named = session.create_region(mib, nullptr, {.name = awkward_name});
+  const Region unnamed = session.create_region(mib, nullptr);
   const std::string text = run(shmctl({"metrics"})).output;
   CHECK_HAS(text, R"(senders{channel="\\",session="a\"b\\n \\N &amp; <i>{x=\"1\"},$(y) 日本",uid=)");
   const Outcome check = run({"promtool", "check", "metrics"}, text);
@@ -250,4 +252,93 @@ TEST_CASE("the watching commands refuse wrong usage and unknown sessions") {
     CHECK_HAS(outcome.errors, "there is no such session");
     CHECK(outcome.output.empty());
   }
+}
+
+TEST_CASE("a region has its own figures in top, graph and metrics, apart from the session's size") {
+  const Daemon daemon;
+  Session session = Session::open("s", {.size = mib, .client_name = "readout"});
+  Region region = session.create_region(8 * mib, nullptr, {.name = "card"});
+  const Message block = region.message(0, 4 * mib, 0);
+  const Message plain = session.allocate(256 * kib);
+  REQUIRE(inspect().used_bytes == 4 * mib + 256 * kib);
+
+  const std::string top = look();
+  CHECK_HAS(top, "] 256 KiB used of 1 MiB");
+  CHECK_HAS(top, "  card    [||||    ]  4 MiB  8 MiB       1  readout");
+  const std::string graph = run(shmctl({"graph", "s", "--interval", "0.01"})).output;
+  CHECK_HAS(graph, "): 256 KiB used of 1 MiB");
+  CHECK_HAS(graph, R"(region0 [label="card\nregion: 4 MiB used of 8 MiB")");
+  CHECK_HAS(graph, "region0 -> client" + std::to_string(inspect().clients.at(0).id) + " ");
+  const std::string metrics = run(shmctl({"metrics"})).output;
+  const std::string of_session = R"(,session="s",uid=")" + std::to_string(::geteuid()) + "\"} ";
+  CHECK_HAS(metrics, "region_size_bytes{region=\"card\"" + of_session + "8388608\n");
+  CHECK_HAS(metrics, "region_used_bytes{region=\"card\"" + of_session + "4194304\n");
+  CHECK_HAS(metrics, "segment_size_bytes{segment=\"0\"" + of_session + "1048576\n");
+  CHECK_HAS(metrics, "segment_used_bytes{segment=\"0\"" + of_session + "262144\n");
+}
+
+TEST_CASE("top marks who has the blocks that a creator waits for") {
+  const Daemon daemon;
+  Actor slow({"open name=slow", "receiver"});
+  const Actor unrelated(
+      {"open name=other", "receiver channel=d", "sender channel=d", "send count=2 size=4k"});
+  Actor card({"open name=card", "sender", "region size=4k", "block count=64", "pass"});
+  CHECK(marked().empty());
+  card.start("poll");
+  REQUIRE(comes_to_wait(WaitReason::blocks));
+  CHECK(marked() == Words{"slow"});
+  CHECK_HAS(look(), "short of blocks, and 4 KiB is queued on \"c\"");
+  slow.tell("take count=64");
+  CHECK(marked() == Words{"slow"});
+  CHECK_HAS(look(), "short of blocks, and it holds 4 KiB");
+  slow.tell("release");
+  CHECK(card.read_line() == "ok");
+  CHECK(marked().empty());
+}
+
+TEST_CASE("top marks the worker that requests are queued for") {
+  const Daemon daemon;
+  Actor worker({"open name=worker", "receiver pattern=request"});
+  Actor asker({"open name=asker", "sender pattern=request"});
+  asker.start("request");
+  REQUIRE(comes_to_wait(WaitReason::reply));
+  CHECK(marked() == Words{"worker"});
+  CHECK_HAS(look(), "requests wait for it on \"c\"");
+  worker.tell("serve");
+  CHECK(asker.read_line() == "ok");
+  CHECK(marked().empty());
+}
+
+TEST_CASE("a broadcast is as full as its fullest lossless receiver, whoever else listens") {
+  const Daemon daemon;
+  Actor slow({"open name=slow", "receiver pattern=broadcast capacity=8"});
+  Actor quick({"open name=quick", "receiver pattern=broadcast"});
+  const Actor lossy({"open name=lossy", "receiver pattern=broadcast backlog=8"});
+  const Actor source({"open name=source", "sender pattern=broadcast", "send count=7"});
+  quick.tell("expect count=7");
+  CHECK(marked() == Words{"slow"});
+  CHECK_HAS(look(), "[||||||| ]");
+
+  const std::string graph = run(shmctl({"graph", "s", "--interval", "0.01"})).output;
+  CHECK_HAS(graph, "broadcast, capacity 8 per link");
+  const Words dashed = lines_with(graph, "style=dashed");
+  REQUIRE(dashed.size() == 1);
+  const std::vector<ClientInfo> clients = inspect().clients;
+  CHECK_HAS(dashed.front(),
+            "-> client" + std::to_string(std::ranges::find(clients, "lossy", &ClientInfo::name)->id) + " ");
+
+  slow.tell("expect count=7");
+  CHECK(marked().empty());
+  CHECK_HAS(lines_with(look(), "  c  ").at(0), "[        ]");
+}
+
+TEST_CASE("graph leaves out the characters that XML forbids") {
+  const Daemon daemon;
+  const std::string name = "a\uFFFE\uFFFFz";
+  Session session = Session::open(name, {.client_name = name});
+  const Sender out = session.sender(name);
+  const std::string graph = run(shmctl({"graph", name, "--interval", "0.01"})).output;
+  CHECK(lines_with(graph, "a\uFFFD\uFFFDz").size() == 3);
+  CHECK(!has(graph, "\uFFFE"));
+  CHECK(!has(graph, "\uFFFF"));
 }
