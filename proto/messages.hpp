@@ -224,7 +224,10 @@ struct QuotaFacts {
   std::string resource{};
   std::uint64_t used = 0;
   std::uint64_t limit = 0;
-  static void fields(auto& m, auto&& f) { f("uid", m.uid); f("resource", m.resource); f("used", m.used); f("limit", m.limit); }
+  bool is_individual = false;
+  static void fields(auto& m, auto&& f) {
+    f("uid", m.uid); f("resource", m.resource); f("used", m.used); f("limit", m.limit); f("is_individual", m.is_individual);
+  }
 };
 
 struct Report {
@@ -232,7 +235,14 @@ struct Report {
   std::string release{};
   bool keeps_state = false;
   std::vector<QuotaFacts> quotas{};
-  static void fields(auto& m, auto&& f) { f("release", m.release); f("keeps_state", m.keeps_state); f("quotas", m.quotas); }
+  std::optional<std::string> manager{};
+  std::optional<std::uint64_t> store_size{};
+  std::optional<std::string> config_file{};
+  std::optional<std::string> config_fault{};
+  static void fields(auto& m, auto&& f) {
+    f("release", m.release); f("keeps_state", m.keeps_state); f("quotas", m.quotas); f("manager", m.manager);
+    f("store_size", m.store_size); f("config_file", m.config_file); f("config_fault", m.config_fault);
+  }
 };
 
 // ---- Requests

@@ -67,9 +67,10 @@ Node::~Node() { detail::destroy(impl_); }
 
 void Node::inspect_node(detail::InfoSink& sink) {
   const proto::Report report = about("", [&] { return usable(impl_).call(proto::Survey{}).body; });
-  sink.add(NodeSummary{report.release, report.keeps_state});
+  sink.add(NodeSummary{report.release, report.keeps_state, report.manager, report.store_size,
+                       report.config_file, report.config_fault});
   for (const proto::QuotaFacts& quota : report.quotas)
-    sink.add(QuotaInfo{quota.uid, quota.resource, quota.used, quota.limit});
+    sink.add(QuotaInfo{quota.uid, quota.resource, quota.used, quota.limit, quota.is_individual});
 }
 
 void Node::inspect_all(detail::InfoSink& sink) {

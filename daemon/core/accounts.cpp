@@ -35,9 +35,12 @@ std::uint64_t Accounts::node_room(Resource resource) const {
 void Accounts::require(std::uint32_t uid, Resource resource, std::uint64_t amount) const {
   const std::string_view name = resource_names.at(static_cast<std::size_t>(resource));
   if (amount > user_room(uid, resource)) {
+    const std::string setting = limits_.users.contains(uid)
+                                    ? proto::text("\"", name, "\" in its entry of \"users\"")
+                                    : proto::text("\"limits.", name, "\"");
     proto::refuse(Errc::limit_exceeded, "user ", uid, " has ", used(uid, resource), " of its ",
-                  limits_.of(uid)[resource], " ", name, " and needs ", amount,
-                  " more; end some, or raise \"limits.", name, "\" in the daemon's configuration");
+                  limits_.of(uid)[resource], " ", name, " and needs ", amount, " more; end some, or raise ",
+                  setting, " in the daemon's configuration");
   }
   if (amount > node_room(resource)) {
     proto::refuse(Errc::limit_exceeded, "the daemon has spent ", node_[resource], " ", name,

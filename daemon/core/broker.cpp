@@ -157,7 +157,13 @@ Broker::Outcome Broker::serve(Caller& caller, std::uint64_t /*id*/, const proto:
 
 Broker::Outcome Broker::serve(Caller& caller, std::uint64_t /*id*/, const proto::Survey& /*request*/) {
   const Limits& limits = accounts_.limits();
-  proto::Report report{std::string(proto::release_name), host_.keeps_state()};
+  const Service service = host_.service();
+  proto::Report report{.release = std::string(proto::release_name),
+                       .keeps_state = service.manager && service.store_size != 0U,
+                       .manager = service.manager,
+                       .store_size = service.store_size,
+                       .config_file = service.config_file,
+                       .config_fault = service.config_fault};
   report.quotas = {{{}, "bytes", accounts_.node_used()[Resource::bytes], limits.budget},
                    {{}, "fds", accounts_.node_used()[Resource::fds], limits.node_fds}};
   std::set<std::uint32_t> uids{caller.peer.uid};
@@ -171,7 +177,7 @@ Broker::Outcome Broker::serve(Caller& caller, std::uint64_t /*id*/, const proto:
     for (std::size_t index = 0; index < resource_names.size(); ++index) {
       const auto resource = static_cast<Resource>(index);
       report.quotas.push_back({uid, std::string(resource_names.at(index)), accounts_.used(uid, resource),
-                               limits.of(uid)[resource]});
+                               limits.of(uid)[resource], limits.users.contains(uid)});
     }
   }
   return report;

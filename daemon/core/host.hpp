@@ -64,6 +64,14 @@ struct Subject {
   std::optional<std::uint32_t> pid{};
 };
 
+/// How the daemon is run. NodeSummary has the meanings.
+struct Service {
+  std::optional<std::string> manager{};
+  std::optional<std::uint64_t> store_size{};
+  std::optional<std::string> config_file{};
+  std::optional<std::string> config_fault{};
+};
+
 class Host {
  public:
   virtual ~Host() = default;
@@ -71,8 +79,7 @@ class Host {
   [[nodiscard]] virtual TimePoint now() const = 0;
   virtual std::unique_ptr<SessionHost> create_session() = 0;
   virtual void log(Severity severity, const std::string& line, const Subject& subject) = 0;
-  /// Whether sessions outlive this process.
-  [[nodiscard]] virtual bool keeps_state() const = 0;
+  [[nodiscard]] virtual Service service() const = 0;
 };
 
 }  // namespace shmbroker::core

@@ -16,9 +16,6 @@ namespace {
 
 using core::Severity;
 
-/// The stored descriptor with the configuration in effect.
-constexpr const char* config_name = "config";
-
 sigset_t set_of(std::initializer_list<int> signals) {
   sigset_t set;
   sigemptyset(&set);
@@ -32,14 +29,13 @@ struct Start {
 };
 
 /// A bad edit must not turn the next restart into an outage.
-Start first_config(const ConfigFile& file, Inheritance& inheritance) {
+Start first_config(const ConfigFile& file, const os::Fd& stored) {
   const core::Machine machine = claim_machine();
-  const auto stored = inheritance.stored.extract(config_name);
   try {
     return {load_config(file, machine)};
   } catch (const proto::Refusal& refusal) {
     if (!stored) throw;
-    return {core::parse_config(os::read_whole(stored.mapped()), machine), refusal.what()};
+    return {core::parse_config(os::read_whole(stored), machine), refusal.what()};
   }
 }
 
@@ -48,6 +44,7 @@ class Daemon {
   Daemon(const DaemonOptions& options, Inheritance inheritance, const Start& start)
       : supervisor_(options.supervisor_fd.value_or(-1)),
         socket_(inheritance.listener ? inheritance.socket : options.socket),
+        config_file_(options.config.path),
         folder_(socket_),
         server_(loop_, folder_, start.config.limits, std::move(inheritance)),
         status_(loop_, server_.accounts()),
@@ -94,8 +91,8 @@ class Daemon {
   }
 
   void use_config(const core::Config& config) {
-    if (has_service_manager())
-      store_fd(config_name, os::create_memfd_of("shmbroker-config", core::to_text(config)));
+    store_config(core::to_text(config));
+    server_.note_config(config_file_, std::nullopt);
     server_.set_limits(config.limits);
     set_log_level(log_level(config, static_cast<bool>(supervisor_)));
     status_.show("");
@@ -109,11 +106,13 @@ class Daemon {
   void keep_config(const std::string& fault) {
     const std::string warning = "keeps its earlier limits: " + fault;
     log(Severity::error, warning);
+    server_.note_config(config_file_, fault);
     status_.show(warning);
   }
 
   os::Fd supervisor_;
   std::filesystem::path socket_;
+  std::optional<std::filesystem::path> config_file_;
   RuntimeFolder folder_;
   EventLoop loop_;
   Server server_;
@@ -143,7 +142,7 @@ int run_daemon(const DaemonOptions& options) try {
   sigset_t signals = set_of({SIGHUP, SIGRTMIN, SIGPIPE, SIGXFSZ});
   ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   Inheritance inheritance = inherit();
-  const Start start = first_config(options.config, inheritance);
+  const Start start = first_config(options.config, std::exchange(inheritance.config, {}));
   signals = set_of({SIGTERM, SIGINT});
   ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 

@@ -117,6 +117,11 @@ void FdStore::remove(const std::string& name) noexcept {
   if (const auto entry = slots_.extract(name)) release(entry.mapped());
 }
 
+void FdStore::set_config(const os::Fd& fd) {
+  take_back(config_name);
+  hand_over(config_name, fd);
+}
+
 void FdStore::clear() noexcept {
   while (!slots_.empty()) remove(slots_.begin()->first);
   if (vacant_.size() == end_ && take_back(index_name)) index_.reset();

@@ -7,6 +7,8 @@
 //   128      an entry of 128 bytes per code: its name, then zeros
 //
 // An entry is written before its descriptor is stored, and means nothing without it.
+//
+// The configuration has a name of its own and no entry, so that it can stay when the index goes.
 #pragma once
 
 #include <map>
@@ -24,13 +26,17 @@ class FdStore {
   /// As many codes as fit in that variable. The shipped units allow the manager to keep them all.
   static constexpr std::size_t capacity = 32000;
 
+  static constexpr const char* config_name = "config";
+
   /// From the manager's names to ours. Throws core::UnknownState before it has changed anything.
   NamedFds take_up(NamedFds inherited);
 
   /// Replaces a descriptor of the same name; a death in between leaves either. Throws std::system_error.
   void add(const std::string& name, const os::Fd& fd);
   void remove(const std::string& name) noexcept;
-  /// Leaves the manager with nothing, so that any release can start next.
+  /// Replaces the configuration; a death in between leaves none. Throws std::system_error.
+  static void set_config(const os::Fd& fd);
+  /// Leaves the manager with only the configuration, so that any release can start next.
   void clear() noexcept;
 
  private:

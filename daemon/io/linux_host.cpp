@@ -200,7 +200,18 @@ void LinuxHost::log(core::Severity severity, const std::string& line, const core
   io::log(severity, line, subject);
 }
 
-bool LinuxHost::keeps_state() const { return has_service_manager(); }
+core::Service LinuxHost::service() const {
+  core::Service service = find_service();
+  service.config_file = config_file_;
+  service.config_fault = config_fault_;
+  return service;
+}
+
+void LinuxHost::note_config(const std::optional<std::filesystem::path>& file,
+                            const std::optional<std::string>& fault) {
+  config_file_ = file ? std::optional(file->string()) : std::nullopt;
+  config_fault_ = fault ? std::optional(one_line(*fault)) : std::nullopt;
+}
 
 std::vector<std::unique_ptr<core::SessionHost>> LinuxHost::recover(std::map<std::string, os::Fd> fds) {
   std::set<std::uint64_t> tokens;

@@ -28,7 +28,9 @@ class LinuxHost final : public core::Host {
   [[nodiscard]] core::TimePoint now() const override { return os::Clock::now(); }
   std::unique_ptr<core::SessionHost> create_session() override;
   void log(core::Severity severity, const std::string& line, const core::Subject& subject) override;
-  [[nodiscard]] bool keeps_state() const override;
+  [[nodiscard]] core::Service service() const override;
+
+  void note_config(const std::optional<std::filesystem::path>& file, const std::optional<std::string>& fault);
 
   /// The sessions whose descriptors all came back from the service manager. The rest were never committed, or
   /// were being removed, and are removed now.
@@ -36,6 +38,8 @@ class LinuxHost final : public core::Host {
 
  private:
   Surroundings& surroundings_;
+  std::optional<std::string> config_file_;
+  std::optional<std::string> config_fault_;
 };
 
 }  // namespace shmbroker::io

@@ -24,6 +24,11 @@ class Server {
   [[nodiscard]] const core::Accounts& accounts() const { return accounts_; }
   /// Takes nothing away from whoever is above a lower limit.
   void set_limits(const core::Limits& limits);
+  /// For whoever asks about the node.
+  void note_config(const std::optional<std::filesystem::path>& file,
+                   const std::optional<std::string>& fault) {
+    host_.note_config(file, fault);
+  }
 
   /// Call before each wait of the loop.
   void set_timer();

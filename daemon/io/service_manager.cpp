@@ -5,12 +5,14 @@
 #include <sys/un.h>
 #include <systemd/sd-daemon.h>
 
+#include <charconv>
 #include <cstdlib>
 #include <memory>
 #include <vector>
 
 #include "io/fd_store.hpp"
 #include "io/log.hpp"
+#include "os/memfd.hpp"
 #include "proto/text.hpp"
 
 namespace shmbroker::io {
@@ -19,6 +21,14 @@ namespace {
 FdStore& fd_store() {
   static FdStore store;
   return store;
+}
+
+std::optional<std::uint64_t> number_in(const char* variable) {
+  const char* value = std::getenv(variable);  // NOLINT(concurrency-mt-unsafe)
+  const std::string_view text = value == nullptr ? "" : value;
+  std::uint64_t number = 0;
+  if (std::from_chars(text.data(), text.data() + text.size(), number).ec != std::errc{}) return std::nullopt;
+  return number;
 }
 
 void adopt_listener(Inheritance& inheritance, os::Fd listener) {
@@ -60,6 +70,7 @@ Inheritance inherit() {
   }
   Inheritance inheritance;
   for (os::Fd& listener : listeners) adopt_listener(inheritance, std::move(listener));
+  if (auto config = stored.extract(FdStore::config_name)) inheritance.config = std::move(config.mapped());
   inheritance.stored = fd_store().take_up(std::move(stored));
   return inheritance;
 }
@@ -72,8 +83,18 @@ void remove_stored_fd(const std::string& name) noexcept { fd_store().remove(name
 
 void remove_stored_fds() noexcept { fd_store().clear(); }
 
+void store_config(const std::string& text) {
+  if (has_service_manager()) FdStore::set_config(os::create_memfd_of("shmbroker-config", text));
+}
+
 bool has_service_manager() {
   return std::getenv("NOTIFY_SOCKET") != nullptr;  // NOLINT(concurrency-mt-unsafe)
+}
+
+core::Service find_service() {
+  if (!has_service_manager()) return {};
+  return {.manager = number_in("MANAGERPID").value_or(1) == 1 ? "system" : "user",
+          .store_size = number_in("FDSTORE")};
 }
 
 void notify_ready() { sd_notify(0, "READY=1"); }

@@ -5,6 +5,7 @@
 #include <map>
 #include <string>
 
+#include "core/host.hpp"
 #include "os/fd.hpp"
 
 namespace shmbroker::io {
@@ -14,6 +15,7 @@ struct Inheritance {
   os::Fd listener{};               // by socket activation
   std::filesystem::path socket{};  // where that listens
   std::map<std::string, os::Fd> stored{};
+  os::Fd config{};  // the last that was in effect
 };
 
 /// Throws core::UnknownState, or proto::Refusal for a listener of the wrong kind.
@@ -23,10 +25,15 @@ Inheritance inherit();
 /// Throws std::system_error if the manager cannot be told, or keeps FdStore::capacity already.
 void store_fd(const std::string& name, const os::Fd& fd);
 void remove_stored_fd(const std::string& name) noexcept;
+/// All but the configuration.
 void remove_stored_fds() noexcept;
+/// Throws std::system_error.
+void store_config(const std::string& text);
 
 /// Whether stored descriptors may outlive this process.
 bool has_service_manager();
+/// What the environment says of the manager.
+core::Service find_service();
 void notify_ready();
 void notify_stopping();
 /// One line for `systemctl status`.

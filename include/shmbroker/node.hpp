@@ -114,11 +114,16 @@ struct QuotaInfo {
   std::string resource{};              ///< A key of `limits`, such as "bytes".
   std::uint64_t used = 0;
   std::uint64_t limit = 0;
+  bool is_individual = false;  ///< The user has an entry in `users`, which overrides `limits`.
 };
 
 struct NodeSummary {
   std::string release{};     ///< The daemon's.
-  bool keeps_state = false;  ///< A service manager holds the sessions across a restart of the daemon.
+  bool keeps_state = false;  ///< A service manager gets the sessions, and has not said that it keeps none.
+  std::optional<std::string> manager{};       ///< "system" or "user", if a service manager runs the daemon.
+  std::optional<std::uint64_t> store_size{};  ///< How many descriptors that manager keeps, if it says.
+  std::optional<std::string> config_file{};   ///< As it was given to the daemon.
+  std::optional<std::string> config_fault{};  ///< Why the file was refused, while earlier limits apply.
 };
 
 struct NodeInfo : NodeSummary {

@@ -1,5 +1,11 @@
+#include <grp.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <filesystem>
+#include <iomanip>
+#include <sstream>
 
 #include "commands.hpp"
 #include "monitor/doctor.hpp"
@@ -18,6 +24,26 @@ std::string socket_path() {
   return set != nullptr && *set != '\0' ? set : "/run/shmbroker/control";
 }
 
+std::string group_name(gid_t gid) {
+  const group* entry = ::getgrgid(gid);  // NOLINT(concurrency-mt-unsafe): one thread
+  return entry == nullptr ? to_string(gid) : entry->gr_name;
+}
+
+/// Nothing unless the socket's own mode keeps this process out.
+std::optional<Finding> check_socket_mode(const std::string& socket) {
+  struct stat status {};
+  if (::stat(socket.c_str(), &status) != 0 || ::access(socket.c_str(), W_OK) == 0) return std::nullopt;
+  const std::string group = quote(group_name(status.st_gid));
+  std::ostringstream detail;
+  detail << quote(socket) << " does not admit you: it has mode " << std::oct << std::setfill('0')
+         << std::setw(4) << (status.st_mode & 0777U) << ", owner " << quote(user_name(status.st_uid))
+         << " and group " << group;
+  return Finding{Level::failure, "socket", detail.str(),
+                 (status.st_mode & S_IWGRP) != 0
+                     ? "join the group " + group + ", then log in again"
+                     : "run as its owner, or set SHMBROKER_SOCKET to another daemon's socket"};
+}
+
 /// The library's errors read "cause; remedy".
 Finding failure_of(const Error& error, const std::string& socket) {
   std::error_code ignored;
@@ -31,6 +57,9 @@ Finding failure_of(const Error& error, const std::string& socket) {
     return {Level::failure, "socket", quote(socket) + " is not a socket",
             "set SHMBROKER_SOCKET to the daemon's socket"};
   }
+  if (error.errc() == Errc::permission_denied) {
+    if (const std::optional<Finding> finding = check_socket_mode(socket)) return *finding;
+  }
   const std::string text = error.what();
   const std::size_t split = std::min(text.rfind("; "), text.size());
   std::string remedy = split == text.size() ? "see the limits below" : text.substr(split + 2);
@@ -39,19 +68,54 @@ Finding failure_of(const Error& error, const std::string& socket) {
           text.substr(0, split), remedy};
 }
 
+std::string systemctl(const NodeInfo& node, const std::string& verb) {
+  return (node.manager == "user" ? "`systemctl --user " : "`systemctl ") + verb + " shmbrokerd`";
+}
+
+/// The end of a remedy that starts with a change to the configuration.
+std::string where_and_how(const NodeInfo& node) {
+  if (!node.config_file) return " in a file, and start the daemon with --config";
+  return " in " + quote(*node.config_file) + ", then " +
+         (node.manager ? systemctl(node, "reload") : "send the daemon SIGHUP");
+}
+
+Finding check_configuration(const NodeInfo& node) {
+  if (node.config_fault) {
+    return {Level::warning, "configuration",
+            "the daemon keeps its earlier limits, and could not start afresh: " + *node.config_fault,
+            "correct that" + where_and_how(node)};
+  }
+  return {Level::ok, "configuration",
+          node.config_file ? "the daemon found no fault in " + quote(*node.config_file)
+                           : "the daemon has no file, and uses the defaults"};
+}
+
 Finding check_versions(const NodeInfo& node) {
   if (node.release == version()) return {Level::ok, "versions", "daemon and library are " + node.release};
   return {Level::warning, "versions",
           "the daemon is " + quote(node.release) + " and the library is " + quote(version()) +
               "; they have a protocol in common",
-          "upgrade the older one; after an upgrade of the daemon, run `systemctl restart shmbrokerd`"};
+          "upgrade the older one; after an upgrade of the daemon, " +
+              (node.manager ? "run " + systemctl(node, "restart") : "start it anew")};
 }
 
 Finding check_restart(const NodeInfo& node) {
-  if (node.keeps_state)
+  constexpr std::uint64_t most_stored = 32002;
+  if (!node.manager) {
+    return {Level::note, "restart", "sessions end with this daemon",
+            "for sessions that outlive a crash or an upgrade, run it as shmbrokerd.service"};
+  }
+  if (!node.store_size) {
+    return {Level::ok, "restart",
+            "a service manager runs the daemon; it keeps the sessions across a restart if the unit has "
+            "FileDescriptorStoreMax=, as the shipped ones do"};
+  }
+  if (*node.store_size >= most_stored)
     return {Level::ok, "restart", "a service manager keeps the sessions across a restart"};
-  return {Level::note, "restart", "sessions end with this daemon",
-          "for sessions that outlive a crash or an upgrade, run it as shmbrokerd.service"};
+  return {Level::warning, "restart",
+          "the service manager keeps " + counted(*node.store_size, "descriptor") +
+              ", and a restart ends the sessions that need more",
+          "set FileDescriptorStoreMax=32768 in the daemon's unit"};
 }
 
 void check_quotas(Findings& findings, const NodeInfo& node) {
@@ -62,13 +126,12 @@ void check_quotas(Findings& findings, const NodeInfo& node) {
     const std::string figures =
         bytes ? format_size(quota.used) + " of its " + format_size(quota.limit)
               : to_string(quota.used) + " of its " + to_string(quota.limit) + " " + quota.resource;
-    const std::string setting = quota.uid ? quote("limits." + quota.resource) : quote("budget");
-    findings.push_back(
-        {Level::warning, "quotas",
-         (quota.uid ? "user " + user_name(*quota.uid) : "the node") + " has " + figures,
-         quota.uid || bytes
-             ? "raise " + setting + " in the daemon's configuration, then `systemctl reload shmbrokerd`"
-             : "raise the daemon's LimitNOFILE= or ulimit -n, and restart it"});
+    const std::string parent = quota.uid && quota.is_individual ? "users." + user_name(*quota.uid) : "limits";
+    const std::string setting = quote(quota.uid ? parent + "." + quota.resource : "budget");
+    findings.push_back({Level::warning, "quotas",
+                        (quota.uid ? "user " + user_name(*quota.uid) : "the node") + " has " + figures,
+                        quota.uid || bytes ? "raise " + setting + where_and_how(node)
+                                           : "raise the daemon's LimitNOFILE= or ulimit -n, and restart it"});
   }
   if (findings.size() == before) findings.push_back({Level::ok, "quotas", "none is more than 90% used"});
 }
@@ -117,6 +180,7 @@ std::optional<NodeInfo> check_daemon(Findings& findings) {
   findings.push_back({Level::ok, "socket", "the daemon answers at " + quote(socket)});
   findings.push_back(check_versions(info));
   findings.push_back(check_restart(info));
+  findings.push_back(check_configuration(info));
   check_quotas(findings, info);
   try {
     check_sessions(findings, node.sessions());

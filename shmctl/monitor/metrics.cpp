@@ -65,7 +65,10 @@ class Exposition {
 
 void add_node(Exposition& out, const NodeInfo& node) {
   out.add("build_info", "The daemon's release.", label("version", node.release), 1);
-  out.add("keeps_state", "1 if sessions outlive a restart of the daemon.", "", node.keeps_state ? 1 : 0);
+  out.add("keeps_state", "1 if a service manager gets the sessions, to keep across a restart.", "",
+          node.keeps_state ? 1 : 0);
+  out.add("config_refused", "1 if the configuration file was refused, and earlier limits apply.", "",
+          node.config_fault ? 1 : 0);
   for (const QuotaInfo& quota : node.quotas) {
     const std::string scope = quota.uid ? "user" : "node";
     std::string labels = quota.uid ? label("uid", std::to_string(*quota.uid)) : "";

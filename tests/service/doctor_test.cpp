@@ -1,3 +1,7 @@
+#include <pwd.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include <nlohmann/json.hpp>
 
 #include "helpers.hpp"
@@ -74,4 +78,44 @@ TEST_CASE("doctor names the limit that is in the way") {
   CHECK_HAS(Diagnosis("ulimit -v 8388608;").of["address space"], "warning: the limit is 8 GiB");
   CHECK_HAS(Diagnosis("ulimit -v 1048576;").of["address space"], "failure: the limit is 1 GiB");
 #endif
+}
+
+TEST_CASE("doctor names the key that applies, and how this daemon is reloaded") {
+  const auto [restarts, manager, how] = GENERATE(
+      table<bool, std::string, std::string>({{false, "1", "send the daemon SIGHUP"},
+                                             {true, "1", "`systemctl reload shmbrokerd`"},
+                                             {true, "700", "`systemctl --user reload shmbrokerd`"}}));
+  const std::string uid = std::to_string(::geteuid());
+  const Daemon daemon({.config = R"({"users": {")" + uid + R"(": {"sessions": 1}}})",
+                       .restarts = restarts,
+                       .environment = {"MANAGERPID=" + manager}});
+  const Session session = Session::open("s");
+  const passwd* user = ::getpwuid(::geteuid());  // NOLINT(concurrency-mt-unsafe)
+  CHECK_HAS(Diagnosis().of["quotas"], "raise \"users." + (user == nullptr ? uid : user->pw_name) +
+                                          ".sessions\" in \"" + daemon.folder / "config.json" + "\", then " +
+                                          how);
+  CHECK_HAS(ERROR_OF(Session::open("t")).what(), R"(raise "sessions" in its entry of "users")");
+}
+
+TEST_CASE("doctor says no more of a restart than the manager does") {
+  const auto [size, verdict] = GENERATE(table<std::string, std::string>(
+      {{"", "if the unit has FileDescriptorStoreMax="},
+       {"0", "warning: the service manager keeps 0 descriptors"},
+       {"16", "warning: the service manager keeps 16 descriptors"},
+       {"32768", "ok: a service manager keeps the sessions across a restart"}}));
+  const Daemon daemon({.restarts = true, .environment = {"FDSTORE=" + size}});
+  CHECK_HAS(Diagnosis().of["restart"], verdict);
+  CHECK(Node::connect().info().keeps_state == (size != "0"));
+}
+
+TEST_CASE("doctor names the group that a socket admits") {
+  const Words powerless{"setpriv", "--bounding-set=-all", "--inh-caps=-all", program("shmctl"), "doctor"};
+  SKIP_UNLESS(::geteuid() == 0 && is_installed("setpriv"), "it needs root and setpriv");
+  const Daemon daemon;
+  REQUIRE(::chown(daemon.socket().c_str(), 54321, 54322) == 0);
+  REQUIRE(::chmod(daemon.socket().c_str(), 0660) == 0);
+  const Outcome outcome = run(powerless);
+  CHECK(outcome.status == 1);
+  CHECK_HAS(outcome.output, R"(it has mode 0660, owner "54321" and group "54322")");
+  CHECK_HAS(outcome.output, R"(-> join the group "54322")");
 }

@@ -191,12 +191,35 @@ TEST_CASE("state of a later release is refused and left untouched") {
   CHECK(Node::connect().sessions().size() == 2);
 }
 
-TEST_CASE("a daemon that stops with no session leaves the manager nothing") {
+TEST_CASE("a daemon that stops with no session leaves the manager only its configuration") {
   Daemon daemon({.restarts = true});
   Node::connect().create("s");
   Node::connect().purge("s");
   daemon.restart(SIGTERM);
-  CHECK_HAS(daemon.log_line("keeper: restarting"), "with 0 descriptors");
+  CHECK_HAS(daemon.log_line("keeper: restarting"), "with 1 descriptors");
+  CHECK(eventually([&] { return memfds_of(daemon.process().pid(), "config").size() == 1; }));
+  CHECK(memfds_of(daemon.process().pid(), "").size() == 1);
+}
+
+TEST_CASE("limits outlast a bad file and a restart with no session, and the fault is reported") {
+  Daemon daemon({.config = R"({"budget": "8MiB"})", .restarts = true});
+  const auto metrics = [] { return run(shmctl({"metrics"})).output; };
+  CHECK_HAS(metrics(), "\nshmbroker_config_refused 0\n");
+  const auto [bad, fault] = GENERATE(table<std::string, std::string>(
+      {{R"({"bugdet": "1GiB"})", "\"bugdet\": unknown key"}, {"{\"\xff\33[2J", "config.json\": "}}));
+  CHECK(reload(daemon, bad).status == 1);
+  for (const int signal : {0, SIGTERM, SIGTERM, SIGKILL}) {
+    if (signal != 0) daemon.restart(signal);
+    CHECK(budget() == 8 * mib);
+    CHECK_HAS(Node::connect().info().config_fault.value_or(""), fault);
+    CHECK_HAS(metrics(), "\nshmbroker_config_refused 1\n");
+    const std::string finding = lines_with(run(shmctl({"doctor"})).output, "warning  configuration").at(0);
+    CHECK_HAS(finding, fault);
+    CHECK(!has(finding, "\33"));
+  }
+  CHECK(reload(daemon, R"({"budget": "9MiB"})").status == 0);
+  CHECK_HAS(metrics(), "\nshmbroker_config_refused 0\n");
+  CHECK_HAS(run(shmctl({"doctor"})).output, "ok       configuration");
 }
 
 TEST_CASE("a thousand sessions outlive a restart") {

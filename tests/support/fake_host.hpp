@@ -97,7 +97,7 @@ class FakeNode final : public core::Host {
   void log(core::Severity /*severity*/, const std::string& line, const core::Subject& /*subject*/) override {
     lines.push_back(line);
   }
-  [[nodiscard]] bool keeps_state() const override { return true; }
+  [[nodiscard]] core::Service service() const override { return {.manager = "system"}; }
 
   /// A new daemon, with what the last one had committed.
   void restart() {

@@ -75,6 +75,7 @@ grep -qE '^CapBnd:\s+0+$' "/proc/$daemon/status"
 has "keeps the sessions across a restart" "${as_bob[@]}" shmctl doctor
 [[ $(find /run/shmbroker/control -printf '%m %u %g') == "660 root daq" ]]
 has "Permission denied" "${as_outsider[@]}" shmctl list
+has 'join the group "daq"' "${as_outsider[@]}" shmctl doctor
 
 step "two users stream on both links"
 declare -A senders receivers
@@ -177,6 +178,16 @@ replies "open a new Session"
 tell leave
 tell open
 [[ $(shmctl list) != *parked* ]]
+
+step "a bad file does not stop an idle daemon from restarting"
+tell leave
+eventually has "0 sessions" property StatusText
+echo '{"bugdet": "1GiB"}' >"$config"
+systemctl restart shmbrokerd
+has "shmbroker_config_refused 1" shmctl metrics
+has 'shmbroker_user_limit_bytes{uid="1001"} 104857600' "${as_alice[@]}" shmctl metrics
+has '"bugdet": unknown key' shmctl doctor
+tell open
 
 step "the user units"
 systemctl start alice.service
