@@ -31,8 +31,9 @@ copy "${programs[@]}" "${libraries[@]}" /usr/lib/*/perl-base /usr/lib/os-release
 cp "$build"/bin/{actor,stream} "$here/scenario.sh" "$work"/packages/*.deb "$guest/test"
 cp "$here"/*.service "$guest/etc/systemd/system"
 
-printf '%s\n' root:x:0:0::/:/bin/sh alice:x:1001:1001::/tmp:/bin/sh bob:x:1002:1002::/tmp:/bin/sh >"$guest/etc/passwd"
-printf '%s\n' root:x:0: alice:x:1001: bob:x:1002: daq:x:1500: >"$guest/etc/group"
+printf '%s\n' root:x:0:0::/:/bin/sh alice:x:1001:1001::/tmp:/bin/sh bob:x:1002:1002::/tmp:/bin/sh \
+  carol:x:1003:1003::/tmp:/bin/sh >"$guest/etc/passwd"
+printf '%s\n' root:x:0: alice:x:1001: bob:x:1002: carol:x:1003: daq:x:1500: >"$guest/etc/group"
 echo 5b0e3c7a91d24f68a7c1e2d3f4a5b6c7 >"$guest/etc/machine-id"
 
 # dpkg checks the package's dependencies against the versions that this machine has.

@@ -16,6 +16,7 @@ config=/etc/shmbroker/shmbrokerd.json
 links=(ring zeromq)
 as_alice=(setpriv --reuid 1001 --regid 1001 --groups 1500)
 as_bob=(setpriv --reuid 1002 --regid 1002 --groups 1500)
+as_carol=(setpriv --reuid 1003 --regid 1003 --groups 1500)
 as_outsider=(setpriv --reuid 1002 --regid 1002 --clear-groups)
 
 step() { echo "${SECONDS} s: $*"; }
@@ -43,11 +44,16 @@ is_replaced() {
   daemon=${BASH_REMATCH[1]}
 }
 # What must be the same after each restart.
-facts() { shmctl show parked --json --owner alice && shmctl metrics | grep '_limit'; }
+# Bytes in use are compared for the user whose sessions are at rest.
+facts() {
+  shmctl show parked --json --owner carol &&
+    shmctl metrics | grep -E '_limit|^shmbroker_user_.*uid="1003"|^shmbroker_user_resource_used.*"(sessions|clients|fds)"'
+}
+is_as_before() { [[ $(facts) == "$before" ]]; }
 survives() {
   eventually is_replaced
   streams_go_on
-  [[ $(facts) == "$before" ]]
+  eventually is_as_before || { diff <(echo "$before") <(facts) && false; }
 }
 
 # The client that this shell drives, line by line.
@@ -87,13 +93,23 @@ for link in "${links[@]}"; do
   receivers[$link]=$!
   eventually test -s "receive-$link"
 done
-"${as_alice[@]}" shmctl create parked --size 4M
-printf '%s\n' 'open session=parked' sender 'send count=100 size=4k' | "${as_alice[@]}" /test/actor >/dev/null
+"${as_carol[@]}" shmctl create parked --size 4M
+"${as_carol[@]}" shmctl create parked --region card --size 1M
+mkfifo listener
+"${as_carol[@]}" /test/actor <listener >listener.out &
+listener=$!
+exec 8>listener
+printf '%s\n' 'open session=parked' 'receiver channel=news pattern=broadcast' >&8
+eventually has $'ok\nok' cat listener.out
+printf '%s\n' 'open session=parked' sender 'send count=100 size=4k' 'sender channel=news pattern=broadcast' \
+  'region name=card size=1M' 'block count=10' pass | "${as_carol[@]}" /test/actor >/dev/null
 coproc client { "${as_bob[@]}" /test/actor; }
 tell open
-eventually has "3 sessions, 5 clients" property StatusText
+eventually has "3 sessions, 6 clients" property StatusText
 before=$(facts)
-[[ $before == *'"queued": 100'* ]]
+[[ $before == *'"queued": 100'* && $before == *'"broadcast"'* && $before == *'"card"'* ]]
+[[ $before == *'shmbroker_user_committed_bytes{uid="1003"}'* && $before == *'resource="fds",uid="1002"'* ]]
+has 'region_used_bytes{region="card",session="parked",uid="1003"} 640' shmctl metrics
 
 step "systemctl restart, after systemd itself was restarted"
 systemctl daemon-reexec
@@ -165,7 +181,10 @@ for link in "${links[@]}"; do
   cmp "send-$link" "receive-$link"
   echo "  $link: $(<"receive-$link") messages"
 done
-[[ $(printf '%s\n' 'open session=parked' receiver 'expect count=100' | "${as_alice[@]}" /test/actor) == $'ok\nok\nok' ]]
+[[ $(printf '%s\n' 'open session=parked' receiver 'expect count=100' | "${as_carol[@]}" /test/actor) == $'ok\nok\nok' ]]
+printf '%s\n' 'expect count=10' exit >&8
+wait "$listener"
+[[ $(<listener.out) == $'ok\nok\nok' ]]
 
 step "after a real stop clients get daemon_lost, though the socket still listens"
 tell receiver channel=idle
