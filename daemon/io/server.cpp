@@ -226,9 +226,10 @@ void Server::on_timer() {
 }
 
 void Server::log_refusal(const std::string& line, const core::Subject& subject) {
-  if (host_.now() < next_refusal_line_) return;
-  next_refusal_line_ = host_.now() + 1s;
-  log(core::Severity::warning, line, subject);
+  const core::TimePoint now = host_.now();
+  std::erase_if(next_refusal_lines_, [&](const auto& entry) { return entry.second <= now; });
+  if (next_refusal_lines_.try_emplace(subject.uid, now + 1s).second)
+    log(core::Severity::warning, line, subject);
 }
 
 }  // namespace shmbroker::io

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <list>
+#include <map>
 #include <optional>
 #include <set>
 
@@ -67,7 +68,7 @@ class Server {
   void serve(Place place, const proto::Envelope<proto::Request>& request);
   void drop(Place place, const std::optional<proto::Failure>& failure);
   void on_timer();
-  /// At most one line a second, however many clients are refused.
+  /// At most one line a second about each user, however many clients are refused.
   void log_refusal(const std::string& line, const core::Subject& subject = {});
 
   EventLoop& loop_;
@@ -84,7 +85,7 @@ class Server {
   std::list<Connection> unread_;  // dropped, but charged until their peer reads or closes
   std::vector<Deferred> deferred_;
   std::optional<core::TimePoint> next_chores_;
-  core::TimePoint next_refusal_line_{};
+  std::map<std::optional<std::uint32_t>, core::TimePoint> next_refusal_lines_;  // by uid
 };
 
 }  // namespace shmbroker::io

@@ -291,3 +291,14 @@ TEST_CASE("a client keeps its descriptor across a restart, and reconnects whoeve
   silent.clear();
   if (!lowered) CHECK(eventually([&] { return used(newcomers.front()) == 12; }));
 }
+
+TEST_CASE("one user's refusals hide no other's in the log") {
+  SKIP_UNLESS(::geteuid() == 0, "it needs root");
+  const Daemon daemon({.config = R"({"limits": {"sessions": 1}})"});
+  fs::permissions(daemon.folder.path(), fs::perms::others_exec, fs::perm_options::add);
+  Actor noisy({"user uid=54321", "open"});
+  Actor quiet({"user uid=54322", "open"});
+  for (Actor* actor : {&noisy, &noisy, &quiet}) CHECK_HAS(actor->ask("open session=t"), "limits.sessions");
+  CHECK_HAS(daemon.log_line("refused a request: user 54321"), "warning");
+  CHECK_HAS(daemon.log_line("refused a request: user 54322"), "warning");
+}

@@ -24,5 +24,10 @@ defaults=$(shmbrokerd --check-config)
   fail "the packaged configuration differs from the defaults"
 # A percentage rounds to a MiB, and the default level is not printed.
 sed 's|^\( *\)// "|\1"|; /"75%"\|"log_level"/d' "$root/systemd/shmbrokerd.json" >"$work/spelled.json"
+# The default for descriptors is less under a lower limit than the service's.
+(($(ulimit -Hn) >= 8192)) || sed -i '/"fds"/d' "$work/spelled.json"
 [[ $(shmbrokerd --check-config --config "$work/spelled.json") == "$defaults" ]] ||
   fail "the packaged configuration names other values than the defaults"
+grep -oP '"\w+"(?=:)' <<<"$defaults" | while read -r key; do
+  grep -qF "$key:" "$root/systemd/shmbrokerd.json" || fail "the packaged configuration omits $key"
+done
