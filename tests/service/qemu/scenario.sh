@@ -94,7 +94,7 @@ for link in "${links[@]}"; do
   eventually test -s "receive-$link"
 done
 "${as_carol[@]}" shmctl create parked --size 4M
-"${as_carol[@]}" shmctl create parked --region card --size 1M
+"${as_carol[@]}" shmctl create parked --region card --size 1M --prefault
 mkfifo listener
 "${as_carol[@]}" /test/actor <listener >listener.out &
 listener=$!
@@ -102,7 +102,8 @@ exec 8>listener
 printf '%s\n' 'open session=parked' 'receiver channel=news pattern=broadcast' >&8
 eventually has $'ok\nok' cat listener.out
 printf '%s\n' 'open session=parked' sender 'send count=100 size=4k' 'sender channel=news pattern=broadcast' \
-  'region name=card size=1M' 'block count=10' pass | "${as_carol[@]}" /test/actor >/dev/null
+  'region name=card size=1M' 'block count=10' pass | "${as_carol[@]}" /test/actor >parker.out
+if grep -vx ok parker.out; then false; fi
 coproc client { "${as_bob[@]}" /test/actor; }
 tell open
 eventually has "3 sessions, 6 clients" property StatusText
