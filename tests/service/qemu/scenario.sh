@@ -44,10 +44,12 @@ is_replaced() {
   daemon=${BASH_REMATCH[1]}
 }
 # What must be the same after each restart.
-# Bytes in use are compared for the user whose sessions are at rest.
+# Bytes and channels are compared for the user whose session is at rest. Endpoints are charged at their peak,
+# which a restart forgets.
 facts() {
   shmctl show parked --json --owner carol &&
-    shmctl metrics | grep -E '_limit|^shmbroker_user_.*uid="1003"|^shmbroker_user_resource_used.*"(sessions|clients|fds)"'
+    shmctl metrics | grep -E -e '_limit' -e '^shmbroker_user_(committed_bytes\{|resource_used.*"channels",)uid="1003"' \
+      -e '^shmbroker_user_resource_used.*"(sessions|clients|fds)",uid="100."'
 }
 is_as_before() { [[ $(facts) == "$before" ]]; }
 survives() {
