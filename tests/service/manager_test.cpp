@@ -191,12 +191,35 @@ TEST_CASE("state of a later release is refused and left untouched") {
   CHECK(Node::connect().sessions().size() == 2);
 }
 
-TEST_CASE("a daemon that stops with no session leaves the manager nothing") {
+TEST_CASE("a daemon that stops with no session leaves the manager only its configuration") {
   Daemon daemon({.restarts = true});
   Node::connect().create("s");
   Node::connect().purge("s");
   daemon.restart(SIGTERM);
-  CHECK_HAS(daemon.log_line("keeper: restarting"), "with 0 descriptors");
+  CHECK_HAS(daemon.log_line("keeper: restarting"), "with 1 descriptors");
+  CHECK(eventually([&] { return memfds_of(daemon.process().pid(), "config").size() == 1; }));
+  CHECK(memfds_of(daemon.process().pid(), "").size() == 1);
+}
+
+TEST_CASE("limits outlast a bad file and a restart with no session, and the fault is reported") {
+  Daemon daemon({.config = R"({"budget": "8MiB"})", .restarts = true});
+  const auto metrics = [] { return run(shmctl({"metrics"})).output; };
+  CHECK_HAS(metrics(), "\nshmbroker_config_refused 0\n");
+  const auto [bad, fault] = GENERATE(table<std::string, std::string>(
+      {{R"({"bugdet": "1GiB"})", "\"bugdet\": unknown key"}, {"{\"\xff\33[2J", "config.json\": "}}));
+  CHECK(reload(daemon, bad).status == 1);
+  for (const int signal : {0, SIGTERM, SIGTERM, SIGKILL}) {
+    if (signal != 0) daemon.restart(signal);
+    CHECK(budget() == 8 * mib);
+    CHECK_HAS(Node::connect().info().config_fault.value_or(""), fault);
+    CHECK_HAS(metrics(), "\nshmbroker_config_refused 1\n");
+    const std::string finding = lines_with(run(shmctl({"doctor"})).output, "warning  configuration").at(0);
+    CHECK_HAS(finding, fault);
+    CHECK(!has(finding, "\33"));
+  }
+  CHECK(reload(daemon, R"({"budget": "9MiB"})").status == 0);
+  CHECK_HAS(metrics(), "\nshmbroker_config_refused 0\n");
+  CHECK_HAS(run(shmctl({"doctor"})).output, "ok       configuration");
 }
 
 TEST_CASE("a thousand sessions outlive a restart") {
@@ -231,4 +254,51 @@ TEST_CASE("one user's flood of log lines is counted, and hides no other line") {
   const std::string log = daemon.process().errors();
   CHECK(lines_with(log, "session \"s\"").size() == 1000);
   CHECK_HAS(lines_of(log).back(), "left out 200 lines about user " + std::to_string(::geteuid()));
+}
+
+TEST_CASE("a client keeps its descriptor across a restart, and reconnects whoever came first") {
+  Daemon daemon({.config = R"({"limits": {"fds": 12}})", .restarts = true});
+  Actor first({"open", "sender", "send"});
+  Actor second({"open"});
+  const auto used = [](Node& node) {
+    const std::vector<QuotaInfo> quotas = node.info().quotas;
+    return std::ranges::find(quotas, "fds", &QuotaInfo::resource)->used;
+  };
+  std::vector<Node> newcomers;
+  newcomers.push_back(Node::connect());
+  const std::uint64_t before = used(newcomers.front());
+  const bool lowered = GENERATE(false, true);
+  if (lowered) REQUIRE(reload(daemon, R"({"limits": {"fds": 2}})").status == 0);
+  daemon.restart(SIGKILL);
+  if (!lowered) CHECK(used(newcomers.front()) == before);
+
+  const auto crowd_in = [&] {
+    return error_of([&] {
+      while (newcomers.size() < 100) used(newcomers.emplace_back(Node::connect()));
+    });
+  };
+  CHECK_HAS(crowd_in().what(), "limits.fds");
+  CHECK_HAS(ERROR_OF(Session::open("s")).what(), "limits.fds");
+  // Those that only greet neither keep a client out nor pile up.
+  std::vector<Node> silent(20);
+  for (Node& node : silent) node = Node::connect();
+  if (!lowered) CHECK(used(newcomers.front()) == 12 + 2);
+
+  CHECK(first.ask("sender channel=d") == "ok");
+  CHECK(second.ask("receiver") == "ok");
+  CHECK(second.ask("expect") == "ok");
+  CHECK_HAS(ERROR_OF(Node::connect()).what(), "limits.fds");
+  silent.clear();
+  if (!lowered) CHECK(eventually([&] { return used(newcomers.front()) == 12; }));
+}
+
+TEST_CASE("one user's refusals hide no other's in the log") {
+  SKIP_UNLESS(::geteuid() == 0, "it needs root");
+  const Daemon daemon({.config = R"({"limits": {"sessions": 1}})"});
+  fs::permissions(daemon.folder.path(), fs::perms::others_exec, fs::perm_options::add);
+  Actor noisy({"user uid=54321", "open"});
+  Actor quiet({"user uid=54322", "open"});
+  for (Actor* actor : {&noisy, &noisy, &quiet}) CHECK_HAS(actor->ask("open session=t"), "limits.sessions");
+  CHECK_HAS(daemon.log_line("refused a request: user 54321"), "warning");
+  CHECK_HAS(daemon.log_line("refused a request: user 54322"), "warning");
 }

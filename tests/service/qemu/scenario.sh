@@ -14,8 +14,10 @@ cd /tmp
 
 config=/etc/shmbroker/shmbrokerd.json
 links=(ring zeromq)
-as_alice=(setpriv --reuid 1001 --regid 1001 --clear-groups)
-as_bob=(setpriv --reuid 1002 --regid 1002 --clear-groups)
+as_alice=(setpriv --reuid 1001 --regid 1001 --groups 1500)
+as_bob=(setpriv --reuid 1002 --regid 1002 --groups 1500)
+as_carol=(setpriv --reuid 1003 --regid 1003 --groups 1500)
+as_outsider=(setpriv --reuid 1002 --regid 1002 --clear-groups)
 
 step() { echo "${SECONDS} s: $*"; }
 property() { systemctl show --value -p "$1" shmbrokerd.service; }
@@ -42,11 +44,18 @@ is_replaced() {
   daemon=${BASH_REMATCH[1]}
 }
 # What must be the same after each restart.
-facts() { shmctl show parked --json --owner alice && shmctl metrics | grep '_limit'; }
+# Bytes and channels are compared for the user whose session is at rest. Endpoints are charged at their peak,
+# which a restart forgets.
+facts() {
+  shmctl show parked --json --owner carol &&
+    shmctl metrics | grep -E -e '_limit' -e '^shmbroker_user_(committed_bytes\{|resource_used.*"channels",)uid="1003"' \
+      -e '^shmbroker_user_resource_used.*"(sessions|clients|fds)",uid="100."'
+}
+is_as_before() { [[ $(facts) == "$before" ]]; }
 survives() {
   eventually is_replaced
   streams_go_on
-  [[ $(facts) == "$before" ]]
+  eventually is_as_before || { diff <(echo "$before") <(facts) && false; }
 }
 
 # The client that this shell drives, line by line.
@@ -58,7 +67,9 @@ replies() {
 }
 tell() { start "$@" && replies ok; }
 
-step "the packages install, and the first client starts the daemon"
+step "the packages install, and the first client starts the daemon, which admits one group"
+mkdir /etc/systemd/system/shmbrokerd.socket.d
+printf '[Socket]\nSocketMode=0660\nSocketGroup=daq\n' >/etc/systemd/system/shmbrokerd.socket.d/group.conf
 dpkg -i /test/*.deb >/dev/null
 [[ $(systemctl is-enabled shmbrokerd.socket) == enabled && $(property ActiveState) == inactive ]]
 [[ -f /usr/include/shmbroker/shmbroker.hpp && -f /usr/share/man/man1/shmctl.1.gz ]]
@@ -70,6 +81,9 @@ is_replaced
 grep -qE "^Uid:\s+$(grep ^shmbroker: /etc/passwd | sed -E 's/^[^:]*:x:([1-9][0-9]*).*/\1/')\s" "/proc/$daemon/status"
 grep -qE '^CapBnd:\s+0+$' "/proc/$daemon/status"
 has "keeps the sessions across a restart" "${as_bob[@]}" shmctl doctor
+[[ $(find /run/shmbroker/control -printf '%m %u %g') == "660 root daq" ]]
+has "Permission denied" "${as_outsider[@]}" shmctl list
+has 'join the group "daq"' "${as_outsider[@]}" shmctl doctor
 
 step "two users stream on both links"
 declare -A senders receivers
@@ -81,13 +95,24 @@ for link in "${links[@]}"; do
   receivers[$link]=$!
   eventually test -s "receive-$link"
 done
-"${as_alice[@]}" shmctl create parked --size 4M
-printf '%s\n' 'open session=parked' sender 'send count=100 size=4k' | "${as_alice[@]}" /test/actor >/dev/null
+"${as_carol[@]}" shmctl create parked --size 4M
+"${as_carol[@]}" shmctl create parked --region card --size 1M --prefault
+mkfifo listener
+"${as_carol[@]}" /test/actor <listener >listener.out &
+listener=$!
+exec 8>listener
+printf '%s\n' 'open session=parked' 'receiver channel=news pattern=broadcast' >&8
+eventually has $'ok\nok' cat listener.out
+printf '%s\n' 'open session=parked' sender 'send count=100 size=4k' 'sender channel=news pattern=broadcast' \
+  'region name=card size=1M' 'block count=10' pass | "${as_carol[@]}" /test/actor >parker.out
+if grep -vx ok parker.out; then false; fi
 coproc client { "${as_bob[@]}" /test/actor; }
 tell open
-eventually has "3 sessions, 5 clients" property StatusText
+eventually has "3 sessions, 6 clients" property StatusText
 before=$(facts)
-[[ $before == *'"queued": 100'* ]]
+[[ $before == *'"queued": 100'* && $before == *'"broadcast"'* && $before == *'"card"'* ]]
+[[ $before == *'shmbroker_user_committed_bytes{uid="1003"}'* && $before == *'resource="fds",uid="1002"'* ]]
+has 'region_used_bytes{region="card",session="parked",uid="1003"} 640' shmctl metrics
 
 step "systemctl restart, after systemd itself was restarted"
 systemctl daemon-reexec
@@ -159,7 +184,10 @@ for link in "${links[@]}"; do
   cmp "send-$link" "receive-$link"
   echo "  $link: $(<"receive-$link") messages"
 done
-[[ $(printf '%s\n' 'open session=parked' receiver 'expect count=100' | "${as_alice[@]}" /test/actor) == $'ok\nok\nok' ]]
+[[ $(printf '%s\n' 'open session=parked' receiver 'expect count=100' | "${as_carol[@]}" /test/actor) == $'ok\nok\nok' ]]
+printf '%s\n' 'expect count=10' exit >&8
+wait "$listener"
+[[ $(<listener.out) == $'ok\nok\nok' ]]
 
 step "after a real stop clients get daemon_lost, though the socket still listens"
 tell receiver channel=idle
@@ -172,6 +200,16 @@ replies "open a new Session"
 tell leave
 tell open
 [[ $(shmctl list) != *parked* ]]
+
+step "a bad file does not stop an idle daemon from restarting"
+tell leave
+eventually has "0 sessions" property StatusText
+echo '{"bugdet": "1GiB"}' >"$config"
+systemctl restart shmbrokerd
+has "shmbroker_config_refused 1" shmctl metrics
+has 'shmbroker_user_limit_bytes{uid="1001"} 104857600' "${as_alice[@]}" shmctl metrics
+has '"bugdet": unknown key' shmctl doctor
+tell open
 
 step "the user units"
 systemctl start alice.service
