@@ -59,7 +59,7 @@ class Session {
  private:
   struct Suspicion {
     TimePoint due;
-    TimePoint::duration interval;
+    TimePoint::duration interval{};
   };
 
   struct ClientCharges {
