@@ -21,17 +21,17 @@ std::string describe_shortage(const Endpoint& endpoint, std::uint64_t want) {
     const bool beyond = wanted >= shortage.limit.load(relaxed);
     return proto::text(start, beyond ? "it exceeds " : "it does not fit in what is left of ", what, " of ",
                        limit, "; ",
-                       beyond ? "" : "release messages or purge sessions (see `shmctl list`), or ",
-                       "raise \"", key, "\" in the daemon's configuration");
+                       beyond ? "" : "release messages or purge sessions (see `shmctl list`), or ", "raise ",
+                       key, " in the daemon's configuration");
   };
   switch (static_cast<Obstacle>(shortage.obstacle.load(relaxed))) {
     case Obstacle::cap:
       return proto::text(start, "this client's messages fill its cap of ", limit,
                          "; release some, or raise the cap");
     case Obstacle::quota:
-      return over("the user's quota", "limits.bytes");
+      return over("the user's quota", R"("limits.bytes", or the user's own "bytes",)");
     case Obstacle::budget:
-      return over("the node's budget", "budget");
+      return over("the node's budget", R"("budget")");
     case Obstacle::tickets:
       return proto::text(start, "the session has as many slots as it can (", proto::max_tickets,
                          "); release messages, or send fewer and larger ones");
