@@ -105,7 +105,8 @@ nlohmann::json parse_config_json(const std::string& plain) {
     if (event == Json::parse_event_t::object_end) keys.pop_back();
     if (event == Json::parse_event_t::key && !keys.back().insert(value.get<std::string>()).second)
       refuse(Errc::invalid_argument, quote(value.get<std::string>().substr(0, 128)),
-             ": it is given twice; remove one");
+             ": it is given twice; remove one",
+             value == "socket" || value == "channel" || value == "device" ? ", or make them a list" : "");
     return true;
   };
   try {

@@ -1,4 +1,5 @@
 #include <array>
+#include <iostream>
 
 #include "progress.hpp"
 #include "transfer.hpp"
@@ -7,22 +8,95 @@ namespace shmctl {
 namespace {
 
 using namespace shmbroker;
+using namespace std::chrono_literals;
 
-/// From the first of its batches. Returns how the stream ended.
-Status pass_stream(Receiver& in, Sender& out, std::span<Message> batch, Result<std::size_t> count,
-                   Progress& progress) {
-  for (; count; count = in.receive_batch(batch)) {
-    for (const Message& message : batch.first(*count)) {
-      for (const auto part : message.parts()) progress.add(part.size());
+/// How often a wait looks for a lost receiver.
+constexpr auto patience = 100ms;
+
+class Bridge {
+ public:
+  Bridge(const BridgeArguments& arguments, TransferSession& session)
+      : arguments_(arguments),
+        session_(session),
+        out_(session->sender(arguments.target)),
+        serves_requests_(out_.pattern() == Pattern::request),
+        in_(session->receiver(
+            arguments.source.channel,
+            {.pattern = serves_requests_ ? std::optional(Pattern::request) : std::nullopt})) {
+    progress_.announce("passing " + describe(arguments.source.channel) + " on to " +
+                       describe(arguments.target));
+    progress_.start();
+  }
+
+  /// Returns what cut the stream off, or nothing.
+  std::string pass_stream() {
+    Result<std::size_t> count = receive();
+    // Any sooner, and it would hide the end of the last stream.
+    if (!std::exchange(is_open_, false)) out_ = session_->sender(arguments_.target);
+    const bool awaits_receiver = out_.pattern() != Pattern::broadcast;
+    bool intact = !awaits_receiver || until([&] { return out_.try_wait_for_receivers(1, patience); });
+    for (; count && (intact || arguments_.keep_going); count = receive()) {
+      intact = intact && pass(std::span(batch_).first(*count));
+      if (!intact) out_.abort();  // the rest of this stream is dropped
+      if (!intact && !arguments_.keep_going) break;
     }
-    if (out.pattern() != Pattern::request) {
-      out.send_batch(batch.first(*count));
-    } else if (Result<Message> reply = out.request(std::move(batch.front()))) {
-      in.reply(std::move(*reply));
+    intact = intact && until([&] { return out_.try_drain(0, patience); });
+    const std::uint64_t missed_before = std::exchange(missed_, in_.missed());
+    const bool whole = intact && count.status() == Status::end_of_stream && missed_ == missed_before;
+    whole ? out_.close() : out_.abort();
+    if (whole) return {};
+    return intact ? "channel " + quote(arguments_.source.channel) +
+                        ": a sender died or failed, or messages were missed"
+                  : "channel " + quote(arguments_.target) + ": a receiver died or failed";
+  }
+
+  void finish() { progress_.finish(); }
+
+ private:
+  std::string describe(const std::string& channel) {
+    return quote(channel) + (session_->sub_channels(channel) == 0 ? " (not configured, so on shmem)" : "");
+  }
+
+  Result<std::size_t> receive() {
+    const Result<std::size_t> count = in_.receive_batch(batch_);
+    check_signals();
+    return count;
+  }
+
+  /// False if a receiver is lost, which takes a part of the stream with it. A request fails alone.
+  template <class Attempt>
+  bool until(Attempt attempt) {
+    for (Status status = Status::timeout;; status = attempt()) {
+      check_signals();
+      if (out_.pattern() == Pattern::queue && out_.lost_receivers() != 0) return false;
+      if (status == Status::ok) return true;
     }
   }
-  return count.status();
-}
+
+  bool pass(std::span<Message> messages) {
+    for (const Message& message : messages) {
+      for (const auto part : message.parts()) progress_.add(part.size());
+    }
+    if (serves_requests_) {
+      if (Result<Message> reply = out_.request(std::move(messages.front()))) in_.reply(std::move(*reply));
+      return true;
+    }
+    return until([&] {
+      while (!messages.front()) messages = messages.subspan(1);
+      return out_.try_send_batch(messages, patience);
+    });
+  }
+
+  const BridgeArguments& arguments_;
+  TransferSession& session_;
+  Sender out_;
+  bool is_open_ = true;
+  bool serves_requests_;
+  Receiver in_;
+  std::uint64_t missed_ = 0;
+  std::array<Message, 64> batch_;
+  Progress progress_{"passed", std::nullopt};
+};
 
 }  // namespace
 
@@ -33,31 +107,16 @@ int bridge(const BridgeArguments& arguments) {
   if (session->sub_channels(arguments.source.channel) + session->sub_channels(arguments.target) == 0)
     throw std::runtime_error(
         "the configuration names neither channel; give one with --mq-config or --channel-config");
-  Progress progress("passed", std::nullopt);
-  progress.start();
-  Sender out = session->sender(arguments.target);
-  // Both ways are open first, since the far end may connect in either order.
-  Receiver in = session->receiver(
-      arguments.source.channel,
-      {.pattern = out.pattern() == Pattern::request ? std::optional(Pattern::request) : std::nullopt});
-  std::array<Message, 64> batch;
-  for (bool first = true;; first = false) {
-    const Result<std::size_t> count = in.receive_batch(batch);
-    check_signals();
-    if (!first)
-      out = session->sender(arguments.target);  // any sooner, and it would hide the last stream's end
-    if (out.pattern() != Pattern::broadcast) out.wait_for_receivers(1);
-    const Status end = pass_stream(in, out, batch, count, progress);
-    check_signals();
-    out.drain();
-    end == Status::end_of_stream ? out.close() : out.abort();
-    if (arguments.keep_going) continue;
-    if (end != Status::end_of_stream)
-      throw std::runtime_error(subject_of(arguments.source) +
-                               "a sender died or failed (peer_lost), which was passed on");
-    progress.finish();
-    return 0;
+  Bridge bridge(arguments, session);
+  for (;;) {
+    const std::string fault = bridge.pass_stream();
+    if (!fault.empty() && !arguments.keep_going)
+      throw std::runtime_error(fault + ", so the stream was cut off; send it again");
+    if (!fault.empty()) std::cerr << "shmctl: warning: " << fault << ", so that stream was cut off\n";
+    if (!arguments.keep_going) break;
   }
+  bridge.finish();
+  return 0;
 }
 
 }  // namespace shmctl

@@ -70,10 +70,11 @@ class Input {
 };
 
 /// A receiver that dies takes part of the file with it, so the rest must not end as a whole stream.
-void check_receivers(const Sender& out, const Progress& progress) {
+void check_receivers(const Sender& out, const TransferArguments& arguments, const Progress& progress) {
   check_signals();
   if (out.lost_receivers() == 0) return;
-  throw std::runtime_error("a receiver died or failed after " + format_size(progress.bytes()) +
+  throw std::runtime_error(subject_of(arguments) + "a receiver died or failed after " +
+                           format_size(progress.bytes()) +
                            " had been sent, so the transfer is incomplete; start both sides again");
 }
 
@@ -87,12 +88,24 @@ std::uint64_t chunk_for(std::uint64_t session_size, const TransferArguments& arg
                               : std::min(default_chunk, std::max<std::uint64_t>(session_size / 4, 1));
 }
 
+/// The default is halved until it is within the channel's limit.
+std::uint64_t network_chunk(Sender& out, const TransferArguments& arguments) {
+  for (std::uint64_t chunk = chunk_for(UINT64_MAX, arguments);; chunk /= 2) {
+    try {
+      static_cast<void>(out.try_allocate(chunk, 0s));
+      return chunk;
+    } catch (const Error& error) {
+      if (error.errc() != Errc::too_large || arguments.chunk != 0 || chunk == 1) throw;
+    }
+  }
+}
+
 Message allocate(Sender& out, std::uint64_t chunk, const TransferArguments& arguments,
                  const Progress& progress) {
   const std::chrono::duration<double> limit(arguments.memory_timeout);
   for (auto since = std::chrono::steady_clock::now();;) {
     Result<Message> message = out.try_allocate(chunk, patience);
-    check_receivers(out, progress);
+    check_receivers(out, arguments, progress);
     if (message) return std::move(*message);
     // While chunks are queued, the memory is ours and this is back-pressure.
     const auto now = std::chrono::steady_clock::now();
@@ -110,8 +123,8 @@ int send(const TransferArguments& arguments) {
   // A chunk that can never fit is refused before a receiver could see a sender come and go.
   if (session->sub_channels(arguments.channel) == 0) chunk_for(session->size(), arguments);
   Sender out = session->sender(arguments.channel, arguments.channel_options);
-  const bool is_local = out.transport() == Transport::shmem;
-  const std::uint64_t chunk = chunk_for(is_local ? session->size() : UINT64_MAX, arguments);
+  const std::uint64_t chunk = out.transport() == Transport::shmem ? chunk_for(session->size(), arguments)
+                                                                  : network_chunk(out, arguments);
   if (out.joined_cut_off_stream()) {
     throw std::runtime_error(subject_of(arguments) +
                              "it still holds a transfer that was cut off; discard that with `shmctl recv` to "
@@ -119,12 +132,8 @@ int send(const TransferArguments& arguments) {
   }
   Progress progress("sent", input.size());
   const auto until = [&](auto attempt) {
-    // A receiver on a network may leave as soon as it has the last byte, so there only a wait looks for
-    // losses.
-    for (Status status = Status::timeout; status != Status::ok;) {
+    for (Status status = Status::timeout; status != Status::ok; check_receivers(out, arguments, progress))
       status = attempt();
-      if (is_local || status != Status::ok) check_receivers(out, progress);
-    }
   };
 
   progress.announce("waiting for a receiver");

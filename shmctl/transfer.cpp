@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <csignal>
+#include <cstdlib>
 
 namespace shmctl {
 namespace {
@@ -50,6 +51,9 @@ TransferSession::~TransferSession() { current_session = nullptr; }
 void TransferSession::require_configured(const TransferArguments& arguments,
                                          const std::string& channel) const {
   const shmbroker::SessionOptions& options = arguments.session_options;
+  if (options.id && !options.mq_config &&
+      std::getenv("SHMBROKER_MQ_CONFIG") == nullptr)  // NOLINT(concurrency-mt-unsafe)
+    throw std::runtime_error("--id names a device of a file, and there is none; give --mq-config");
   if ((options.mq_config || options.channel_config) && session_.sub_channels(channel) == 0)
     throw std::runtime_error("the configuration has no channel " + shmbroker::quote(channel) +
                              "; correct the name, or add name=" + channel + " there");

@@ -95,7 +95,7 @@ Address resolve(std::string_view text, const SocketConfig& socket) {
 
 std::vector<Address> resolve_addresses(const SocketConfig& socket) {
   std::vector<Address> addresses;
-  for (const std::string_view text : split_at(socket.address, ","))
+  for (const std::string_view text : split_at(socket.address, ",;"))
     addresses.push_back(resolve(text, socket));
   return addresses;
 }

@@ -1,8 +1,8 @@
 // A Sender and a Receiver over any transports::Socket: waiting, time-outs, and the end of the stream.
 //
 // With end markers, a closing sender waits until nothing is unsent, and then sends each peer a message of a
-// magic number, how it ended, and its own random id. A payload that starts with that number is escaped.
-// A receiver whose peers have all gone, some with no marker, reports a loss.
+// magic number, how it ended, its own random id, and how many it sent. A payload that starts with that number
+// is escaped. A receiver whose peers have all gone, some with no marker, reports a loss.
 #pragma once
 
 #include <set>
@@ -25,6 +25,7 @@ struct NetworkPlan {
 
 enum class Marker : std::uint8_t { closed, aborted, escaped };
 constexpr std::string_view marker_magic = "\x89shmbroker\r\n\x1a\x9e\xd7\x01";
+using MarkerNumbers = std::array<std::uint64_t, 2>;  // little-endian
 
 template <class Base>
 class OnSocket : public Base {
@@ -87,15 +88,17 @@ class NetworkSender final : public OnSocket<SenderImpl> {
 
   [[nodiscard]] Transport transport() const override { return plan_.transport; }
   std::size_t receivers() override { return (peers_ = socket_->peers()).connected(); }
-  std::size_t lost_receivers() override {
-    return plan_.settings.lossy ? 0 : (peers_ = socket_->peers()).left;
-  }
+  std::size_t lost_receivers() override;
   [[nodiscard]] bool joined_cut_off_stream() const override { return false; }
   bool is_ready(Look look) override;
 
  private:
   Status send_one(Message& message, Deadline& deadline);
   void finish();
+
+  std::uint64_t sent_ = 0;
+  std::uint64_t losses_ = 0;
+  bool is_held_back_ = false;  // its last send did not go
 };
 
 class NetworkReceiver final : public OnSocket<ReceiverImpl> {
@@ -108,7 +111,7 @@ class NetworkReceiver final : public OnSocket<ReceiverImpl> {
   Status receive(std::span<Message> messages, Timeout timeout, std::size_t& count) override;
   int fd() override;
   bool reply(Message& message) override;
-  [[nodiscard]] std::uint64_t missed() const override { return 0; }
+  [[nodiscard]] std::uint64_t missed() const override { return missed_; }
   [[nodiscard]] std::size_t lost_receivers() const override { return 0; }
   bool is_ready(Look look) override;
 
@@ -126,6 +129,9 @@ class NetworkReceiver final : public OnSocket<ReceiverImpl> {
   std::exception_ptr failure_;     // from behind the messages of a batch
   std::set<std::uint64_t> ended_;  // the senders whose marker came, since the last end
   bool any_aborted_ = false;
+  std::uint64_t received_ = 0;   // since the last end
+  std::uint64_t announced_ = 0;  // by the markers of those senders
+  std::uint64_t missed_ = 0;
   std::uint64_t accounted_ = 0;  // peers that belong to earlier streams
   Clock::time_point lost_at_ = Clock::time_point::max();
   bool owes_reply_ = false;

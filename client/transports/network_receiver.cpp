@@ -1,3 +1,5 @@
+#include <endian.h>
+
 #include <cstring>
 
 #include "client/memory/local.hpp"
@@ -60,7 +62,8 @@ bool NetworkReceiver::fetch() {
   while (!next_) {
     next_ = with_subject([&] { return socket_->try_receive(); });
     if (!next_) return false;
-    if (plan_.has_marker) unmark(next_);
+    unmark(next_);
+    received_ += next_ ? 1U : 0U;
     if (next_.part_count() == 1 && reinterpret_cast<std::uintptr_t>(next_.bytes().data()) % alignment_ != 0)
       next_ = copy_of(next_.bytes(), alignment_, *session_);
   }
@@ -74,13 +77,18 @@ void NetworkReceiver::unmark(Message& message) {
     return;
   const auto marker = static_cast<Marker>(bytes[marker_magic.size()]);
   const std::span<const std::byte> rest = bytes.subspan(marker_magic.size() + 1);
+  if (!plan_.has_marker) {
+    if (marker == Marker::escaped || rest.size() != sizeof(MarkerNumbers)) return;
+    message.reset();
+    fail(Errc::conflict, subject(), "a peer has marked the end of its stream; set endMarker=true here too");
+  }
   if (marker == Marker::escaped) {
     message = copy_of(rest, alignment_, *session_);
     return;
   }
-  std::uint64_t sender = 0;
-  std::memcpy(&sender, rest.data(), std::min(rest.size(), sizeof sender));
-  ended_.insert(sender);
+  MarkerNumbers numbers{};
+  std::memcpy(numbers.data(), rest.data(), std::min(rest.size(), sizeof numbers));
+  if (ended_.insert(numbers[0]).second) announced_ += le64toh(numbers[1]);
   any_aborted_ = any_aborted_ || marker != Marker::closed;
   message.reset();
 }
@@ -98,6 +106,8 @@ bool NetworkReceiver::is_at_end() {
 Status NetworkReceiver::report_end() {
   const bool whole = !any_aborted_ && lost_at_ == never;
   accounted_ = std::max(accounted_ + ended_.size(), peers_.joined);
+  if (plan_.settings.lossy) missed_ += announced_ - std::min(received_, announced_);
+  received_ = announced_ = 0;
   ended_.clear();
   any_aborted_ = false;
   return whole ? Status::end_of_stream : Status::peer_lost;

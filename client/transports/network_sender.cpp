@@ -1,3 +1,5 @@
+#include <endian.h>
+
 #include <cstring>
 #include <random>
 
@@ -45,10 +47,10 @@ void NetworkSender::finish() {
   if (plan_.has_marker) {
     if (plan_.pattern == Pattern::queue && receivers() > 1) flush(deadline);
     std::random_device random;
-    const std::array<std::uint32_t, 2> id{random(), random()};
+    const MarkerNumbers numbers{std::uint64_t{random()} << 32U | random(), htole64(sent_)};
     const std::size_t peers = receivers();
     for (std::size_t left = plan_.pattern == Pattern::queue ? peers : 1; left > 0; --left) {
-      Message marker = marked(aborted_ ? Marker::aborted : Marker::closed, std::as_bytes(std::span(id)));
+      Message marker = marked(aborted_ ? Marker::aborted : Marker::closed, std::as_bytes(std::span(numbers)));
       if (socket_->try_send(marker)) continue;
       static_cast<void>(wait(Interest::sending, deadline, tick,
                              [&] { return peers_.connected() == 0 || socket_->try_send(marker); }));
@@ -104,7 +106,10 @@ Status NetworkSender::send(std::span<Message> messages, Timeout timeout) {
 Status NetworkSender::send_one(Message& message, Deadline& deadline) {
   if (is_interrupted()) return Status::interrupted;
   const auto attempt = [&] { return with_subject([&] { return socket_->try_send(message); }); };
-  return attempt() ? Status::ok : wait(Interest::sending, deadline, tick, attempt);
+  const Status status = attempt() ? Status::ok : wait(Interest::sending, deadline, tick, attempt);
+  is_held_back_ = status != Status::ok;
+  sent_ += is_held_back_ ? 0 : 1;
+  return status;
 }
 
 Result<Message> NetworkSender::request(Message& message, Timeout timeout) {
@@ -135,6 +140,14 @@ Status NetworkSender::drain(std::size_t at_most, Timeout timeout) {
   Deadline deadline(timeout);
   return wait(Interest::peers, deadline, 1ms,
               [&] { return plan_.settings.lossy || socket_->unsent() <= at_most; });
+}
+
+std::size_t NetworkSender::lost_receivers() {
+  peers_ = socket_->peers();
+  // With no marker to wait for, a peer that has all so far may rightly leave.
+  if (!plan_.settings.lossy && (plan_.has_marker || is_held_back_ || socket_->unsent() != 0))
+    losses_ = peers_.left;
+  return losses_;
 }
 
 bool NetworkSender::is_ready(Look look) {

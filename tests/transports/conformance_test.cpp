@@ -113,9 +113,8 @@ TEST_CASE("on every transport a sender may leave before its receiver has begun t
   WIRE(BETWEEN_PROCESSES);
   Session session = open_with({wire.end("pull", "bind", ",rcvBufSize=2")});
   Receiver in = session.receiver("c");
-  Actor producer({"open", "sender", "send count=90 size=1KiB"},
-                 wire.environment("push", "connect", ",sndBufSize=100"));
-  producer.start("leave");
+  Actor producer({"open", "sender"}, wire.environment("push", "connect", ",sndBufSize=100"));
+  producer.start("send count=90 size=1KiB\nleave");
   producer.close_input();
   auto exit = std::async(std::launch::async, [&] { return producer.wait(); });
   exit.wait_for(300ms);  // on some transports it stays until all is taken

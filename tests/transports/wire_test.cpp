@@ -133,3 +133,48 @@ TEST_CASE("a bridge passes on a stream and how it ended") {
     CHECK(in.try_receive(patience).status() == (killed ? Status::peer_lost : Status::end_of_stream));
   }
 }
+
+TEST_CASE("a bridge and a send fail when their receiver dies with a part of the stream") {
+  WIRE("zeromq/tcp", "nanomsg/tcp", "ofi/tcp");
+  const Daemon daemon;
+  const bool bridges = GENERATE(true, false);
+  const std::string end = wire.end("push", "bind", ",maxMessageSize=64");
+  Process process(shmctl(bridges ? Words{"bridge", "s", "shared", "c", "--channel-config", end}
+                                 : Words{"send", "s", "c", "--channel-config", end}));
+  Session session = Session::open("s");
+  Sender out = session.sender("shared");
+  const auto feed = [&] { bridges ? send_numbers(out, 0, 1) : process.write(std::string(65, 'x')); };
+  Actor consumer({"open", "receiver"}, wire.environment("pull", "connect"));
+  feed();
+  consumer.tell("take");
+  consumer.kill();
+  const Actor next({"open", "receiver"}, wire.environment("pull", "connect"));
+  feed();
+  out.close();
+  process.close_input();
+  CHECK(process.wait() == 1);
+  CHECK_HAS(process.errors(), "channel \"c\": a receiver died");
+}
+
+TEST_CASE("a lossy subscriber learns at the end how many it missed") {
+  WIRE("zeromq/tcp", "nanomsg/tcp");
+  Session session =
+      open_with({wire.end("pub", "bind", ",lossy=true", "out"), wire.end("sub", "connect", ",lossy=true")});
+  Sender out = session.sender("out");
+  send_numbers(out, 0, 3);
+  Receiver in = session.receiver("c");
+  out.wait_for_receivers(1);
+  send_numbers(out, 3, 2);
+  out.close();
+  Status end{};
+  CHECK(receive_to_end(in, end) == numbers(3, 2));
+  CHECK(in.missed() == 3);
+}
+
+TEST_CASE("an end marker at one end alone is an error and not data") {
+  const Wire wire("zeromq/tcp");
+  Session session = open_with({plain("pull", wire.port), wire.end("push", "connect", "", "out")});
+  Receiver in = session.receiver("c");
+  session.sender("out").close();
+  CHECK_HAS(ERROR_OF(in.try_receive(patience)).what(), "set endMarker=true here too");
+}
