@@ -19,7 +19,7 @@ offers() {
 
 offers 'doctor' shmctl doc
 offers 'send show' shmctl s
-offers '--chunk' shmctl send --c
+offers '--channel-config --chunk' shmctl send --c
 offers '--config --config-optional' shmbrokerd --con
 offers 'zeromq ring' shmctl recv s c --link ''
 offers 'ring' shmctl recv --link = r

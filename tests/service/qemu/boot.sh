@@ -28,7 +28,7 @@ mapfile -t libraries < <({ ldd "${programs[@]}" "$build"/bin/{shmbrokerd,shmctl}
   grep -v libshmbroker | grep -oP '\s\K/\S+(?= \()')
 copy "${programs[@]}" "${libraries[@]}" /usr/lib/*/perl-base /usr/lib/os-release /usr/share/dpkg/*table \
   /usr/lib/systemd/{system,user}/*.{target,slice} /usr/lib/systemd/system/systemd-journald.{service,socket}
-cp "$build"/bin/{actor,stream} "$here/scenario.sh" "$work"/packages/*.deb "$guest/test"
+cp "$build"/bin/{actor,stream} "$here/scenario.sh" "$work"/packages/shmbroker{,-dev}_*.deb "$guest/test"
 cp "$here"/*.service "$guest/etc/systemd/system"
 
 printf '%s\n' root:x:0:0::/:/bin/sh alice:x:1001:1001::/tmp:/bin/sh bob:x:1002:1002::/tmp:/bin/sh \
