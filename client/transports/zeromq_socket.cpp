@@ -3,11 +3,10 @@
 //
 // pub is an XPUB, which tells of its subscribers and can wait for them. rep is a ROUTER, which can leave a
 // request unanswered. Their peers see no difference.
-#include <sys/socket.h>
-#include <sys/un.h>
 #include <zmq.h>
 
 #include "client/memory/local.hpp"
+#include "client/transports/ipc_path.hpp"
 #include "client/transports/sockets.hpp"
 #include "client/transports/zeromq_peers.hpp"
 
@@ -33,14 +32,6 @@ std::shared_ptr<void> shared_context() {
   context.reset(created, [](void* ended) { os::restarting([&] { return zmq_ctx_term(ended); }); });
   contexts[fork_count] = context;
   return context;
-}
-
-/// libzmq would take the path away from its listener.
-bool is_listened_on(const std::string& path) {
-  sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
-  path.copy(static_cast<char*>(address.sun_path), sizeof address.sun_path - 1);
-  const os::Fd probe(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  return ::connect(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0;
 }
 
 /// A message whose frames libzmq has.
@@ -74,8 +65,7 @@ class ZeromqSocket final : public transports::Socket {
         peers_(context_.get(), socket_.get(), settings.address) {
     configure();
     const transports::Address& address = settings.address;
-    if (address.binds && address.scheme == "ipc" && is_listened_on(address.place))
-      refuse_address(address, true, zmq_strerror(EADDRINUSE));
+    transports::refuse_taken_path(address);
     const std::string text = address.text();
     if (os::restarting(
             [&] { return (address.binds ? zmq_bind : zmq_connect)(socket_.get(), text.c_str()); }) != 0)

@@ -15,6 +15,7 @@
 #include <map>
 #include <mutex>
 
+#include "client/transports/ipc_path.hpp"
 #include "client/transports/nanomsg/packing.hpp"
 #include "os/epoll.hpp"
 
@@ -112,6 +113,7 @@ class NanomsgSocket final : public Socket {
       check(nng_pipe_notify(socket, event, note_pipe, this), "watch its peers");
 
     const Address& address = settings.address;
+    refuse_taken_path(address);
     if (address.scheme == "inproc") Lingerers::make_way(address);
     const int result = address.binds ? nng_listen(socket, address.text().c_str(), nullptr, 0)
                                      : nng_dial(socket, address.text().c_str(), nullptr, NNG_FLAG_NONBLOCK);
