@@ -109,6 +109,8 @@ class NanomsgSocket final : public Socket {
       check(nng_socket_set(socket, NNG_OPT_SUB_SUBSCRIBE, "", 0), "subscribe");
     if (settings.type == SocketType::req)
       check(nng_socket_set_ms(socket, NNG_OPT_REQ_RESENDTIME, NNG_DURATION_INFINITE), "stop resending");
+    if (settings.type == SocketType::rep)
+      check(nng_socket_set_ms(socket, NNG_OPT_SENDTIMEO, 1000), "bound its replies");
     for (const nng_pipe_ev event : {NNG_PIPE_EV_ADD_POST, NNG_PIPE_EV_REM_POST})
       check(nng_pipe_notify(socket, event, note_pipe, this), "watch its peers");
 
@@ -231,7 +233,9 @@ class NanomsgSocket final : public Socket {
     nng_msg_header_clear(body);
     nng_msg_trim(body, static_cast<std::size_t>(message.bytes().data() - bytes_of(body).data()));
     nng_msg_chop(body, nng_msg_len(body) - message.size());
-    if (nng_sendmsg(socket_.handle, body, NNG_FLAG_NONBLOCK) != 0) return false;
+    // A rep has one try, and its pipe may count as busy for a moment after the reply before has arrived.
+    const int flags = settings_.type == SocketType::rep ? 0 : NNG_FLAG_NONBLOCK;
+    if (nng_sendmsg(socket_.handle, body, flags) != 0) return false;
     host_.disown(message);
     ++sent_;
     return true;
