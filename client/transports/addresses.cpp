@@ -48,7 +48,7 @@ std::string look_up(const std::string& host, bool binds) {
   addrinfo hints{};
   hints.ai_socktype = SOCK_STREAM;
   addrinfo* first = nullptr;
-  if (const int error = ::getaddrinfo(host.c_str(), nullptr, &hints, &first); error != 0)
+  if (const int error = ::getaddrinfo(host.c_str(), nullptr, &hints, &first); error != 0 || first == nullptr)
     refuse(Errc::unreachable, "cannot find the host ", quote(host), " (", ::gai_strerror(error),
            "); correct its name, or give its number");
   const std::unique_ptr<addrinfo, decltype(&::freeaddrinfo)> owned(first, &::freeaddrinfo);

@@ -95,6 +95,7 @@ class NetworkSender final : public OnSocket<SenderImpl> {
  private:
   Status send_one(Message& message, Deadline& deadline);
   void finish();
+  void mark_end(Deadline& deadline);
 
   std::uint64_t sent_ = 0;
   std::uint64_t losses_ = 0;
@@ -126,8 +127,9 @@ class NetworkReceiver final : public OnSocket<ReceiverImpl> {
 
   std::size_t alignment_;
   Message next_;
-  std::exception_ptr failure_;     // from behind the messages of a batch
-  std::set<std::uint64_t> ended_;  // the senders whose marker came, since the last end
+  std::exception_ptr failure_;        // from behind the messages of a batch
+  std::set<std::uint64_t> ended_;     // the senders whose marker came, since the last end
+  std::set<std::uint64_t> reported_;  // those of the stream before, since a marker may come twice
   bool any_aborted_ = false;
   std::uint64_t received_ = 0;   // since the last end
   std::uint64_t announced_ = 0;  // by the markers of those senders

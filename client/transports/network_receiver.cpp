@@ -88,8 +88,10 @@ void NetworkReceiver::unmark(Message& message) {
   }
   MarkerNumbers numbers{};
   std::memcpy(numbers.data(), rest.data(), std::min(rest.size(), sizeof numbers));
-  if (ended_.insert(numbers[0]).second) announced_ += le64toh(numbers[1]);
-  any_aborted_ = any_aborted_ || marker != Marker::closed;
+  if (!reported_.contains(numbers[0]) && ended_.insert(numbers[0]).second) {
+    announced_ += le64toh(numbers[1]);
+    any_aborted_ = any_aborted_ || marker != Marker::closed;
+  }
   message.reset();
 }
 
@@ -108,7 +110,7 @@ Status NetworkReceiver::report_end() {
   accounted_ = std::max(accounted_ + ended_.size(), peers_.joined);
   if (plan_.settings.lossy) missed_ += announced_ - std::min(received_, announced_);
   received_ = announced_ = 0;
-  ended_.clear();
+  reported_ = std::exchange(ended_, {});
   any_aborted_ = false;
   return whole ? Status::end_of_stream : Status::peer_lost;
 }

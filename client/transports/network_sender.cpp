@@ -44,19 +44,32 @@ void NetworkSender::finish() {
     Deadline brief(std::min(deadline.time(), Clock::now() + short_linger));
     static_cast<void>(wait(Interest::peers, brief, 10ms, [&] { return peers_.joined != 0; }));
   }
-  if (plan_.has_marker) {
-    if (plan_.pattern == Pattern::queue && receivers() > 1) flush(deadline);
-    std::random_device random;
-    const MarkerNumbers numbers{std::uint64_t{random()} << 32U | random(), htole64(sent_)};
-    const std::size_t peers = receivers();
-    for (std::size_t left = plan_.pattern == Pattern::queue ? peers : 1; left > 0; --left) {
+  if (plan_.has_marker)
+    mark_end(deadline);
+  else
+    flush(deadline);
+}
+
+void NetworkSender::mark_end(Deadline& deadline) {
+  // A queue cannot address a peer, but gives idle peers one message each.
+  const bool takes_turns = plan_.pattern == Pattern::queue && receivers() > 1;
+  if (takes_turns) flush(deadline);
+  const auto before = socket_->written_by_peer();
+  std::random_device random;
+  const MarkerNumbers numbers{std::uint64_t{random()} << 32U | random(), htole64(sent_)};
+  std::size_t unmarked = plan_.pattern == Pattern::queue ? receivers() : 1;
+  do {
+    for (; unmarked > 0; --unmarked) {
       Message marker = marked(aborted_ ? Marker::aborted : Marker::closed, std::as_bytes(std::span(numbers)));
       if (socket_->try_send(marker)) continue;
       static_cast<void>(wait(Interest::sending, deadline, tick,
                              [&] { return peers_.connected() == 0 || socket_->try_send(marker); }));
     }
-  }
-  flush(deadline);
+    flush(deadline);
+    for (const auto& [peer, written] : socket_->written_by_peer())
+      unmarked += before.contains(peer) && before.at(peer) == written ? 1U : 0U;
+  } while (takes_turns && unmarked != 0 && peers_.connected() != 0 && !is_interrupted() &&
+           !deadline.is_immediate() && Clock::now() < deadline.time());
 }
 
 Status NetworkSender::allocate(std::size_t size, std::size_t alignment, Timeout /*timeout*/,
@@ -124,7 +137,8 @@ Result<Message> NetworkSender::request(Message& message, Timeout timeout) {
   // Nothing tells which peer has the request, so the loss of any ends it.
   if (status == Status::ok) {
     status = wait(Interest::receiving, deadline, tick, [&] {
-      return (reply = with_subject([&] { return socket_->try_receive(); })) || peers_.left != left;
+      reply = with_subject([&] { return socket_->try_receive(); });
+      return reply || peers_.left != left;
     });
   }
   if (reply) return reply;

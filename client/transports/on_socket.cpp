@@ -25,7 +25,9 @@ OnSocket<Base>::OnSocket(std::shared_ptr<Membership> session, NetworkPlan plan, 
 
 template <class Base>
 void OnSocket<Base>::check() {
-  if (peers_.joined != 0 || Clock::now() < give_up_ || (peers_ = socket_->peers()).joined != 0) return;
+  if (peers_.joined != 0 || Clock::now() < give_up_) return;
+  peers_ = socket_->peers();
+  if (peers_.joined != 0) return;
   fail(Errc::unreachable, subject(), "no ", proto::name_of(plan_.transport),
        " peer of a matching type has answered at ", plan_.settings.address.text(), " in ",
        plan_.connect_timeout.span() / 1ms,

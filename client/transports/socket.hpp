@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -80,6 +81,8 @@ class Socket {
   virtual Message try_receive() = 0;
   /// How many messages closing now could lose.
   virtual std::size_t unsent() = 0;
+  /// How many messages each peer has been sent, by an id. Only where turns among idle peers are not strict.
+  virtual std::map<std::uint64_t, std::uint64_t> written_by_peer() { return {}; }
 
   /// Also quietens the descriptors, so a sleep follows this and one more attempt.
   virtual Peers peers() = 0;

@@ -14,6 +14,7 @@
 #include <cstring>
 #include <map>
 #include <mutex>
+#include <thread>
 
 #include "client/transports/ipc_path.hpp"
 #include "client/transports/nanomsg/packing.hpp"
@@ -85,7 +86,12 @@ struct OwnedSocket {
   OwnedSocket() = default;
   OwnedSocket(const OwnedSocket&) = delete;
   OwnedSocket& operator=(const OwnedSocket&) = delete;
-  ~OwnedSocket() { nng_close(handle); }
+  ~OwnedSocket() {
+    // nng can deadlock if it closes a pipe while a callback of that pipe is under way, as one is when it has
+    // just woken this thread. Nothing tells when they are done.
+    if (nng_socket_id(handle) > 0) std::this_thread::sleep_for(20ms);
+    nng_close(handle);
+  }
 };
 
 class NanomsgSocket final : public Socket {
@@ -180,6 +186,8 @@ class NanomsgSocket final : public Socket {
     const std::uint64_t due = sent_ * (settings_.type == SocketType::pub ? joined_.load() : 1);
     return written >= due || (!exact && now - last_progress_ > 100ms) ? 0 : due - written;
   }
+
+  std::map<std::uint64_t, std::uint64_t> written_by_peer() override { return written_by_pipes(handle_); }
 
   Peers peers() override {
     changed_.clear();

@@ -171,7 +171,7 @@ bool Connection::find_place(Incoming& piece) {
     if (note.part_size > max_size_ + 64 - message_size_)
       refuse_oversized(std::max(note.part_size, message_size_ + note.part_size), max_size_);
     require(message_parts_ < most_parts);
-    part_ = exchange_.allocate(note.part_size);
+    part_ = exchange_.allocate_part(note.part_size);
     is_stalled_ = is_stalled_ || !part_;
     if (!part_) return false;
     part_filled_ = 0;

@@ -22,7 +22,7 @@ class Exchange {
   /// Whether a new message may begin to come in, behind `coming` bytes that are being read.
   virtual bool has_room(std::uint64_t coming) = 0;
   /// Empty if there is no memory just now.
-  virtual Message allocate(std::size_t size) = 0;
+  virtual Message allocate_part(std::size_t size) = 0;
   virtual void deliver(Message message) = 0;
   /// That many have been read by the peer, or are lost.
   virtual void note_sent(std::size_t messages) = 0;

@@ -128,7 +128,7 @@ class OfiSocket final : public Socket, private Exchange {
     return !full && settings_.type != SocketType::push;
   }
 
-  Message allocate(std::size_t size) override {
+  Message allocate_part(std::size_t size) override {
     // Memory may come back only once this thread has delivered what it has read, so it waits only briefly.
     return *host_.allocate_landing(size, 1ms);
   }
