@@ -110,7 +110,8 @@ TEST_CASE("doctor says no more of a restart than the manager does") {
 
 TEST_CASE("doctor names the group that a socket admits") {
   const Words powerless{"setpriv", "--bounding-set=-all", "--inh-caps=-all", program("shmctl"), "doctor"};
-  SKIP_UNLESS(::geteuid() == 0 && is_installed("setpriv"), "it needs root and setpriv");
+  SKIP_UNLESS(::geteuid() == 0, "it needs root");
+  SKIP_UNLESS(is_installed("setpriv"), "it needs setpriv");
   const Daemon daemon;
   REQUIRE(::chown(daemon.socket().c_str(), 54321, 54322) == 0);
   REQUIRE(::chmod(daemon.socket().c_str(), 0660) == 0);
