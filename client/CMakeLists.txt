@@ -1,5 +1,5 @@
 add_library(shmbroker SHARED
-  error.cpp text.cpp
+  config_file.cpp error.cpp text.cpp
   channel/broadcast_sender.cpp channel/endpoint.cpp channel/link_receiver.cpp channel/link_sender.cpp
   channel/poller.cpp channel/receiver.cpp channel/requester.cpp channel/responder.cpp channel/sender.cpp
   channel/typed.cpp channel/wake_set.cpp

@@ -1,10 +1,7 @@
 #include "client/transports/channel_config.hpp"
 
-#include <fcntl.h>
-#include <unistd.h>
-
+#include "client/config_file.hpp"
 #include "client/transports/socket_fields.hpp"
-#include "os/fd.hpp"
 #include "proto/config_text.hpp"
 #include "proto/json_fields.hpp"
 
@@ -14,8 +11,6 @@ namespace {
 using proto::Json;
 using proto::quote;
 using proto::refuse;
-
-constexpr std::size_t max_file_size = std::size_t{16} << 20U;
 
 /// Puts `where` in front of whatever `call` refuses.
 template <class Call>
@@ -30,21 +25,6 @@ auto within(const std::string& where, Call call) {
 std::optional<std::string> or_environment(const std::optional<std::string>& given, const char* variable) {
   const char* value = std::getenv(variable);  // NOLINT(concurrency-mt-unsafe)
   return given || value == nullptr || *value == '\0' ? given : value;
-}
-
-std::string read_file(const std::string& path) try {
-  const os::Fd file(os::check(::open(path.c_str(), O_RDONLY | O_CLOEXEC), "open it"));
-  std::string text;
-  for (std::array<char, 16384> piece{}; text.size() <= max_file_size;) {
-    const auto got =
-        os::check(os::restarting([&] { return ::read(file.get(), piece.data(), piece.size()); }), "read it");
-    if (got == 0) return text;
-    text.append(piece.data(), static_cast<std::size_t>(got));
-  }
-  refuse(Errc::invalid_argument, "it is larger than ", proto::format_size(max_file_size),
-         "; name the JSON file");
-} catch (const std::system_error& error) {
-  refuse(Errc::invalid_argument, error.what(), "; check the path and its permissions");
 }
 
 const Json& as_object(const Json& value) {
@@ -194,7 +174,7 @@ ChannelConfig load_channel_config(const Given<SessionOptions>& given) {
   if (const auto path = or_environment(given[&SessionOptions::mq_config], "SHMBROKER_MQ_CONFIG");
       path && !path->empty()) {
     within("the file " + quote(*path), [&] {
-      const Json file = proto::parse_config_json(proto::to_plain_json(read_file(*path)));
+      const Json file = load_config_json(*path);
       read_device(choose_device(file, or_environment(given[&SessionOptions::id], "SHMBROKER_ID")),
                   transport.has_value(), config);
     });
