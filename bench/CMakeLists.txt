@@ -1,5 +1,6 @@
-add_executable(shmbench fan_out.cpp floors.cpp harness.cpp main.cpp network.cpp node.cpp shmbroker.cpp zeromq.cpp)
-target_link_libraries(shmbench PRIVATE shmbroker::shmbroker PkgConfig::zmq CLI11::CLI11)
+add_executable(shmbench
+  fan_out.cpp floors.cpp harness.cpp main.cpp network.cpp node.cpp shmbroker.cpp workers.cpp zeromq.cpp)
+target_link_libraries(shmbench PRIVATE shmbroker::workers Boost::boost PkgConfig::zmq CLI11::CLI11)
 
 # A peer is optional: without it the table says so.
 find_package(iceoryx_posh QUIET)

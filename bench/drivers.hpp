@@ -41,5 +41,7 @@ class Iceoryx {
 
 /// Prints what the daemon costs at rest, and how long opening a session and cleaning up after a death take.
 void report_node();
+/// Prints what a worker pool costs and saves. This process must have no other thread.
+void report_workers(int rounds);
 
 }  // namespace bench

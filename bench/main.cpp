@@ -154,9 +154,10 @@ int main(int argc, char** argv) try {
   app.add_option("--seconds", seconds, "How long each run is measured")
       ->check(CLI::PositiveNumber)
       ->capture_default_str();
-  app.add_option("--only", only, "Only the cases whose name has this text, or \"daemon\"");
+  app.add_option("--only", only, "Only the cases whose name has this text, or \"workers\" or \"daemon\"");
   CLI11_PARSE(app, argc, argv);
-  if (only != "daemon") bench::report_links(rounds, seconds, only);
+  if (only != "daemon" && only != "workers") bench::report_links(rounds, seconds, only);
+  if (only.empty() || only == "workers") bench::report_workers(rounds);
   if (only.empty() || only == "daemon") {
     std::cout << "\nTHE DAEMON\n";
     bench::report_node();

@@ -2,19 +2,20 @@ include(CMakePackageConfigHelpers)
 
 # The programs find the library wherever the prefix is moved.
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_target_properties(shmctl PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
+set_target_properties(shmctl shmtimeframe PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
 
 # What names no component goes into the runtime package.
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME runtime)
-install(TARGETS shmbroker EXPORT shmbroker-targets LIBRARY COMPONENT runtime NAMELINK_COMPONENT development)
-install(TARGETS shmbrokerd shmctl)
+install(TARGETS shmbroker shmbroker_timeframe shmbroker_workers EXPORT shmbroker-targets
+  LIBRARY COMPONENT runtime NAMELINK_COMPONENT development)
+install(TARGETS shmbrokerd shmctl shmtimeframe)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/shmbroker TYPE INCLUDE COMPONENT development)
 foreach(program shmctl shmbrokerd)
   install(FILES ${PROJECT_SOURCE_DIR}/shmctl/completion.bash
     DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME ${program})
 endforeach()
 install(FILES ${PROJECT_SOURCE_DIR}/README.md TYPE DOC)
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs TYPE DOC FILES_MATCHING PATTERN *.md PATTERN man EXCLUDE)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs TYPE DOC FILES_MATCHING PATTERN *.md PATTERN *.svg PATTERN man EXCLUDE)
 install(FILES ${PROJECT_SOURCE_DIR}/examples/shmbrokerd.json DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/shmbroker)
@@ -27,4 +28,5 @@ install(FILES ${PROJECT_BINARY_DIR}/shmbroker-config-version.cmake DESTINATION $
 file(RELATIVE_PATH pc_to_lib ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_LIBDIR})
 file(RELATIVE_PATH pc_to_include ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 configure_file(${CMAKE_CURRENT_LIST_DIR}/shmbroker.pc.in ${PROJECT_BINARY_DIR}/shmbroker.pc @ONLY)
-install(FILES ${PROJECT_BINARY_DIR}/shmbroker.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig COMPONENT development)
+install(FILES ${PROJECT_BINARY_DIR}/shmbroker.pc ${PROJECT_BINARY_DIR}/shmbroker-timeframe.pc
+  ${PROJECT_BINARY_DIR}/shmbroker-workers.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig COMPONENT development)

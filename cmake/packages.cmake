@@ -20,7 +20,7 @@ set(CPACK_COMPONENTS_ALL runtime configuration development)
 set(CPACK_COMPONENT_RUNTIME_GROUP main)
 set(CPACK_COMPONENT_CONFIGURATION_GROUP main)
 set(CPACK_COMPONENT_DEVELOPMENT_GROUP dev)
-set(main_text "The daemon with its systemd units, the library and shmctl.")
+set(main_text "The daemon with its systemd units, the libraries, shmctl and shmtimeframe.")
 set(dev_text "The headers, the CMake package and the pkg-config file.")
 
 set(CPACK_DEB_COMPONENT_INSTALL ON)

@@ -35,3 +35,14 @@ await() {
     sleep 0.02
   done
 }
+
+# free_port [COUNT]: the first of that many in a row, below those that the kernel hands out, with no socket now
+free_port() {
+  local port
+  until port=$((20000 + RANDOM % 10000)) &&
+    ! grep -qif <(seq "$port" $((port + ${1:-1} - 1)) | xargs printf ':%04x \n') /proc/net/tcp; do :; done
+  echo "$port"
+}
+
+# number KEY: the sum of the numbers that lines of JSON on standard input have under that key
+number() { sed -n "s/.*\"$1\": \([0-9]*\).*/\1/p" | awk '{ sum += $1 } END { printf "%.0f\n", sum }'; }

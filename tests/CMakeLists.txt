@@ -44,6 +44,12 @@ add_test(NAME "a file crosses two network namespaces" COMMAND ${CMAKE_CURRENT_SO
 set_tests_properties("a file crosses two network namespaces" PROPERTIES
   ENVIRONMENT "PATH=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}:$ENV{PATH}" SKIP_REGULAR_EXPRESSION "skipped, because")
 shmbroker_test(steady_test system/steady_test.cpp)
+shmbroker_test(timeframe_tests kits/simulation_test.cpp kits/timeframe_test.cpp kits/topology_test.cpp)
+target_link_libraries(timeframe_tests PRIVATE shmbroker::timeframe timeframe_core)
+set_source_files_properties(kits/simulation_test.cpp PROPERTIES COMPILE_OPTIONS -O1)
+add_dependencies(timeframe_tests shmtimeframe shmbroker_plugins)
+shmbroker_test(workers_tests kits/workers_fault_test.cpp kits/workers_test.cpp)
+target_link_libraries(workers_tests PRIVATE shmbroker::workers)
 
 foreach(link ring zeromq)
   add_test(NAME "a short torture on the ${link} link" COMMAND torture --link ${link} --kills 400 --daemon-kills 40)

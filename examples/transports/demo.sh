@@ -4,16 +4,11 @@
 source "$(dirname "$0")/../common.sh"
 export SHMBROKER_MQ_CONFIG=$work/topology.json
 
-# Below the range that the kernel hands out, and with no socket on it now.
-free_port() {
-  local port
-  until port=$((20000 + RANDOM % 10000)) && ! grep -qi ":$(printf %04x "$port") " /proc/net/tcp; do :; done
-  echo "$port"
-}
-
 # chain FIRST_TRANSPORT SECOND_TRANSPORT
 chain() {
-  sed -e "s/zeromq/FIRST/; s/shmem/$2/; s/FIRST/$1/" -e "s/:5555/:$(free_port)/; s/:5556/:$(free_port)/" \
+  local port
+  port=$(free_port 2)
+  sed -e "s/zeromq/FIRST/; s/shmem/$2/; s/FIRST/$1/" -e "s/:5555/:$port/; s/:5556/:$((port + 1))/" \
     "$(dirname "$0")/topology.json" >"$SHMBROKER_MQ_CONFIG"
   for role in sink relay source; do start transports_device "$role" >"$work/$role"; done
   finish

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# check.sh BUILD CXX [FLAGS]: installs into a new prefix, then builds and runs the README's program against
+# check.sh BUILD CXX [FLAGS]: installs into a new prefix, then builds and runs the manual's programs against
 # that, through the CMake package and through pkg-config.
 set -euo pipefail
 here=$(dirname "$(readlink -f "$0")")
@@ -10,7 +10,9 @@ build=$1 compiler=$2 flags=("${@:3}")
 cmake --install "$build" --prefix "$work/first" >/dev/null
 mv "$work/first" "$work/prefix"
 # shellcheck disable=SC2016 # the backticks are Markdown's
-sed -n '/^```cpp$/,/^```$/{/^```$/q;/^```/!p}' "$here/../../README.md" >"$work/main.cpp"
+first_program() { sed -n '/^```cpp$/,/^```$/{/^```$/q;/^```/!p}' "$here/../../$1"; }
+first_program README.md >"$work/main.cpp"
+first_program docs/workers.md >"$work/pool.cpp"
 cp "$here/CMakeLists.txt" "$work"
 
 cmake -S "$work" -B "$work/build" -DCMAKE_PREFIX_PATH="$work/prefix" -DCMAKE_CXX_COMPILER="$compiler" \
@@ -22,6 +24,14 @@ library=$(find "$work/prefix" -name libshmbroker.so)
 read -ra package < <(PKG_CONFIG_PATH=${library%/*}/pkgconfig pkg-config --cflags --libs shmbroker)
 "$compiler" -std=c++20 -Wall -Wextra -Werror "${flags[@]}" "$work/main.cpp" "${package[@]}" -o "$work/hello"
 [[ $(LD_LIBRARY_PATH=${library%/*} "$work/prefix/bin/shmctl" run -- "$work/hello") == hello ]]
+
+cd "$work"
+printf 'a\nbcd\n' >input
+prefix/bin/shmctl run -- build/pool input 2>/dev/null
+[[ $(<out.txt) == $'length 1\nlength 3' ]]
+[[ $(prefix/bin/shmtimeframe "$here/../../examples/timeframe/topology.json" --hosts | wc -l) == 8 ]]
+read -ra package < <(PKG_CONFIG_PATH=${library%/*}/pkgconfig pkg-config --cflags --libs shmbroker-{workers,timeframe})
+"$compiler" -std=c++20 -Wall -Wextra -Werror "${flags[@]}" -include shmbroker/timeframe.hpp pool.cpp "${package[@]}" -o pool
 
 [[ $(readelf -d "$library") == *"soname: [libshmbroker.so.0]"* ]]
 if nm -DC --defined-only "$library" | grep -E 'shmbroker::(os|proto)::|boost|nlohmann' ||

@@ -4,7 +4,7 @@ source "$(dirname "$0")/common.sh"
 need mandoc
 cd "$root/docs/man"
 
-mandoc -T lint -W warning shmctl.1 shmbrokerd.8 shmbrokerd.json.5 | grep -v 'date in the future' && fail "mandoc complains"
+mandoc -T lint -W warning shmctl.1 shmtimeframe.1 shmbrokerd.8 shmbrokerd.json.5 | grep -v 'date in the future' && fail "mandoc complains"
 text_of() { mandoc -T ascii -O width=1000 "$1" | sed 's/.\x08//g'; }
 
 # has TEXT WHERE WORD...
@@ -27,6 +27,7 @@ options_of() { "$@" --help | sed -En 's/^ {2,10}(-.,)? *(--[a-z-]+).*/\2/p'; }
     section=$(sed -En "/^   $command\$/,/^(   )?[A-Za-z]/p" <<<"$page")
     has "$section" "shmctl.1, under $command," "shmctl $command" $(options_of shmctl "$command" | grep -vx -- --help)
   done
+  has "$(text_of shmtimeframe.1)" shmtimeframe.1 $(options_of shmtimeframe)
   has "$(text_of shmbrokerd.8)" shmbrokerd.8 $(options_of shmbrokerd)
   has "$(text_of shmbrokerd.json.5)" shmbrokerd.json.5 \
     $(shmbrokerd --check-config --config "$root/examples/shmbrokerd.json" | sed -En 's/^ *"([a-z_]+)":.*/\1/p')

@@ -1,0 +1,11 @@
+# The core makes no system call and is given the time, so tests run it on a simulated clock.
+add_library(timeframe_core STATIC core/assembly.cpp core/routing.cpp core/shaping.cpp)
+shmbroker_layer(timeframe_core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(timeframe_core PUBLIC shmbroker)
+
+shmbroker_kit(timeframe "Time frame building across nodes"
+  builder.cpp frame.cpp histogram.cpp part_sender.cpp sampler.cpp topology.cpp topology_file.cpp wire.cpp)
+target_link_libraries(shmbroker_timeframe PRIVATE timeframe_core nlohmann_json::nlohmann_json Threads::Threads)
+
+add_executable(shmtimeframe program/main.cpp program/report.cpp program/roles.cpp)
+target_link_libraries(shmtimeframe PRIVATE shmbroker::timeframe CLI11::CLI11 Threads::Threads)

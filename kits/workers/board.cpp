@@ -1,0 +1,104 @@
+#include "workers/board.hpp"
+
+#include <linux/futex.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include <climits>
+
+namespace shmbroker::workers::detail {
+
+Board::Board(std::size_t workers) : bell_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+  if (!bell_) fail_system("cannot make an eventfd", "raise this process's limit (ulimit -n)");
+  // Each worker may be stuck in a block of its own, and the others still need some.
+  const std::size_t shelf_count = workers + 32;
+  size_ = sizeof(Notices) + (workers + 1) * sizeof(Seat) + shelf_count * sizeof(Shelf);
+  void* memory = ::mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) fail_system("cannot map the pool's state");
+  notices = static_cast<Notices*>(memory);
+  seats = {reinterpret_cast<Seat*>(notices + 1), workers + 1};
+  shelves = {reinterpret_cast<Shelf*>(seats.data() + seats.size()), shelf_count};
+}
+
+Board::~Board() { ::munmap(notices, size_); }
+
+void Board::ring() const { ::eventfd_write(bell_.get(), 1); }
+
+void Board::clear_bell() const {
+  eventfd_t count = 0;
+  ::eventfd_read(bell_.get(), &count);
+}
+
+// std::atomic's wait counts its waiters per process, so it cannot serve here.
+void Board::sleep(std::uint32_t seen) const {
+  ::syscall(SYS_futex, &notices->news, FUTEX_WAIT, seen, nullptr);
+}
+
+void Board::announce() const {
+  if ((notices->news.exchange((notices->news.load() | 1U) + 1) & 1U) != 0)
+    ::syscall(SYS_futex, &notices->news, FUTEX_WAKE, INT_MAX);
+}
+
+std::optional<Claim> Claimer::try_claim(std::size_t shelf, std::uint64_t number) {
+  std::atomic<std::uint64_t>& word = board_.shelves[shelf].word(number);
+  // The first guess is nearly always right, and then the cache line moves once.
+  for (std::uint64_t found = EventState{number, 0, EventState::free}.pack();;) {
+    const unsigned failures = EventState::unpack(found).failures;
+    if (found != EventState{number, failures, EventState::free}.pack()) return std::nullopt;
+    if (word.compare_exchange_strong(
+            found, EventState{number, failures, static_cast<std::uint16_t>(worker_)}.pack()))
+      return Claim{shelf, number, failures};
+  }
+}
+
+std::uint64_t Claimer::end_of(const Shelf& shelf) const {
+  return std::min(shelf.end.load(), board_.notices->limit.load());
+}
+
+bool Claimer::take_chunk() {
+  Shelf& shelf = board_.shelves[shelf_];
+  for (std::uint64_t first = shelf.cursor.load(), end = 0; first < (end = end_of(shelf));) {
+    const std::uint64_t size =
+        std::clamp<std::uint64_t>(plan_.chunk_size(end - first, plan_.workers), 1, end - first);
+    if (!shelf.cursor.compare_exchange_strong(first, first + size)) continue;
+    next_ = first;
+    until_ = first + size;
+    return true;
+  }
+  return false;
+}
+
+bool Claimer::choose_shelf() {
+  std::optional<std::uint64_t> lowest;
+  for (std::size_t shelf = 0; shelf < board_.shelves.size(); ++shelf) {
+    const std::uint64_t cursor = board_.shelves[shelf].cursor.load();
+    if (cursor >= end_of(board_.shelves[shelf]) || (lowest && cursor >= *lowest)) continue;
+    lowest = cursor;
+    shelf_ = shelf;
+  }
+  return lowest.has_value();
+}
+
+std::optional<Claim> Claimer::take_over() {
+  for (std::size_t index = 0; index < board_.shelves.size(); ++index) {
+    Shelf& shelf = board_.shelves[index];
+    const std::uint64_t end = end_of(shelf);
+    for (std::uint64_t number = shelf.floor.load(); number < end; ++number) {
+      if (EventState::unpack(shelf.word(number).load()).owner != EventState::free) continue;
+      if (const std::optional<Claim> claim = try_claim(index, number)) return claim;
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Claim> Claimer::next() {
+  for (;;) {
+    while (next_ < until_) {
+      if (const std::optional<Claim> claim = try_claim(shelf_, next_++)) return claim;
+    }
+    if (!take_chunk() && !choose_shelf()) return take_over();
+  }
+}
+
+}  // namespace shmbroker::workers::detail

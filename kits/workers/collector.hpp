@@ -1,0 +1,64 @@
+// The shared writer's bookkeeping. A worker that dies just after it has sent a result has its event done
+// again, so a result may come twice; only the first counts.
+#pragma once
+
+#include <map>
+
+#include "workers/output_files.hpp"
+
+namespace shmbroker::workers::detail {
+
+/// Which event. With a shared reader all are in lane 0, else each input is a lane.
+struct Position {
+  std::uint64_t lane = 0;
+  std::uint64_t number = 0;
+
+  auto operator<=>(const Position&) const = default;
+};
+
+/// The start of a worker's message. The result follows.
+struct alignas(16) ResultHeader {
+  Position position;
+  std::uint64_t input;
+  std::uint64_t index;
+  std::uint64_t key;
+  std::uint64_t failures;
+};
+
+class Collector {
+ public:
+  explicit Collector(const Plan& plan) : plan_(plan), files_(plan, std::nullopt) {}
+
+  void take(const ResultHeader& header, std::string_view result);
+  /// The event was set aside.
+  void skip(Position position);
+  void end_lane(std::uint64_t lane, std::uint64_t count);
+
+  /// The next in order.
+  [[nodiscard]] Position head() const { return head_; }
+  /// How many events are written or skipped.
+  [[nodiscard]] std::uint64_t settled() const { return settled_; }
+  OutputFiles& files() { return files_; }
+
+ private:
+  struct Held {
+    ResultHeader header;
+    std::string
+        result;  // a copy, so that results that wait cannot use up the memory of the one they wait for
+  };
+
+  bool is_new(Position position);
+  void write(const ResultHeader& header, std::string_view result);
+  void settle_head();
+  void advance();
+
+  const Plan& plan_;
+  OutputFiles files_;
+  std::map<Position, std::uint64_t> seen_;  // runs of numbers, from the key up to the value
+  std::map<Position, std::optional<Held>> held_;
+  std::map<std::uint64_t, std::uint64_t> lane_ends_;
+  Position head_;
+  std::uint64_t settled_ = 0;
+};
+
+}  // namespace shmbroker::workers::detail
