@@ -5,9 +5,10 @@ here=$(dirname "$(readlink -f "$0")")
 
 usage() {
   echo "usage: ./dev bench timeframe [--frames 100] [--rate 4] [--link 1gbit] [--buffer 128kb] [--congestion cubic]"
-  echo "                             [--transport zeromq] [--plot FILE.svg]"
+  echo "                             [--transport zeromq] [--factor 1] [--plot FILE.svg]"
 }
-declare -A option=([frames]=100 [rate]=4 [link]=1gbit [buffer]=128kb [congestion]=cubic [transport]=zeromq [plot]="")
+declare -A option=([frames]=100 [rate]=4 [link]=1gbit [buffer]=128kb [congestion]=cubic [transport]=zeromq
+  [factor]=1 [plot]="")
 words=("$@")
 while (($#)); do
   if [[ $1 == -h || $1 == --help ]]; then usage && exit 0; fi
@@ -93,5 +94,6 @@ echo "${option[frames]} frames of 4 x 17 MB, ${option[rate]} a second, over ${op
 echo "             FRAMES BUILDING TIME, ms  INTERVAL  SEGMENTS  PEAK RESIDENT MB OF"
 echo "              BUILT      p50      p99   RMS, us    RESENT  A SENDER A BUILDER"
 measure unstaggered 0
-measure staggered 1
+measure staggered "${option[factor]}"
+echo "The senders' transfer times, in us: $(for file in "$work"/sender?; do number transfer_time_us <"$file"; done | xargs)"
 [[ -z ${option[plot]} ]] || awk -f "$here/timeframe_plot.awk" "$work/unstaggered" "$work/staggered" >"${option[plot]}"

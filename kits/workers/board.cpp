@@ -42,8 +42,7 @@ void Board::announce() const {
 
 std::optional<Claim> Claimer::try_claim(std::size_t shelf, std::uint64_t number) {
   std::atomic<std::uint64_t>& word = board_.shelves[shelf].word(number);
-  // The first guess is nearly always right, and then the cache line moves once.
-  for (std::uint64_t found = EventState{number, 0, EventState::free}.pack();;) {
+  for (std::uint64_t found = word.load();;) {
     const unsigned failures = EventState::unpack(found).failures;
     if (found != EventState{number, failures, EventState::free}.pack()) return std::nullopt;
     if (word.compare_exchange_strong(
@@ -67,6 +66,21 @@ bool Claimer::take_chunk() {
     return true;
   }
   return false;
+}
+
+/// Single events. All workers look through the same stretch for the first that is free, and whoever comes to
+/// its end moves the cursor. A cursor that moved for each event would be a second cache line to fight over.
+bool Claimer::take_stretch() {
+  constexpr std::uint64_t length = 64;
+  Shelf& shelf = board_.shelves[shelf_];
+  if (std::uint64_t first = stretch_; std::exchange(stretch_, until_) < until_)
+    shelf.cursor.compare_exchange_strong(first, until_);
+  const std::uint64_t first = shelf.cursor.load();
+  const std::uint64_t end = end_of(shelf);
+  if (first >= end) return false;
+  next_ = stretch_ = first;
+  until_ = std::min(first + length, end);
+  return true;
 }
 
 bool Claimer::choose_shelf() {
@@ -97,7 +111,7 @@ std::optional<Claim> Claimer::next() {
     while (next_ < until_) {
       if (const std::optional<Claim> claim = try_claim(shelf_, next_++)) return claim;
     }
-    if (!take_chunk() && !choose_shelf()) return take_over();
+    if (!(plan_.chunk_size ? take_chunk() : take_stretch()) && !choose_shelf()) return take_over();
   }
 }
 

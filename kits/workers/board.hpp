@@ -13,7 +13,7 @@
 
 namespace shmbroker::workers::detail {
 
-constexpr std::size_t events_per_block = 1024;
+constexpr std::size_t events_per_block = 4096;
 
 struct EventState {
   static constexpr std::uint16_t free = 0xffff;
@@ -37,10 +37,7 @@ struct Shelf {
   std::atomic<std::uint64_t> end;                 // parent only, and last
   alignas(64) std::array<std::atomic<std::uint64_t>, events_per_block> words;
 
-  /// Neighbours, which different workers take, lie in different cache lines.
-  std::atomic<std::uint64_t>& word(std::uint64_t number) {
-    return words[number % 64 * 16 + number % events_per_block / 64];
-  }
+  std::atomic<std::uint64_t>& word(std::uint64_t number) { return words[number % events_per_block]; }
 };
 
 enum class Phase : std::uint8_t {
@@ -151,6 +148,7 @@ class Claimer {
   std::optional<Claim> try_claim(std::size_t shelf, std::uint64_t number);
   [[nodiscard]] std::uint64_t end_of(const Shelf& shelf) const;
   bool take_chunk();
+  bool take_stretch();
   bool choose_shelf();
   std::optional<Claim> take_over();
 
@@ -160,6 +158,7 @@ class Claimer {
   std::size_t shelf_ = 0;
   std::uint64_t next_ = 0;  // of its chunk
   std::uint64_t until_ = 0;
+  std::uint64_t stretch_ = 0;  // where it began, until the cursor is past it
 };
 
 }  // namespace shmbroker::workers::detail

@@ -105,7 +105,7 @@ void fail_system(const std::string& what, std::string_view remedy) {
 
 }  // namespace detail
 
-Strategy Strategy::single_events() { return chunks(1); }
+Strategy Strategy::single_events() { return {{}, {}}; }
 
 Strategy Strategy::chunks(std::size_t size) {
   detail::require(size != 0, "a chunk of 0 events would never end; give 1 or more");

@@ -23,7 +23,7 @@ struct Plan {
   Job job;
   std::vector<std::string> inputs;
   std::size_t workers = 0;
-  Strategy::ChunkSize chunk_size;
+  Strategy::ChunkSize chunk_size;  // empty for single events
   Strategy::PickInput pick_input;
   std::string output;
   bool ordered = false;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <set>
 
 namespace shmbroker::timeframe::detail {
@@ -14,20 +15,30 @@ constexpr Duration look_interval = 1ms;
 
 unsigned width_of(std::uint64_t size) { return static_cast<unsigned>(std::bit_width(size)); }
 
+double per_byte(std::uint64_t size, Duration time) {
+  return static_cast<double>(time.count()) / static_cast<double>(size);
+}
+
 }  // namespace
 
 void TransferTimes::measure(std::uint64_t size, Duration time) {
   if (size == 0) return;
-  std::deque<double>& recent = per_byte_[width_of(size)];
-  recent.push_back(static_cast<double>(time.count()) / static_cast<double>(size));
+  auto& [recent, is_guess] = known_[width_of(size)];
+  if (std::exchange(is_guess, false)) recent.clear();
+  recent.push_back(per_byte(size, time));
   if (recent.size() > recent_transfers) recent.pop_front();
+}
+
+void TransferTimes::guess(std::uint64_t size, Duration time) {
+  if (size != 0) known_.try_emplace(width_of(size), Known{{per_byte(size, time)}});
 }
 
 Duration TransferTimes::estimate(std::uint64_t size) const {
   // A much smaller part's time is mostly latency, which does not grow with the size.
-  auto nearest = per_byte_.lower_bound(width_of(size));
-  if (nearest == per_byte_.end() && (per_byte_.empty() || (--nearest)->first + 2 < width_of(size))) return {};
-  return Duration(static_cast<Duration::rep>(std::ranges::min(nearest->second) * static_cast<double>(size)));
+  auto nearest = known_.lower_bound(width_of(size));
+  if (nearest == known_.end() && (known_.empty() || (--nearest)->first + 2 < width_of(size))) return {};
+  const double least = std::ranges::min(nearest->second.per_byte);
+  return Duration(static_cast<Duration::rep>(std::ceil(least * static_cast<double>(size))));
 }
 
 Shaper::Shaper(const Settings& settings, double priority, Router& router, Links& links, Counters& counters)
@@ -52,12 +63,13 @@ void Shaper::add_part(std::uint64_t id, std::uint64_t size, Message message, Tim
   const bool is_capped = weight_ > 0 && transfer * top_weight_ > longest;
   counters_[Counter::delays_capped] += is_capped ? 1 : 0;
   const auto delay = is_capped ? longest * (weight_ / top_weight_) : transfer * weight_;
-  waiting_.push_back({id, size, std::move(message), now + std::chrono::duration_cast<Duration>(delay)});
+  waiting_.push_back({id, size, std::move(message), now + std::chrono::duration_cast<Duration>(delay),
+                      transfer == Duration()});
   counters_.note_bytes(bytes_ += size);
 }
 
 void Shaper::add_note(std::size_t builder, Message message) {
-  waiting_.push_back({0, 0, std::move(message), {}, builder});
+  waiting_.push_back({0, 0, std::move(message), {}, false, builder});
 }
 
 Route Shaper::route_of(const Waiting& item) const {
@@ -67,7 +79,7 @@ Route Shaper::route_of(const Waiting& item) const {
 bool Shaper::try_send(Waiting& item, std::size_t builder, Time now) {
   if (!links_.try_send(builder, item.message)) return false;
   std::deque<UnderWay>& link = under_way_[builder];
-  link.push_back({item.size, link.empty() ? std::optional(now) : std::nullopt});
+  link.push_back({item.size, link.empty() ? std::optional(now) : std::nullopt, item.is_blind});
   counters_[Counter::parts_sent] += item.builder ? 0 : 1;
   return true;
 }
@@ -77,9 +89,15 @@ Time Shaper::collect(Time now) {
   for (auto link = under_way_.begin(); link != under_way_.end();) {
     auto& [builder, parts] = *link;
     for (; !parts.empty() && links_.has_all_but(builder, parts.size() - 1); parts.pop_front()) {
-      const auto& [size, start] = parts.front();
+      const auto& [size, start, is_blind] = parts.front();
       // A connection that breaks has nothing left to send either.
-      if (start && links_.is_connected(builder)) times_.measure(size, now - *start);
+      if (start && links_.is_connected(builder)) {
+        // Before the first estimate nobody waits, so that part has shared the link with all.
+        if (is_blind)
+          times_.guess(size, (now - *start) / std::ssize(settings_.senders));
+        else
+          times_.measure(size, now - *start);
+      }
       bytes_ -= size;
     }
     if (!parts.empty()) {

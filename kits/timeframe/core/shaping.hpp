@@ -16,11 +16,17 @@ namespace shmbroker::timeframe::detail {
 class TransferTimes {
  public:
   void measure(std::uint64_t size, Duration time);
-  /// Zero until a part of a quarter of that size, or more, has been measured.
+  /// Serves until the first measurement of that size.
+  void guess(std::uint64_t size, Duration time);
+  /// Zero until it knows of a part of a quarter of that size, or more.
   [[nodiscard]] Duration estimate(std::uint64_t size) const;
 
  private:
-  std::map<unsigned, std::deque<double>> per_byte_;  // by the bit width of the size
+  struct Known {
+    std::deque<double> per_byte;
+    bool is_guess = true;
+  };
+  std::map<unsigned, Known> known_;  // by the bit width of the size
 };
 
 /// One sender's connections. No call waits.
@@ -61,11 +67,13 @@ class Shaper {
     std::uint64_t size;
     Message message;
     Time due;
+    bool is_blind;                         // it had no estimate
     std::optional<std::size_t> builder{};  // of a note
   };
   struct UnderWay {
     std::uint64_t size;
     std::optional<Time> start;  // if it is being measured
+    bool is_blind;
   };
 
   [[nodiscard]] Route route_of(const Waiting& item) const;
