@@ -106,11 +106,14 @@ class Sampler::Impl {
   }
 
   void enter(std::uint64_t id, bool is_whole, std::span<const std::uint64_t> intervals_us) {
-    for (const std::uint64_t interval : intervals_us) intervals.add(interval);
+    const bool is_timed = id >= settings_.sampler->warm_up_frames;
+    for (const std::uint64_t interval : intervals_us.first(is_timed ? intervals_us.size() : 0))
+      intervals.add(interval);
     // Two builders may each have had some of its parts.
     const auto frame = outstanding_.find(id);
     if (frame == outstanding_.end()) return;
-    if (is_whole) build_times.add(static_cast<std::uint64_t>((Clock::now() - frame->second) / 1us));
+    if (is_whole && is_timed)
+      build_times.add(static_cast<std::uint64_t>((Clock::now() - frame->second) / 1us));
     ++counters[is_whole ? Counter::frames_built : Counter::frames_incomplete];
     outstanding_.erase(frame);
   }

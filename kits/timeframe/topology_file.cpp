@@ -150,12 +150,14 @@ class Reader {
   }
 
   void read_sampler(const Value& entry) {
-    entry.allow_keys({"address", "reports", "rate", "frames", "part_size", "start_timeout_ms"});
+    entry.allow_keys(
+        {"address", "reports", "rate", "frames", "warm_up_frames", "part_size", "start_timeout_ms"});
     SamplerSettings& to = settings.sampler.emplace();
     to.ids = member(entry.require("address"), 0, Role::sampler);
     to.reports = member(entry.require("reports"), 0, Role::sampler);
     if (const auto value = entry.find("rate")) to.rate = value->number(0.001, 100000);
     if (const auto value = entry.find("frames")) to.frames = value->count(0, 1e15);
+    if (const auto value = entry.find("warm_up_frames")) to.warm_up_frames = value->count(0, 1e15);
     if (const auto value = entry.find("part_size")) to.part_size = value->size(0);
     if (const auto value = entry.find("start_timeout_ms")) to.start_timeout = value->time();
     if (to.part_size > std::min(settings.max_part_size, settings.buffer_size))

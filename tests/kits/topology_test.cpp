@@ -100,6 +100,18 @@ TEST_CASE("with Slurm's variables, each process takes its role from its rank") {
   for (Process& task : tasks) CHECK(task.wait() == 0);
 }
 
+TEST_CASE("a sampler counts every frame, and times those after the warm-up") {
+  const Daemon daemon;
+  const Site site(1, 1, patient, R"("rate": 200, "frames": 10, "warm_up_frames": 4, "part_size": 8)");
+  const auto sender = site.start("sender");
+  const Process builder({program("shmtimeframe"), site.path(), "--role", "builder", "--check"});
+  Sampler sampler(site.topology());
+  sampler.run();
+  CHECK(sampler.counter(timeframe::Counter::frames_built) == 10);
+  CHECK(sampler.build_times().count() == 6);
+  CHECK(sampler.intervals().count() == 6);
+}
+
 TEST_CASE("a histogram's quantiles are right to one percent") {
   Histogram histogram;
   CHECK(histogram.quantile(0.5) == 0);

@@ -26,6 +26,7 @@ struct SamplerSettings {
   Member reports{};
   double rate = 50;
   std::uint64_t frames = 0;  // 0 for no end
+  std::uint64_t warm_up_frames = 0;
   std::uint64_t part_size = 1U << 20U;
   Duration start_timeout = 60s;
 };
