@@ -23,7 +23,16 @@ void Collector::write(const ResultHeader& header, std::string_view result) {
                        static_cast<unsigned>(header.failures)});
 }
 
-void Collector::take(const ResultHeader& header, std::string_view result) {
+void Collector::take(const ResultHeader& header, std::string_view piece) {
+  if (piece.size() == header.size) return take_whole(header, piece);
+  std::string& result = beginnings_[header.position][header.author];
+  result.reserve(header.size);
+  if ((result += piece).size() < header.size) return;
+  take_whole(header, result);
+  beginnings_.erase(header.position);
+}
+
+void Collector::take_whole(const ResultHeader& header, std::string_view result) {
   if (!is_new(header.position)) return;
   if (plan_.ordered && header.position != head_) {
     held_[header.position] = {header, std::string(result)};

@@ -16,20 +16,22 @@ struct Position {
   auto operator<=>(const Position&) const = default;
 };
 
-/// The start of a worker's message. The result follows.
+/// The start of a worker's message. The result follows, or the next piece of it.
 struct alignas(16) ResultHeader {
   Position position;
   std::uint64_t input;
   std::uint64_t index;
   std::uint64_t key;
   std::uint64_t failures;
+  std::uint64_t author = 0;  // a pid, since a dead worker's pieces may come among those of the next to try
+  std::uint64_t size = 0;    // of the whole result
 };
 
 class Collector {
  public:
   explicit Collector(const Plan& plan) : plan_(plan), files_(plan, std::nullopt) {}
 
-  void take(const ResultHeader& header, std::string_view result);
+  void take(const ResultHeader& header, std::string_view piece);
   /// The event was set aside.
   void skip(Position position);
   void end_lane(std::uint64_t lane, std::uint64_t count);
@@ -47,6 +49,7 @@ class Collector {
         result;  // a copy, so that results that wait cannot use up the memory of the one they wait for
   };
 
+  void take_whole(const ResultHeader& header, std::string_view result);
   bool is_new(Position position);
   void write(const ResultHeader& header, std::string_view result);
   void settle_head();
@@ -55,6 +58,7 @@ class Collector {
   const Plan& plan_;
   OutputFiles files_;
   std::map<Position, std::uint64_t> seen_;  // runs of numbers, from the key up to the value
+  std::map<Position, std::map<std::uint64_t, std::string>> beginnings_;  // by author
   std::map<Position, std::optional<Held>> held_;
   std::map<std::uint64_t, std::uint64_t> lane_ends_;
   Position head_;

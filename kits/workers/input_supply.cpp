@@ -1,10 +1,22 @@
 // Gives out whole inputs. A worker's replacement reads the same input again, and skips what is done.
 #include <numeric>
 
+#include <shmbroker/text.hpp>
+
 #include "workers/supply.hpp"
 
 namespace shmbroker::workers::detail {
 namespace {
+
+/// The rest of a pipe would pass for its start.
+void require_file(const std::string& input) {
+  std::error_code no_file;
+  const std::filesystem::file_status status = std::filesystem::status(input, no_file);
+  if (is_fifo(status) || is_socket(status) || is_character_file(status)) {
+    throw Error(Errc::conflict, "a worker died while it read " + quote(input) +
+                                    ", which cannot be read again; give a file, or use a shared reader");
+  }
+}
 
 class InputSupply final : public Supply {
  public:
@@ -38,6 +50,7 @@ class InputSupply final : public Supply {
 
   std::optional<Culprit> recover(std::size_t worker) override {
     Seat& seat = board_.seats[worker];
+    if (seat.progress().input != seat.read_input) require_file(plan_.inputs.at(seat.progress().input - 1));
     if (seat.phase != Phase::processing) return std::nullopt;
     Progress progress = seat.progress();
     const Culprit culprit{{progress.input - 1, progress.next},

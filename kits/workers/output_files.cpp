@@ -1,6 +1,8 @@
 #include "workers/output_files.hpp"
 
 #include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
 
 #include <filesystem>
 
@@ -10,6 +12,15 @@ namespace shmbroker::workers::detail {
 namespace {
 
 constexpr std::size_t buffer_size = 1U << 16U;
+
+/// False if another run has that file, or has just given it its final name. Some file systems have no locks.
+bool lock(const OwnedFd& file, const std::string& name) {
+  struct stat opened {};
+  struct stat named {};
+  return (::flock(file.get(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) &&
+         ::fstat(file.get(), &opened) == 0 && ::lstat(name.c_str(), &named) == 0 &&
+         opened.st_ino == named.st_ino;
+}
 
 }  // namespace
 
@@ -46,9 +57,14 @@ void OutputFiles::resume() {
 }
 
 void OutputFiles::open() {
-  file_ = OwnedFd(::open(partial_name_of(position_.number).c_str(),
-                         O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW, 0666));
-  if (!file_ || ::ftruncate(file_.get(), static_cast<off_t>(position_.bytes)) != 0) fail("create");
+  const std::string name = partial_name_of(position_.number);
+  OwnedFd file(::open(name.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW, 0666));
+  if (!file) fail("create");
+  if (!lock(file, name))
+    throw Error(Errc::conflict,
+                "another run writes " + quote(name) + "; wait for it, or choose another output");
+  file_ = std::move(file);
+  if (::ftruncate(file_.get(), static_cast<off_t>(position_.bytes)) != 0) fail("create");
 }
 
 void OutputFiles::write(std::string_view result, std::uint64_t key) {
@@ -60,6 +76,8 @@ void OutputFiles::write(std::string_view result, std::uint64_t key) {
   else
     buffer_ += result;
   position_ = {position_.number, position_.events + 1, position_.bytes + result.size(), key};
+  // A worker's file stays open until the event is committed, since its replacement may have to cut it.
+  if (!worker_ && position_.events == plan_.events_per_file) close();
 }
 
 void OutputFiles::put(std::string_view bytes) {
@@ -77,9 +95,10 @@ void OutputFiles::flush() {
 
 void OutputFiles::close() {
   flush();
-  if (::fdatasync(file_.get()) != 0 || ::close(file_.release()) != 0) fail("write");
+  if (::fdatasync(file_.get()) != 0) fail("write");
   if (::rename(partial_name_of(position_.number).c_str(), name_of(position_.number).c_str()) != 0)
     fail("rename");
+  file_ = OwnedFd();
   position_ = {position_.number + 1};
 }
 
@@ -88,7 +107,35 @@ void OutputFiles::finish() {
   if (file_) close();
 }
 
-void OutputFiles::abandon() const { ::unlink(partial_name_of(position_.number).c_str()); }
+void OutputFiles::abandon() const {
+  const std::string name = partial_name_of(position_.number);
+  const OwnedFd file(::open(name.c_str(), O_WRONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
+  if (file_ || (file && lock(file, name))) ::unlink(name.c_str());
+}
+
+bool OutputFiles::may_replace(const Plan& plan, const std::filesystem::path& file) {
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  const fs::path output = fs::absolute(plan.output, ignored);
+  const fs::path other = fs::canonical(file, ignored);
+  std::string name = other.filename();
+  if (name.ends_with(".partial")) name.resize(name.rfind('.'));
+  const std::string stem = output.stem();
+  const std::string extension = output.extension();
+  if (!fs::equivalent(other.parent_path(), output.parent_path(), ignored) || !name.starts_with(stem) ||
+      !name.substr(stem.size()).ends_with(extension))
+    return false;
+  std::string_view middle =
+      std::string_view(name).substr(stem.size(), name.size() - stem.size() - extension.size());
+  const auto take_number = [&](std::string_view mark, std::size_t least_digits) {
+    if (!middle.starts_with(mark)) return false;
+    const std::size_t end = std::min(middle.find_first_not_of("0123456789", mark.size()), middle.size());
+    middle.remove_prefix(end);
+    return end >= mark.size() + least_digits;
+  };
+  return (!plan.output_per_worker || take_number(".w", 1)) && (!plan.is_sequenced() || take_number(".", 6)) &&
+         middle.empty();
+}
 
 std::vector<std::string> OutputFiles::whole_files() const {
   std::vector<std::string> names;

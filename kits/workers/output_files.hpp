@@ -1,6 +1,8 @@
 // The files of one writer. Each is NAME.partial until it is whole and on disk.
 #pragma once
 
+#include <filesystem>
+
 #include "workers/owned_fd.hpp"
 #include "workers/plan.hpp"
 
@@ -27,6 +29,9 @@ class OutputFiles {
   void finish();
   /// Removes what is not whole.
   void abandon() const;
+
+  /// Whether that file has a name that a writer of this plan may use.
+  static bool may_replace(const Plan& plan, const std::filesystem::path& file);
 
   [[nodiscard]] const FilePosition& position() const { return position_; }
   [[nodiscard]] std::vector<std::string> whole_files() const;

@@ -7,6 +7,8 @@
 
 #include <shmbroker/text.hpp>
 
+#include "workers/output_files.hpp"
+
 namespace shmbroker::workers {
 namespace detail {
 namespace {
@@ -39,7 +41,8 @@ void check_output(const Plan& plan) {
   require(path.has_filename() && (!fs::exists(path, ignored) || fs::is_regular_file(path, ignored)),
           subject + " is not a regular file; name one, or take the results in `collect`");
   for (const std::string& input : plan.inputs)
-    require(!fs::equivalent(input, path, ignored), subject + " is also an input; choose another name");
+    require(!OutputFiles::may_replace(plan, input),
+            subject + " would replace the input " + quote(input) + "; choose another name");
   if (::access(((path.has_parent_path() ? path.parent_path() : ".") / ".").c_str(), W_OK) != 0)
     fail_system("cannot write " + subject, "make its folder, or choose another");
 }

@@ -13,7 +13,8 @@ constexpr std::size_t aligned(std::size_t size) { return (size + 15) / 16 * 16; 
 
 class BlockEvents final : public Events {
  public:
-  BlockEvents(Sender& out, const Board& board) : out_(out), board_(board) {}
+  BlockEvents(Sender& out, const Board& board, std::uint64_t largest_event)
+      : out_(out), board_(board), largest_event_(largest_event) {}
 
   void begin_input(std::size_t input) {
     header_.input = input;
@@ -21,8 +22,11 @@ class BlockEvents final : public Events {
   }
 
   std::span<std::byte> allocate(std::size_t size) override {
-    if (size > std::size_t{1} << 60U)
-      throw Error(Errc::too_large, "an event cannot have " + std::to_string(size) + " bytes");
+    if (size > largest_event_) {
+      throw Error(Errc::too_large, "an event of " + std::to_string(size) +
+                                       " bytes is too large: this session allows " +
+                                       std::to_string(largest_event_) + "; raise `session_size`");
+    }
     if (block_ && used_ + aligned(size) + (header_.count + 1) * sizeof(Extent) > block_.size()) flush();
     if (!block_) {
       used_ = sizeof(BlockHeader);
@@ -54,6 +58,7 @@ class BlockEvents final : public Events {
  private:
   Sender& out_;
   const Board& board_;
+  std::uint64_t largest_event_;
   Message block_;
   BlockHeader header_{};
   std::size_t used_ = 0;
@@ -70,7 +75,7 @@ void read_all(const Heritage& heritage) {
   Session session =
       open_pool_session(heritage.session, {.client_name = "reader", .cap = heritage.session_size / 2});
   Sender out = session.sender(blocks_channel);
-  BlockEvents events(out, heritage.board);
+  BlockEvents events(out, heritage.board, heritage.session_size / 5 * 2);
   for (std::size_t input = 0; input < plan.inputs.size(); ++input) {
     seat.given_input = input + 1;
     seat.phase = Phase::reading;

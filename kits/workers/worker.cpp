@@ -134,11 +134,19 @@ class Worker {
     seat_.bytes.store(seat_.bytes.load(relaxed) + event.bytes.size(), relaxed);
   }
 
-  void send(const ResultHeader& header) {
-    Message message = results_->allocate(sizeof header + result_.size());
-    store(message.writable(), header);
-    std::ranges::copy(std::as_bytes(std::span(result_)), message.writable().subspan(sizeof header).begin());
-    results_->send(std::move(message));
+  /// In pieces, so that a result of any size finds room beside the events.
+  void send(ResultHeader header) {
+    header.author = static_cast<std::uint64_t>(pid_);
+    header.size = result_.size();
+    std::span<const std::byte> rest = std::as_bytes(std::span(result_));
+    do {
+      const std::size_t size = std::min(rest.size(), largest_message_ - sizeof header);
+      Message message = results_->allocate(sizeof header + size);
+      store(message.writable(), header);
+      std::ranges::copy(rest.first(size), message.writable().subspan(sizeof header).begin());
+      results_->send(std::move(message));
+      rest = rest.subspan(size);
+    } while (!rest.empty());
   }
 
   const Plan& plan_;
@@ -147,6 +155,8 @@ class Worker {
   Seat& seat_ = board_.seats[index_];
   Progress progress_ = seat_.progress();
   Session session_;
+  pid_t pid_ = ::getpid();
+  std::size_t largest_message_ = std::clamp<std::uint64_t>(session_.size() / 32, 4096, 1U << 20U);
   std::optional<Sender> results_;
   std::optional<OutputFiles> files_;
   std::size_t shelf_ = 0;  // of the block that it holds

@@ -109,6 +109,28 @@ TEST_CASE("an unreadable input fails the run, and leaves the earlier output as i
   CHECK(batch.output() == "earlier");
 }
 
+TEST_CASE("a death fails a run whose worker read from a pipe, which cannot be read again") {
+  Batch batch("whole inputs", {});
+  std::array<int, 2> ends{};
+  REQUIRE(::pipe(ends.data()) == 0);
+  const os::Fd in(ends[0]);
+  REQUIRE(::write(os::Fd(ends[1]).get(), "0\n1\n", 4) == 4);
+  batch.options.inputs = {{"/dev/fd/" + std::to_string(in.get())}};
+  batch.before = [](const Event& /*event*/) { crash(); };
+  CHECK_HAS(batch.run(1).failure, "cannot be read again");
+}
+
+TEST_CASE("a run leaves alone the file that another is writing") {
+  Batch batch("serial", {10});
+  std::string refusal;
+  batch.job.collect = [&](const Event& result) {
+    if (result.index == 5) refusal = workers::run({.process = batch.job.process}, batch.options).failure;
+  };
+  batch.run();
+  CHECK_HAS(refusal, "another run writes");
+  CHECK(batch.output() == lines(0, 10));
+}
+
 TEST_CASE("a full disk fails the run, and leaves only whole files") {
   SKIP_UNLESS(
       ::unshare(CLONE_NEWNS) == 0 && ::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0,

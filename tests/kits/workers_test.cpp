@@ -177,6 +177,25 @@ TEST_CASE("an input far larger than the session goes through") {
   CHECK(sorted_numbers(batch.output()) == numbers(0, 200));
 }
 
+TEST_CASE("a result may be larger than the session, and an event may not") {
+  EVERY_STRATEGY();
+  Batch batch(way, {6});
+  batch.options.session_size = 4 * mib;
+  batch.options.output.reset();
+  const auto result_for = [](std::uint64_t index) {
+    return std::string(5 * mib, static_cast<char>('a' + index)) + ".";
+  };
+  batch.job.process = [&](const Event& event, std::string& result) { result = result_for(event.index); };
+  int right = 0;
+  batch.job.collect = [&](const Event& result) {
+    right += result.text() == result_for(result.index) ? 1 : 0;
+  };
+  batch.run();
+  CHECK(right == 6);
+  batch.job.read = workers::read_records(2 * mib);
+  if (way != "whole inputs") CHECK_HAS(batch.run(1).failure, "raise `session_size`");
+}
+
 TEST_CASE("bad options are refused before anything is initialised") {
   Batch batch("single events", {1});
   batch.job.initialise = [] { FAIL("it was initialised"); };
@@ -188,7 +207,14 @@ TEST_CASE("bad options are refused before anything is initialised") {
   CHECK_HAS(refusal([](auto& options) { options.inputs.reset(); }), "`inputs` is missing");
   CHECK_HAS(refusal([](auto& options) { options.workers = 5000; }), "up to 4000");
   CHECK_HAS(refusal([](auto& options) { options.window = 0; }), "`window` is 0");
-  CHECK_HAS(refusal([](auto& options) { options.output = options.inputs->front(); }), "also an input");
+  CHECK_HAS(refusal([](auto& options) { options.output = options.inputs->front(); }), "replace the input");
+  write_file(batch.outputs / "out.w2.000001.txt", "1\n");
+  CHECK_HAS(refusal([&](auto& options) {
+              options.inputs = {{batch.outputs / "./out.w2.000001.txt"}};
+              options.output_per_worker = true;
+              options.events_per_file = 5;
+            }),
+            "replace the input");
   CHECK_HAS(refusal([&](auto& options) { options.output = batch.outputs / "no/out"; }), "make its folder");
   CHECK_HAS(refusal([](auto& options) { options.ordered = options.output_per_worker = true; }),
             "shared writer");
