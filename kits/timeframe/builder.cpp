@@ -46,7 +46,8 @@ std::string describe(const Assembled& frame) {
     if (frame.parts[sender].empty()) text += ++named > 8 ? " and more" : " " + std::to_string(sender);
   }
   return text + std::array{"", " after frame_timeout_ms", ", and frames_in_progress is reached",
-                           ", and builder_memory is used up", " at the end of the run"}
+                           ", and builder_memory is used up; if no sender is away, raise it or session_size",
+                           " at the end of the run"}
                     .at(static_cast<std::size_t>(frame.ending));
 }
 
@@ -107,25 +108,27 @@ class Builder::Impl {
 
   /// False when all is done.
   bool turn(Time before, Time now) {
-    const bool was_paused = now - before > settings_.heartbeat_timeout;
-    if (was_paused || is_held_back_) assembler_.excuse(now - before);
-    if (was_paused) share_.rejoin();
+    if (is_held_back_) assembler_.excuse(now - before);
+    watch_consumers(now);
     if (is_stopped && !share_.is_leaving()) {
       share_.leave(now);
       next_heartbeat_ = now;
     }
-    if (share_.decide(now) || now >= next_heartbeat_) beat(now);
+    // Senders hear of room before they have used up half of their windows.
+    if (now >= next_heartbeat_ || 2 * unannounced_ends_ >= announced_frames_) beat(now);
+    if (share_.decide(now)) beat(now);
     assembler_.expire(now);
 
     if (share_.is_leaving() && !share_.heartbeat().asks) left_at_ = std::min(left_at_, now);
     // Parts may still be on their way for a while, and a consumer may never come.
-    const bool has_left = left_at_ <= now - settings_.heartbeat_timeout;
-    const bool gives_up = left_at_ <= now - settings_.heartbeat_timeout - settings_.frame_timeout;
+    const Time quiet_since = std::max(left_at_, last_busy_);
+    const bool has_left = quiet_since <= now - settings_.heartbeat_timeout;
+    const bool gives_up = quiet_since <= now - settings_.heartbeat_timeout - settings_.frame_timeout;
     const bool is_over = ended_.size() == settings_.senders.size() && !arrival_;
     if (is_over || gives_up) assembler_.end_all();
     is_held_back_ = !deliver(next_heartbeat_);
     if (gives_up) return false;
-    if (is_held_back_) return true;
+    if (is_held_back_ || 2 * unannounced_ends_ >= announced_frames_) return true;
     if ((is_over || has_left) && assembler_.is_idle() && !arrival_) return false;
 
     const Duration timeout = std::min(next_heartbeat_, assembler_.next_expiry()) - Clock::now();
@@ -145,15 +148,49 @@ class Builder::Impl {
     static_cast<void>(to.try_send(message, 0s));
   }
 
+  void note_busy(Time now) {
+    last_busy_ = now;
+    if (share_.is_leaving()) share_.extend(now);
+  }
+
+  void watch_consumers(Time now) {
+    if (!is_held_back_) return;
+    const bool has_none = out_.receivers() == 0;
+    if (!has_none) note_busy(now);
+    if (has_none && now - last_busy_ < settings_.heartbeat_timeout) return;
+    if (std::exchange(lacks_consumers_, has_none) || !has_none) return;
+    log_.tell("waiting for a consumer; start one on the channel " + quote(settings_.channel) +
+              " of the session " + quote(settings_.session));
+  }
+
   void beat(Time now) {
+    if (const Duration pause = now - std::exchange(last_beat_, now); pause > settings_.heartbeat_timeout) {
+      if (!is_held_back_) assembler_.excuse(pause);
+      share_.rejoin();
+    }
     next_heartbeat_ = now + settings_.heartbeat_interval;
+    announced_frames_ = assembler_.frames_that_fit();
+    unannounced_ends_ = 0;
     const Heartbeat& heartbeat = share_.heartbeat();
-    const Note note{Kind::heartbeat,
-                    index_,
-                    {heartbeat.term, heartbeat.asks ? 1U : 0U, heartbeat.first, heartbeat.until}};
-    for (Sender& sender : heartbeats_) post(sender, note);
-    if (reports_ && heartbeat.until != 0)
-      post(*reports_, {Kind::presence, index_, {assembler_.is_idle() && !outgoing_ && !arrival_ ? 0U : 1U}});
+    const bool has_work = !assembler_.is_idle() || outgoing_ || arrival_;
+    for (std::size_t sender = 0; const Window& window : assembler_.windows()) {
+      post(heartbeats_[sender++], {Kind::heartbeat,
+                                   index_,
+                                   {heartbeat.term, heartbeat.asks ? 1U : 0U, heartbeat.first,
+                                    heartbeat.until, window.frames, window.first, has_work ? 0U : 1U}});
+    }
+    const bool is_busy = (has_work && !lacks_consumers_) || now - last_busy_ < settings_.heartbeat_timeout;
+    if (reports_)
+      post(*reports_, {Kind::presence, index_, {is_busy ? 1U : 0U, heartbeat.until != 0 ? 1U : 0U}});
+  }
+
+  /// A large part takes longer than a heartbeat.
+  void copy_between_beats(std::span<const std::byte> from, std::span<std::byte> to) {
+    constexpr std::size_t slice = 4U << 20U;
+    for (std::size_t at = 0; at < from.size(); at += slice) {
+      std::ranges::copy(from.subspan(at, std::min(slice, from.size() - at)), to.subspan(at).begin());
+      if (const Time now = Clock::now(); now >= next_heartbeat_) beat(now);
+    }
   }
 
   void refuse(std::string_view cause) {
@@ -173,10 +210,12 @@ class Builder::Impl {
       return refuse(foreign_message);
     if (note->kind == Kind::end) {
       ended_.insert(note->from);
+      assembler_.note_absent(note->from);
     } else if (note->kind == Kind::position) {
       share_.hear(note->from, note->values[0], note->values[1], Clock::now());
     } else {
       ended_.erase(note->from);
+      note_busy(Clock::now());
       const bool is_in_session = settings_.transport == "ofi" || settings_.transport == "shmem";
       arrival_ = {note->from, note->values[0], message->split(), is_in_session ? pieces : 0};
       arrival_->pieces.erase(arrival_->pieces.begin());
@@ -186,12 +225,15 @@ class Builder::Impl {
   /// Part by part, because the copy of a whole frame could take longer than a heartbeat.
   void land(Duration timeout) {
     auto& [sender, id, pieces, landed] = *arrival_;
-    if (!assembler_.admit(sender, id)) return arrival_.reset();
+    if (!assembler_.admit(sender, id)) {
+      ++unannounced_ends_;
+      return arrival_.reset();
+    }
     try {
       for (; landed < pieces.size(); ++landed) {
         Result<Message> copy = out_.try_allocate(pieces[landed].size(), timeout);
         if (!copy) return log_.complain(out_.explain_shortage());
-        std::ranges::copy(pieces[landed].bytes(), copy->writable().begin());
+        copy_between_beats(pieces[landed].bytes(), copy->writable());
         counters[Counter::copied_bytes] += copy->size();
         pieces[landed] = std::move(*copy);
       }
@@ -215,6 +257,7 @@ class Builder::Impl {
       ++counters[outgoing_->report.values[1] != 0 ? Counter::frames_built : Counter::frames_incomplete];
       if (reports_) post(*reports_, outgoing_->report);
       outgoing_.reset();
+      ++unannounced_ends_;
     }
     return true;
   }
@@ -256,8 +299,13 @@ class Builder::Impl {
   std::optional<Outgoing> outgoing_;
   std::set<std::size_t> ended_;  // senders
   Time next_heartbeat_{};
+  Time last_beat_ = Time::max();
+  std::uint64_t announced_frames_ = 1;
+  std::uint64_t unannounced_ends_ = 0;
+  Time last_busy_{};  // with a part, or with a consumer that is behind
   Time left_at_ = Time::max();
   bool is_held_back_ = false;
+  bool lacks_consumers_ = false;
   bool has_run_ = false;
 };
 

@@ -216,10 +216,14 @@ class PartSender::Impl {
     for (std::size_t left = 4 * settings_.builders.size(); left > 0; --left) {
       const Result<Message> message = receive_from_peers(heartbeats_, 0s, refuse);
       if (!message) return;
-      if (const std::optional<Note> note = decode(settings_, message->bytes(), {Kind::heartbeat}))
-        hear(note->from, {note->values[0], note->values[1] != 0, note->values[2], note->values[3]}, now);
-      else
+      const std::optional<Note> note = decode(settings_, message->bytes(), {Kind::heartbeat});
+      if (!note) {
         refuse(foreign_message);
+        continue;
+      }
+      const std::vector<std::uint64_t>& values = note->values;
+      hear(note->from, {values[0], values[1] != 0, values[2], values[3]}, now);
+      shaper_.hear(note->from, values[0], {values[4], values[5], values[6] != 0}, now);
     }
   }
 

@@ -99,7 +99,7 @@ class Sampler::Impl {
     if (!message) return;
     const std::optional<Note> note = decode(settings_, message->bytes(), {Kind::presence, Kind::report});
     if (!note) return refuse(foreign_message);
-    present_.insert(note->from);
+    if (note->kind == Kind::report || note->values[1] != 0) present_.insert(note->from);
     if (note->kind == Kind::report || note->values[0] != 0) last_activity_ = Clock::now();
     if (note->kind == Kind::report)
       enter(note->values[0], note->values[1] != 0, std::span(note->values).subspan(2));

@@ -31,7 +31,7 @@ std::optional<Note> read_note(std::span<const std::byte> bytes, std::initializer
   if (kind == kinds.end()) return std::nullopt;
   Note note{*kind, word_at(bytes, 2)};
   for (std::size_t index = head_words; index < words; ++index) note.values.push_back(word_at(bytes, index));
-  constexpr std::array<std::size_t, 8> least_values{1, 2, 0, 4, 1, 2, 1, 2};
+  constexpr std::array<std::size_t, 8> least_values{1, 2, 0, 7, 2, 2, 1, 2};
   if (note.values.size() < least_values.at(static_cast<std::size_t>(*kind) - 1)) return std::nullopt;
   return note;
 }

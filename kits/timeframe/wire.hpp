@@ -5,8 +5,9 @@
 //   part       id                          sender to builder; the payload follows as further pieces
 //   position   term, position              sender to builder
 //   end                                    sender to builder
-//   heartbeat  term, asks, first, until    builder to sender
-//   presence   is busy                     builder to sampler
+//   heartbeat  term, asks, first, until,   builder to sender
+//              the Window's three fields
+//   presence   is busy, takes frames       builder to sampler
 //   report     id, is whole, intervals...  builder to sampler
 //   id         id                          sampler to sender
 //   frame      id, pieces of each sender   builder to consumer; the pieces follow

@@ -190,6 +190,39 @@ TEST_CASE("a builder that is stopped and started again costs no frame") {
   CHECK(run.whole.size() == total(run.ledger, "frames_sent"));
 }
 
+TEST_CASE("a sender that runs ahead waits for the others, and a small builder loses no frame") {
+  const std::string transport = GENERATE("zeromq", "ofi");
+  SKIP_UNLESS(has_plugin(transport), "this build lacks a plugin");
+  Reader consumer;
+  const Site site(2, 1, patient + (R"("builder_memory": "1MiB", "transport": ")" + transport) + "\",");
+  Building building(site);
+  PartSender early(site.topology(), 0);
+  PartSender late(site.topology(), 1);
+  for (std::uint64_t id = 0; id < 100; ++id) early.send(id, numbered(early.allocate(128 * kib), id));
+  REQUIRE(building.reaches(Count::parts_received, 4));
+  for (std::uint64_t id = 0; id < 100; ++id) {
+    if (id != 50) late.send(id, numbered(late.allocate(128 * kib), id));
+  }
+  for (std::uint64_t id = 0; id < 100; id += id == 49 ? 2 : 1) REQUIRE(consumer.next().id() == id);
+  early.close();
+  late.close();
+  building.done.get();
+  CHECK(building.builder.counter(Count::frames_incomplete) == 1);
+}
+
+TEST_CASE("a builder says when it has no consumer, and hands over what it has once one comes") {
+  const Daemon daemon;
+  const Site site(1, 1, R"("heartbeat_timeout_ms": 1000, "frame_timeout_ms": 60000,)");
+  const auto builder = site.start("builder");
+  PartSender sender(site.topology(), 0);
+  for (std::uint64_t id = 0; id < 20; ++id) sender.send(id, sender.allocate(8));
+  REQUIRE(eventually([&] { return builder->errors().find("waiting for a consumer") != std::string::npos; }));
+  Receiver in = Session::open("timeframe").receiver("frames");
+  for (std::uint64_t id = 0; id < 20; ++id) REQUIRE(Frame(in.try_receive(patience).value()).id() == id);
+  sender.close();
+  CHECK(builder->wait() == 0);
+}
+
 TEST_CASE("a frozen builder is passed over, and takes frames again when it thaws") {
   Running run(R"("heartbeat_timeout_ms": 2000, "frame_timeout_ms": 3000,)");
   run.builders[2]->stop();

@@ -7,7 +7,7 @@ using namespace timeframe;
 namespace {
 
 const std::string members =
-    R"("senders": ["a:1", {"address": "b:10", "count": 2}], "builders": ["tcp://[::1]:7"])";
+    R"("senders": ["a:1", {"address": "b:10", "count": 2}], "builders": ["tcp://[fd00::1]:7"])";
 
 }  // namespace
 
@@ -23,7 +23,7 @@ TEST_CASE("ranks count the sampler, then senders, then builders") {
   CHECK(topology.place_of(3).index == 2);
   CHECK(topology.place_of(4).role == Role::builder);
   CHECK_HAS(ERROR_OF(topology.place_of(5)).what(), "start 5 processes");
-  CHECK(run({program("shmtimeframe"), folder / "t", "--hosts"}).output == "s\na\nb\nb\n::1\n");
+  CHECK(run({program("shmtimeframe"), folder / "t", "--hosts"}).output == "s\na\nb\nb\nfd00::1\n");
 }
 
 TEST_CASE("a faulty topology is refused with its file, key and cause") {
@@ -77,9 +77,28 @@ TEST_CASE("under mpirun, each process takes its role from its rank") {
   SKIP_UNLESS(run({"/bin/sh", "-c", "mpirun --version | grep 'Open MPI'"}).status == 0, "it needs Open MPI");
   const Daemon daemon;
   const Site site(3, 2, patient, R"("rate": 200, "frames": 40, "part_size": 10000)");
-  const Outcome outcome =
-      run({"mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "plm", "isolated", "--mca",
-           "oob_tcp_if_include", "lo", "-n", "6", program("shmtimeframe"), site.path(), "--check", "--json"});
+  write_file(daemon.folder / "hosts", run({program("shmtimeframe"), site.path(), "--hosts"}).output);
+  const Outcome outcome = run({"mpirun",
+                               "--allow-run-as-root",
+                               "--oversubscribe",
+                               "--mca",
+                               "plm",
+                               "isolated",
+                               "--mca",
+                               "oob_tcp_if_include",
+                               "lo",
+                               "--hostfile",
+                               daemon.folder / "hosts",
+                               "--map-by",
+                               "seq",
+                               "--bind-to",
+                               "none",
+                               "-n",
+                               "6",
+                               program("shmtimeframe"),
+                               site.path(),
+                               "--check",
+                               "--json"});
   INFO(outcome.errors);
   REQUIRE(outcome.status == 0);
   CHECK(total(outcome.output, "parts_sent") == 120);

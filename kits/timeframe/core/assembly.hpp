@@ -1,5 +1,6 @@
 // A builder's frames in progress. They are bounded in number, bytes and age: past a bound the oldest ends as
-// it is, so room for a new part never depends on a part that has yet to come.
+// it is, so room for a new part never depends on a part that has yet to come. Senders that keep to their
+// windows stay within the bounds.
 #pragma once
 
 #include <deque>
@@ -39,11 +40,25 @@ class Assembler {
   void excuse(Duration pause);
   void end_all();
 
+  /// By sender.
+  [[nodiscard]] std::vector<Window> windows() const;
+  [[nodiscard]] std::uint64_t frames_that_fit() const;
+  /// Frames do not wait for that sender's part, as far as windows go, until it sends one.
+  void note_absent(std::size_t sender) { sources_[sender].is_absent = true; }
+
   [[nodiscard]] bool is_idle() const { return open_.empty() && ended_.empty(); }
   /// In the order that they ended. The caller takes them.
   std::deque<Assembled>& ended() { return ended_; }
 
  private:
+  struct Source {
+    std::optional<Time> last_arrival;
+    std::uint64_t next_id = 0;
+    std::optional<std::uint64_t> size;  // the largest of its recent parts
+    bool is_absent = false;
+  };
+
+  [[nodiscard]] bool is_hopeless(const Assembled& frame) const;
   void end(std::list<Assembled>::iterator frame, Ending ending);
 
   const Settings& settings_;
@@ -55,7 +70,7 @@ class Assembler {
   std::deque<Assembled> ended_;
   std::set<std::uint64_t> recent_;  // that have ended; all below `floor_` count as ended too
   std::uint64_t floor_ = 0;
-  std::vector<std::optional<Time>> last_arrivals_;
+  std::vector<Source> sources_;
 };
 
 }  // namespace shmbroker::timeframe::detail

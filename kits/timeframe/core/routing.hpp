@@ -39,6 +39,8 @@ class Share {
   /// After a pause so long that senders have given it up.
   void rejoin();
   void leave(Time now);
+  /// Answers may be queued behind parts, so the wait for them starts anew.
+  void extend(Time now) { deadline_ = std::max(deadline_, now + timeout_); }
   void note_frame(std::uint64_t id);
   void hear(std::size_t sender, std::uint64_t term, std::uint64_t position, Time now);
   /// Whether the question was settled just now: all have answered, or the rest took too long.

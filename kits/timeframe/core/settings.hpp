@@ -15,6 +15,13 @@ using Duration = Clock::duration;
 /// With its header, a frame has 65,536 pieces at most.
 constexpr std::size_t most_pieces = 65535;
 
+/// How far a builder lets one sender run ahead of the others.
+struct Window {
+  std::uint64_t frames = ~std::uint64_t{0};  // of which it may have sent parts, from `first` on
+  std::uint64_t first = 0;
+  bool is_idle = false;  // the builder has no part, so one that was sent long ago is lost
+};
+
 struct Member {
   std::string address{};
   std::string host{};

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <set>
 
 namespace shmbroker::timeframe::detail {
 namespace {
@@ -72,12 +71,31 @@ void Shaper::add_note(std::size_t builder, Message message) {
   waiting_.push_back({0, 0, std::move(message), {}, false, builder});
 }
 
+void Shaper::hear(std::size_t builder, std::uint64_t term, const Window& window, Time now) {
+  Credit& credit = credits_[builder];
+  // A builder counts its terms on, and a new one starts at random.
+  if (term - credit.term > 1 || (window.is_idle && now - credit.last_sent > settings_.frame_timeout))
+    credit.sent.clear();
+  credit.term = term;
+  credit.frames = window.frames;
+  credit.sent.erase(credit.sent.begin(), credit.sent.lower_bound(window.first));
+}
+
+bool Shaper::fits_window(const Waiting& item, std::size_t builder) const {
+  const auto credit = credits_.find(builder);
+  return item.builder || credit == credits_.end() || credit->second.sent.size() < credit->second.frames;
+}
+
 Route Shaper::route_of(const Waiting& item) const {
   return item.builder ? Route{Route::Kind::send, *item.builder} : router_.route(item.id);
 }
 
 bool Shaper::try_send(Waiting& item, std::size_t builder, Time now) {
   if (!links_.try_send(builder, item.message)) return false;
+  if (const auto credit = credits_.find(builder); credit != credits_.end() && !item.builder) {
+    credit->second.sent.insert(item.id);
+    credit->second.last_sent = now;
+  }
   std::deque<UnderWay>& link = under_way_[builder];
   link.push_back({item.size, link.empty() ? std::optional(now) : std::nullopt, item.is_blind});
   counters_[Counter::parts_sent] += item.builder ? 0 : 1;
@@ -114,7 +132,8 @@ Shaper::Next Shaper::turn(Time now) {
   Time next = Time::max();
   std::set<std::size_t> full;
   for (auto item = waiting_.begin(); item != waiting_.end();) {
-    const Route route = item->due <= now ? route_of(*item) : Route{Route::Kind::hold};
+    Route route = item->due <= now ? route_of(*item) : Route{Route::Kind::hold};
+    if (route.kind == Route::Kind::send && !fits_window(*item, route.builder)) route.kind = Route::Kind::hold;
     if (item->due > now) next = std::min(next, item->due);
     if (route.kind == Route::Kind::send && !full.contains(route.builder) &&
         !try_send(*item, route.builder, now))

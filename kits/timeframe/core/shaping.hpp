@@ -5,6 +5,7 @@
 #include <deque>
 #include <list>
 #include <map>
+#include <set>
 
 #include "timeframe/core/counters.hpp"
 #include "timeframe/core/routing.hpp"
@@ -49,6 +50,9 @@ class Shaper {
   /// A message for that builder alone, which is no part.
   void add_note(std::size_t builder, Message message);
 
+  /// `term` is that of the heartbeat. With no window heard, a builder takes any number of parts.
+  void hear(std::size_t builder, std::uint64_t term, const Window& window, Time now);
+
   /// When to call turn() again if nothing else happens.
   struct Next {
     Time part;  // is due
@@ -76,7 +80,15 @@ class Shaper {
     bool is_blind;
   };
 
+  struct Credit {
+    std::uint64_t term = 0;
+    std::uint64_t frames = 0;
+    std::set<std::uint64_t> sent{};  // within the window
+    Time last_sent{};
+  };
+
   [[nodiscard]] Route route_of(const Waiting& item) const;
+  [[nodiscard]] bool fits_window(const Waiting& item, std::size_t builder) const;
   bool try_send(Waiting& item, std::size_t builder, Time now);
   Time collect(Time now);
 
@@ -89,6 +101,7 @@ class Shaper {
   TransferTimes times_;
   std::list<Waiting> waiting_;
   std::map<std::size_t, std::deque<UnderWay>> under_way_;
+  std::map<std::size_t, Credit> credits_;
   std::uint64_t bytes_ = 0;
 };
 

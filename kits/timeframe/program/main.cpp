@@ -1,5 +1,6 @@
 // shmtimeframe's command line. Exit status: 0 done, 1 failed, 2 wrong usage.
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <CLI/CLI.hpp>
 #include <iostream>
@@ -17,6 +18,13 @@ void raise_file_limit() {
   if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
   limit.rlim_cur = limit.rlim_max;
   ::setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+/// Open MPI knows this machine by its name alone.
+std::string for_launcher(const std::string& host) {
+  std::array<char, 256> name{};
+  const bool is_loopback = host == "localhost" || host == "::1" || host.starts_with("127.");
+  return is_loopback && ::gethostname(name.data(), name.size() - 1) == 0 ? name.data() : host;
 }
 
 int dispatch(int argc, char** argv) {
@@ -47,7 +55,7 @@ int dispatch(int argc, char** argv) {
   const Topology topology = Topology::load(path);
   if (lists_hosts) {
     for (std::size_t rank = 0; rank < topology.ranks(); ++rank)
-      std::cout << topology.host_of(topology.place_of(rank)) << '\n';
+      std::cout << for_launcher(topology.host_of(topology.place_of(rank))) << '\n';
     return std::cout.flush() ? 0 : 1;
   }
   const std::optional<Place> place =
