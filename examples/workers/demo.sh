@@ -21,7 +21,8 @@ workers_tracker 0 "$input" "$work/serial" >"$work/serial.report"
 show "$work/serial.report"
 
 echo "As 4 independent processes:"
-quarter=$((($(stat -Lc %s "$input") + 1023) / 1024 * 256))
+events=$((($(stat -Lc %s "$input") + 1023) / 1024))
+quarter=$((events * 256))
 for index in 0 1 2 3; do
   dd if="$input" of="$work/quarter$index" iflag=skip_bytes,count_bytes skip=$((index * quarter)) count=$quarter status=none
   start workers_tracker 0 "$work/quarter$index" "$work/independent$index" >"$work/independent$index.report" 2>&1
@@ -35,7 +36,7 @@ show "$work/pool.report"
 
 serial=$(sum_of "$work/serial")
 pool=$(sum_of "$work/pool")
-if [[ $serial != "$pool" || $serial != "$(sum_of "$work"/independent?)" ]]; then
+if ! [[ $pool == "$serial" && $(sum_of "$work"/independent?) == "$serial" ]]; then
   echo "demo: the outputs differ" >&2
   exit 1
 fi
