@@ -30,7 +30,8 @@ void with_two(const std::function<void()>& child, const std::function<void()>& p
   std::cout.flush();
   std::array<pid_t, 2> pids{};
   for (pid_t& pid : pids) {
-    if ((pid = ::fork()) != 0) continue;
+    pid = ::fork();
+    if (pid != 0) continue;
     child();
     ::_exit(0);
   }
@@ -108,7 +109,7 @@ double peak_mb(std::size_t finalise_at_once, std::uint64_t steps) {
   constexpr std::size_t size = std::size_t{256} << 20U;
   std::vector<char> shared;
   const auto finalise = [&](std::size_t /*worker*/) {
-    const std::vector<char> scratch = shared;
+    const std::vector<char> scratch(size, 1);
     asm volatile("" : : "r"(scratch.data()) : "memory");
     compute(200 * steps);
   };

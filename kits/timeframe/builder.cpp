@@ -31,7 +31,8 @@ Session open_session(const Settings& settings, std::size_t index) {
 /// The builders of a node share half its session, and the rest is for consumers and for parts under way.
 std::uint64_t memory_for(const Settings& settings, std::size_t index, const Session& session) {
   const auto neighbours = std::ranges::count(settings.builders, settings.builders[index].host, &Member::host);
-  const std::uint64_t share = session.size() / static_cast<std::uint64_t>(neighbours);
+  const std::uint64_t share =
+      session.size() / std::max<std::uint64_t>(static_cast<std::uint64_t>(neighbours), 1);
   if (settings.builder_memory.value_or(0) >= share) {
     throw Error(Errc::invalid_argument, "builder_memory is " + format_size(*settings.builder_memory) +
                                             ", and each builder's share of the session is only " +

@@ -42,7 +42,8 @@ std::uint64_t Histogram::quantile(double share) const {
   const double wanted = std::max(std::ceil(std::min(share, 1.0) * static_cast<double>(count_)), 1.0);
   std::uint64_t seen = 0;
   for (std::size_t bucket = 0; bucket < buckets_.size(); ++bucket) {
-    if (static_cast<double>(seen += buckets_[bucket]) >= wanted) return middle_of(bucket);
+    seen += buckets_[bucket];
+    if (static_cast<double>(seen) >= wanted) return middle_of(bucket);
   }
   return 0;
 }

@@ -37,8 +37,8 @@ std::string other_threads() {
 
 std::string describe(int status) {
   if (WIFEXITED(status)) return "exited with status " + std::to_string(WEXITSTATUS(status));
-  return "was killed by signal " + std::to_string(WTERMSIG(status)) + " (" + ::strsignal(WTERMSIG(status)) +
-         ")";  // NOLINT(concurrency-mt-unsafe): the parent has one thread
+  const char* name = ::strsignal(WTERMSIG(status));  // NOLINT(concurrency-mt-unsafe): there is one thread
+  return "was killed by signal " + std::to_string(WTERMSIG(status)) + " (" + name + ")";
 }
 
 }  // namespace

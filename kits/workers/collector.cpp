@@ -27,7 +27,8 @@ void Collector::take(const ResultHeader& header, std::string_view piece) {
   if (piece.size() == header.size) return take_whole(header, piece);
   std::string& result = beginnings_[header.position][header.author];
   result.reserve(header.size);
-  if ((result += piece).size() < header.size) return;
+  result += piece;
+  if (result.size() < header.size) return;
   take_whole(header, result);
   beginnings_.erase(header.position);
 }

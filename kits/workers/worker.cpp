@@ -49,7 +49,8 @@ class Worker {
     Message block;
     for (std::optional<Claim> claim;;) {
       board_.await([&] {
-        if ((claim = claimer.next())) return true;
+        claim = claimer.next();
+        if (claim) return true;
         if (block && is_spent(block)) block.reset();  // the reader may be waiting for this very memory
         return board_.notices->is_over.load();
       });

@@ -132,9 +132,9 @@ TEST_CASE("a run leaves alone the file that another is writing") {
 }
 
 TEST_CASE("a full disk fails the run, and leaves only whole files") {
-  SKIP_UNLESS(
-      ::unshare(CLONE_NEWNS) == 0 && ::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0,
-      "it needs root, to mount a small disk");
+  const bool has_own_mounts =
+      ::unshare(CLONE_NEWNS) == 0 && ::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0;
+  SKIP_UNLESS(has_own_mounts, "it needs root, to mount a small disk");
   EVERY_STRATEGY("serial");
   Batch batch(way, {20000, 20000});
   batch.options.output_per_worker = GENERATE(false, true);

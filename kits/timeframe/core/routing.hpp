@@ -59,7 +59,8 @@ class Share {
 };
 
 struct Route {
-  enum class Kind : std::uint8_t { send, hold, drop } kind;
+  enum class Kind : std::uint8_t { send, hold, drop };
+  Kind kind = Kind::hold;
   std::size_t builder = 0;
 };
 

@@ -75,9 +75,9 @@ class Shaper {
     std::optional<std::size_t> builder{};  // of a note
   };
   struct UnderWay {
-    std::uint64_t size;
+    std::uint64_t size = 0;
     std::optional<Time> start;  // if it is being measured
-    bool is_blind;
+    bool is_blind = false;
   };
 
   struct Credit {

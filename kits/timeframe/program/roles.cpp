@@ -76,7 +76,8 @@ class Checker {
  private:
   void consume(Receiver& in, std::size_t size) {
     for (Result<Message> message = Status::timeout; message.status() != Status::interrupted;) {
-      if (!(message = in.receive())) continue;
+      message = in.receive();
+      if (!message) continue;
       const Frame frame(std::move(*message));
       bool is_sound = true;
       for (std::size_t sender = 0; sender < frame.senders(); ++sender) {
