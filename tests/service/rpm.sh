@@ -12,7 +12,7 @@ development=(packages/shmbroker-devel-*.rpm)
 [[ $(query --configfiles "${runtime[@]}") == /etc/shmbroker/shmbrokerd.json ]] || fail "the configuration is not marked"
 [[ $(query --scripts "${runtime[@]}") == *"try-restart shmbrokerd.service"* ]] || fail "an upgrade does not restart"
 [[ $(query --requires "${development[@]}") == *"shmbroker = "* ]] || fail "the headers do not need the library"
-if query --list "${runtime[@]}" "${development[@]}" | grep -v 'shmbroker\|shmctl\|\.build-id'; then
+if query --list "${runtime[@]}" "${development[@]}" | grep -v 'shmbroker\|shmctl\|shmtimeframe\|\.build-id'; then
   fail "the packages claim those folders of others"
 fi
 
