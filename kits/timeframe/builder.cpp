@@ -115,8 +115,7 @@ class Builder::Impl {
       share_.leave(now);
       next_heartbeat_ = now;
     }
-    // Senders hear of room before they have used up half of their windows.
-    if (now >= next_heartbeat_ || 2 * unannounced_ends_ >= announced_frames_) beat(now);
+    if (now >= next_heartbeat_ || has_room_to_announce()) beat(now);
     if (share_.decide(now)) beat(now);
     assembler_.expire(now);
 
@@ -129,7 +128,7 @@ class Builder::Impl {
     if (is_over || gives_up) assembler_.end_all();
     is_held_back_ = !deliver(next_heartbeat_);
     if (gives_up) return false;
-    if (is_held_back_ || 2 * unannounced_ends_ >= announced_frames_) return true;
+    if (is_held_back_ || has_room_to_announce()) return true;
     if ((is_over || has_left) && assembler_.is_idle() && !arrival_) return false;
 
     const Duration timeout = std::min(next_heartbeat_, assembler_.next_expiry()) - Clock::now();
@@ -138,6 +137,9 @@ class Builder::Impl {
     if (arrival_) land(timeout);
     return true;
   }
+
+  /// Senders hear of room before they have used up half of their windows.
+  [[nodiscard]] bool has_room_to_announce() const { return 2 * unannounced_ends_ >= announced_frames_; }
 
   [[nodiscard]] std::size_t header_size() const {
     return encoded_size({Kind::frame, index_, std::vector<std::uint64_t>(1 + settings_.senders.size())});
@@ -170,11 +172,12 @@ class Builder::Impl {
       share_.rejoin();
     }
     next_heartbeat_ = now + settings_.heartbeat_interval;
-    announced_frames_ = assembler_.frames_that_fit();
+    const std::vector<Window> windows = assembler_.windows();
+    announced_frames_ = windows.front().frames;
     unannounced_ends_ = 0;
     const Heartbeat& heartbeat = share_.heartbeat();
     const bool has_work = !assembler_.is_idle() || outgoing_ || arrival_;
-    for (std::size_t sender = 0; const Window& window : assembler_.windows()) {
+    for (std::size_t sender = 0; const Window& window : windows) {
       post(heartbeats_[sender++], {Kind::heartbeat,
                                    index_,
                                    {heartbeat.term, heartbeat.asks ? 1U : 0U, heartbeat.first,
@@ -223,7 +226,6 @@ class Builder::Impl {
     }
   }
 
-  /// Part by part, because the copy of a whole frame could take longer than a heartbeat.
   void land(Duration timeout) {
     auto& [sender, id, pieces, landed] = *arrival_;
     if (!assembler_.admit(sender, id)) {

@@ -42,7 +42,6 @@ class Assembler {
 
   /// By sender.
   [[nodiscard]] std::vector<Window> windows() const;
-  [[nodiscard]] std::uint64_t frames_that_fit() const;
   /// Frames do not wait for that sender's part, as far as windows go, until it sends one.
   void note_absent(std::size_t sender) { sources_[sender].is_absent = true; }
 
@@ -58,6 +57,7 @@ class Assembler {
     bool is_absent = false;
   };
 
+  [[nodiscard]] std::uint64_t frames_that_fit() const;
   [[nodiscard]] bool is_hopeless(const Assembled& frame) const;
   void end(std::list<Assembled>::iterator frame, Ending ending);
 
