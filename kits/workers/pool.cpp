@@ -57,7 +57,8 @@ class Pool {
   };
 
   void account_for(const OutputFiles& files) {
-    if (!report_.failure.empty()) files.abandon();
+    files
+        .abandon();  // also after success: a worker may have begun a file, and died before it could note that
     std::ranges::copy(files.whole_files(), std::back_inserter(report_.files));
   }
 

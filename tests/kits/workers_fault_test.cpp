@@ -97,6 +97,20 @@ TEST_CASE("an event is tried again, and one that keeps failing is set aside") {
   CHECK_HAS(logs, "in event 10 of the input");
 }
 
+TEST_CASE("a file that a dead worker had only begun does not outlive the run") {
+  Batch batch("single events", {1});
+  batch.options.workers = 1;
+  batch.options.attempts = 1;
+  batch.options.output_per_worker = true;
+  batch.options.events_per_file = 5;
+  batch.before = [&](const Event& /*event*/) {
+    write_file(batch.outputs / "out.w0.000000.txt.partial", "0");  // as a death within the write leaves it
+    crash();
+  };
+  batch.run(3);
+  CHECK(batch.names().empty());
+}
+
 TEST_CASE("an unreadable input fails the run, and leaves the earlier output as it was") {
   EVERY_STRATEGY("serial");
   const bool is_folder = GENERATE(false, true);
