@@ -108,6 +108,8 @@ class Pool {
   bool conclude() {
     if (!board_.notices->is_over) {
       if (!supply_->is_exhausted() || (results_ && collector_.settled() != supply_->total())) return false;
+      // A short run has only this sample, and the reader's exit during it would hide its share of the pages.
+      if (children_.pids()[plan_.workers] != 0) return false;
       sample();
       if (results_ && !plan_.output.empty()) collector_.files().finish();
       board_.notices->is_over = true;
