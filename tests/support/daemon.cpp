@@ -96,6 +96,14 @@ bool accounts_are_zero(const std::string& session) {
   return zero;
 }
 
+bool comes_to_use_zeromq(Actor& producer, Actor& consumer) {
+  return eventually([&] {
+    producer.tell("send");
+    consumer.tell("expect");
+    return consumer.ask("framed") != "0";
+  });
+}
+
 Numbers numbers(std::uint64_t first, std::uint64_t count) {
   Numbers all(count);
   std::iota(all.begin(), all.end(), first);

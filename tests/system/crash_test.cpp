@@ -193,7 +193,8 @@ TEST_CASE("clients in namespaces of their own with no use of /dev/shm exchange d
   Actor consumer({"open", "receiver", "allocate count=3"}, {}, isolate);
   producer.start("send count=5000");
   consumer.tell("expect count=5000");
-  CHECK((consumer.ask("framed") != "0") == (link == Link::zeromq));
+  CHECK(producer.read_line() == "ok");
+  CHECK((link == Link::zeromq ? comes_to_use_zeromq(producer, consumer) : consumer.ask("framed") == "0"));
   producer.kill();
   CHECK_HAS(consumer.ask("take"), "peer_lost");
   CHECK(inspect().live_messages == 3);

@@ -99,7 +99,8 @@ TEST_CASE("two permitted users share a session and a third is refused on every p
   Actor guest({"user uid=60002", "open owner=60001", "sender"});
   guest.start("send count=5000");
   owner.tell("expect count=5000");
-  CHECK(owner.ask("framed") != "0");
+  CHECK(guest.read_line() == "ok");
+  CHECK(comes_to_use_zeromq(guest, owner));
 
   Actor third({"user uid=60003"});
   CHECK_HAS(third.ask("open owner=60001"), "permission_denied");
@@ -113,7 +114,6 @@ TEST_CASE("two permitted users share a session and a third is refused on every p
   CHECK_HAS(run({program("shmctl"), "show", "s"}).errors, "say which with --owner");
   CHECK(Node::connect().session("s", "60001").client_count == 2);
   CHECK(Node::connect().sessions().size() == 2);
-  CHECK(guest.read_line() == "ok");
   guest.tell("send");
   owner.tell("expect");
 }

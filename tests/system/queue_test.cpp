@@ -13,10 +13,16 @@ TEST_CASE("a stream between processes arrives whole and in order in every wait m
   const Wait wait = GENERATE(Wait::spin, Wait::block, Wait::adaptive);
   Receiver in = queue.session.receiver("c", {.link = queue.link, .capacity = 256, .wait = wait});
   Actor producer({"open", wait == Wait::block ? "sender wait=block" : "sender"});
+  // Until its socket is connected, a link carries any number through its journal.
+  REQUIRE(eventually([&] {
+    producer.tell("send first=0");
+    return number_of(in.receive().value()) == 0 &&
+           (queue.link == Link::ring || queue.session.counter(Counter::zeromq_handles) > 0);
+  }));
   producer.start("send count=20000 size=200");
   producer.start("close");
   Status end{};
-  CHECK(receive_to_end(in, end) == numbers(0, 20000));
+  CHECK(receive_to_end(in, end) == numbers(1, 20000));
   CHECK(end == Status::end_of_stream);
   CHECK((queue.session.counter(Counter::zeromq_handles) > 0) == (queue.link == Link::zeromq));
 }
