@@ -20,4 +20,5 @@ shmbroker_script_test(units.sh "the installed units are valid and hardened")
 shmbroker_script_test(man_pages.sh "the man pages have every command, option and key")
 shmbroker_script_test(completion.sh "bash completes commands, options and names")
 shmbroker_script_test(rpm.sh "the RPM packages hold a working installation")
-shmbroker_script_test(qemu/boot.sh "the Debian package serves a node under a real systemd" COST 100)
+# The emulated machine keeps real time, so its time-outs need a core that nothing else takes.
+shmbroker_script_test(qemu/boot.sh "the Debian package serves a node under a real systemd" RUN_SERIAL ON TIMEOUT 900)

@@ -58,8 +58,15 @@ TEST_CASE("a transfer that is cut off never looks like a whole one") {
   Process recv(shmctl({"recv", "s", "c", folder / "out"}));
   Process send(shmctl({"send", "s", "c", "--chunk", "1k"}));
   send.write(noise(2500));
-  REQUIRE(eventually(
-      [] { return !Node::connect().sessions().empty() && inspect().free_bytes < inspect().size_bytes; }));
+  // Two chunks have gone, and the sender waits for the rest of the third.
+  REQUIRE(eventually([&] {
+    if (Node::connect().sessions().empty()) return false;
+    const std::vector<ChannelInfo> channels = inspect().channels;
+    const std::vector<ClientInfo> clients = inspect().clients;
+    const auto sender = std::ranges::find(clients, send.pid(), &ClientInfo::pid);
+    return !channels.empty() && channels[0].received_messages == 2 && sender != clients.end() &&
+           sender->held_messages == 1;
+  }));
   const int signal = GENERATE(SIGKILL, SIGINT);
   if (GENERATE(true, false)) {
     // A signal that comes just before a read is seen when that read ends.

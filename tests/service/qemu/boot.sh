@@ -58,7 +58,7 @@ chmod +x "$work/initrd/init"
 (cd "$work/initrd" && find . | cpio --quiet -o -H newc -R 0:0) >"$work/initrd.cpio"
 
 # With norandmaps qemu translates each library once, and not once per process.
-timeout --foreground 280 qemu-system-x86_64 -accel tcg -cpu qemu64 -smp 1 -m 1024 -nic none -display none \
+timeout --foreground 800 qemu-system-x86_64 -accel tcg -cpu qemu64 -smp 1 -m 1024 -nic none -display none \
   -monitor none -serial "file:$work/guest.log" -no-reboot -kernel "$kernel" -initrd "$work/initrd.cpio" \
   -append 'console=ttyS0 quiet panic=-1 mitigations=off norandmaps systemd.unit=scenario.service systemd.show_status=0' ||
   echo "qemu ended with status $?"
