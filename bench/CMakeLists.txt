@@ -1,11 +1,15 @@
-add_executable(shmbench
-  fan_out.cpp floors.cpp harness.cpp main.cpp network.cpp node.cpp shmbroker.cpp workers.cpp zeromq.cpp)
-target_link_libraries(shmbench PRIVATE shmbroker::workers Boost::boost PkgConfig::zmq CLI11::CLI11)
+add_executable(shmbench main.cpp suites.cpp
+  drivers/fan_out.cpp drivers/floors.cpp drivers/memory.cpp drivers/network.cpp drivers/node.cpp drivers/peers.cpp
+  drivers/ring_study.cpp drivers/shmbroker.cpp drivers/workers.cpp drivers/zeromq.cpp
+  harness/cores.cpp harness/plots.cpp harness/report.cpp harness/sides.cpp)
+target_include_directories(shmbench PRIVATE .)
+target_link_libraries(shmbench PRIVATE
+  shmbroker::workers Boost::boost PkgConfig::zmq CLI11::CLI11 nlohmann_json::nlohmann_json Threads::Threads)
 
 # A peer is optional: without it the table says so.
 find_package(iceoryx_posh QUIET)
 if(iceoryx_posh_FOUND)
-  target_sources(shmbench PRIVATE iceoryx.cpp)
+  target_sources(shmbench PRIVATE drivers/iceoryx.cpp)
   target_link_libraries(shmbench PRIVATE iceoryx_posh::iceoryx_posh)
   target_compile_definitions(shmbench PRIVATE SHMBENCH_ICEORYX)
 endif()

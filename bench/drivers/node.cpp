@@ -6,13 +6,14 @@
 
 #include <csignal>
 #include <fstream>
-#include <iomanip>
 #include <iostream>
 #include <thread>
 
 #include <shmbroker/shmbroker.hpp>
 
-#include "drivers.hpp"
+#include "drivers/drivers.hpp"
+#include "harness/sides.hpp"
+#include "harness/statistics.hpp"
 
 namespace bench {
 namespace {
@@ -20,16 +21,13 @@ namespace {
 using namespace shmbroker;
 using namespace std::chrono_literals;
 
-double ms_since(Clock::time_point start) {
-  return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
-}
+double ms_since(Clock::time_point start) { return seconds_since(start) * 1e3; }
 
 class OwnDaemon {
  public:
   OwnDaemon()
       : socket_(std::filesystem::temp_directory_path() / ("shmbench-" + std::to_string(::getpid()))),
-        pid_(start_program({std::filesystem::read_symlink("/proc/self/exe").parent_path() / "shmbrokerd",
-                            "--socket", socket_})) {
+        pid_(start_program({"shmbrokerd", "--socket", socket_})) {
     static_cast<void>(node());
   }
   OwnDaemon(const OwnDaemon&) = delete;
@@ -81,10 +79,8 @@ void kill_client(pid_t pid) {
   ::waitpid(pid, nullptr, 0);
 }
 
-void print_times(const std::string& what, std::vector<double> ms) {
-  std::ranges::sort(ms);
-  std::cout << std::left << std::setw(58) << what << "p50 " << ms[ms.size() / 2] << " ms, p99 "
-            << ms[ms.size() * 99 / 100] << " ms, worst " << ms.back() << " ms\n";
+Figures figures_of(std::vector<double> ms) {
+  return {{"ms", quantile(ms, 0.5)}, {"p99_ms", quantile(ms, 0.99)}, {"worst_ms", quantile(ms, 1)}};
 }
 
 auto holder_of(const OwnDaemon& daemon, std::size_t messages) {
@@ -96,7 +92,8 @@ auto holder_of(const OwnDaemon& daemon, std::size_t messages) {
   };
 }
 
-void report_deaths(const OwnDaemon& daemon) {
+Figures small_deaths() {
+  const OwnDaemon daemon;
   Receiver in = daemon.open("deaths").receiver("c", {.link = Link::ring, .wait = Wait::block});
   std::vector<double> times;
   for (int death = 0; death < 300; ++death) {
@@ -107,25 +104,31 @@ void report_deaths(const OwnDaemon& daemon) {
     times.push_back(ms_since(start));
     ::waitpid(victim, nullptr, 0);
   }
-  print_times("from kill -9 until 1,000 messages are back", times);
+  return figures_of(times);
+}
 
+/// `worst_ms` is the longest that a request for another session took meanwhile.
+Figures large_death() {
+  const OwnDaemon daemon;
+  Receiver in = daemon.open("deaths").receiver("c", {.link = Link::ring, .wait = Wait::block});
   Node node = daemon.node();
   node.create("other");
   const pid_t victim = start_client(holder_of(daemon, 1'000'000));
   const auto start = Clock::now();
   ::kill(victim, SIGKILL);
-  for (times.clear(); in.try_receive(0s).status() != Status::peer_lost;) {
+  double worst = 0;
+  while (in.try_receive(0s).status() != Status::peer_lost) {
     const auto asked = Clock::now();
     node.create("other");
-    times.push_back(ms_since(asked));
+    worst = std::max(worst, ms_since(asked));
   }
-  std::cout << std::setw(58) << "from kill -9 until 1,000,000 messages are back" << ms_since(start)
-            << " ms\n";
-  print_times("a request for another session meanwhile", times);
+  const double whole = ms_since(start);
   ::waitpid(victim, nullptr, 0);
+  return {{"ms", whole}, {"worst_ms", worst}};
 }
 
-void report_scale(int clients) {
+/// Ten clients to a session join, send and die. The figures are for each.
+Figures crowd(int clients) {
   const OwnDaemon daemon;
   const double cpu = daemon.cpu_ms();
   const double memory = daemon.resident_mb();
@@ -144,32 +147,42 @@ void report_scale(int clients) {
   const double grown = daemon.resident_mb() - memory;
   std::ranges::for_each(pids, kill_client);
   static_cast<void>(daemon.node().sessions());
-  std::cout << std::setw(58) << std::to_string(clients) + " clients, ten a session, join, send and die"
-            << (daemon.cpu_ms() - cpu) / clients << " ms of CPU and " << grown * 1000 / clients
-            << " kB each\n";
+  return {{"cpu_ms", (daemon.cpu_ms() - cpu) / clients}, {"resident_kb", grown * 1000 / clients}};
+}
+
+Figures idle() {
+  const OwnDaemon daemon;
+  std::this_thread::sleep_for(100ms);
+  const double cpu = daemon.cpu_ms();
+  std::this_thread::sleep_for(2s);
+  return {{"cpu_ms", daemon.cpu_ms() - cpu}, {"resident_kb", daemon.resident_mb() * 1000}};
+}
+
+Figures opening() {
+  const OwnDaemon daemon;
+  std::vector<double> times;
+  for (int i = 0; i < 200; ++i) {
+    const auto start = Clock::now();
+    const Session session = daemon.open("s" + std::to_string(i));
+    times.push_back(ms_since(start));
+  }
+  return figures_of(times);
 }
 
 }  // namespace
 
-void report_node() {
-  std::cout << std::fixed << std::setprecision(2) << std::left;
-  {
-    const OwnDaemon daemon;
-    std::this_thread::sleep_for(100ms);
-    const double cpu = daemon.cpu_ms();
-    std::this_thread::sleep_for(2s);
-    std::cout << std::setw(58) << "an idle daemon over 2 s" << daemon.cpu_ms() - cpu << " ms of CPU, "
-              << daemon.resident_mb() << " MB resident\n";
-    std::vector<double> times;
-    for (int i = 0; i < 200; ++i) {
-      const auto start = Clock::now();
-      const Session session = daemon.open("s" + std::to_string(i));
-      times.push_back(ms_since(start));
-    }
-    print_times("opening a new session of 60 GiB", times);
-    report_deaths(daemon);
-  }
-  for (const int clients : {50, 500}) report_scale(clients);
+Suite daemon_suite() {
+  return {.name = "daemon",
+          .title = "what it costs, and how soon it acts",
+          .figures = {"ms", "p99_ms", "worst_ms", "cpu_ms", "resident_kb"},
+          .cases = {{.name = "idle for 2 s", .unpinned = idle},
+                    {.name = "opening a session of 60 GiB", .unpinned = opening},
+                    {.name = "kill -9 until 1,000 messages are back", .unpinned = small_deaths},
+                    {.name = "kill -9 until 1,000,000 are back", .unpinned = large_death},
+                    {.name = "a client among 50", .unpinned = [] { return crowd(50); }},
+                    {.name = "a client among 500", .unpinned = [] { return crowd(500); }}},
+          .by_placement = false,
+          .once = true};
 }
 
 }  // namespace bench

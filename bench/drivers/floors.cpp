@@ -1,8 +1,13 @@
 // What the hardware allows.
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <array>
 #include <atomic>
 
-#include "drivers.hpp"
+#include "drivers/drivers.hpp"
+#include "harness/loops.hpp"
 
 namespace bench {
 namespace {
@@ -10,8 +15,8 @@ namespace {
 class CacheLinePort {
  public:
   explicit CacheLinePort(const Setup& setup)
-      : out_(&reinterpret_cast<Line*>(setup.shared.data())[setup.first ? 0 : 1]),
-        in_(&reinterpret_cast<Line*>(setup.shared.data())[setup.first ? 1 : 0]) {}
+      : out_(&reinterpret_cast<Line*>(setup.shared.data())[setup.first() ? 0 : 1]),
+        in_(&reinterpret_cast<Line*>(setup.shared.data())[setup.first() ? 1 : 0]) {}
 
   void send(std::uint64_t number) { out_->number.store(number, std::memory_order_release); }
 
@@ -28,6 +33,39 @@ class CacheLinePort {
   Line* out_;
   Line* in_;
   std::uint64_t seen_ = 0;
+};
+
+class FutexPort {
+ public:
+  explicit FutexPort(const Setup& setup)
+      : out_(&reinterpret_cast<Line*>(setup.shared.data())[setup.first() ? 0 : 1]),
+        in_(&reinterpret_cast<Line*>(setup.shared.data())[setup.first() ? 1 : 0]) {}
+
+  void send(std::uint64_t number) {
+    out_->numbers.at(sent_ % Line::slots) = number;
+    out_->count.store(++sent_);
+    ::syscall(SYS_futex, &out_->count, FUTEX_WAKE, 1);
+    while (sent_ - out_->taken.load() >= Line::slots) std::this_thread::yield();
+  }
+
+  std::uint64_t receive() {
+    while (in_->count.load() == taken_) ::syscall(SYS_futex, &in_->count, FUTEX_WAIT, taken_, nullptr);
+    const std::uint64_t number = in_->numbers.at(taken_ % Line::slots);
+    in_->taken.store(++taken_, std::memory_order_release);
+    return number;
+  }
+
+ private:
+  struct alignas(128) Line {
+    static constexpr std::uint32_t slots = 4;
+    std::atomic<std::uint32_t> count;
+    std::atomic<std::uint32_t> taken;
+    std::array<std::uint64_t, slots> numbers;
+  };
+  Line* out_;
+  Line* in_;
+  std::uint32_t sent_ = 0;
+  std::uint32_t taken_ = 0;
 };
 
 class RingPort {
@@ -64,7 +102,8 @@ class RingPort {
 
 }  // namespace
 
-double cache_line(Setup setup) { return drive<CacheLinePort>(setup); }
-double bare_ring(Setup setup) { return drive<RingPort>(setup); }
+Driver cache_line() { return drive<CacheLinePort>(); }
+Driver futex() { return drive<FutexPort>(); }
+Driver bare_ring() { return drive<RingPort>(); }
 
 }  // namespace bench

@@ -3,7 +3,8 @@
 
 #include <array>
 
-#include "drivers.hpp"
+#include "drivers/drivers.hpp"
+#include "harness/loops.hpp"
 
 namespace bench {
 namespace {
@@ -12,11 +13,11 @@ class ZeromqPort {
  public:
   explicit ZeromqPort(const Setup& setup) {
     const std::string address = "ipc://@shmbench-" + std::to_string(::getppid());
-    if (setup.receives()) check(zmq_bind(in_, (address + (setup.first ? "-back" : "-forth")).c_str()));
+    if (setup.receives()) check(zmq_bind(in_, (address + (setup.first() ? "-back" : "-forth")).c_str()));
     if (setup.sends()) {
       const int retry_ms = 1;
       zmq_setsockopt(out_, ZMQ_RECONNECT_IVL, &retry_ms, sizeof retry_ms);
-      check(zmq_connect(out_, (address + (setup.first ? "-forth" : "-back")).c_str()));
+      check(zmq_connect(out_, (address + (setup.first() ? "-forth" : "-back")).c_str()));
     }
   }
   ZeromqPort(const ZeromqPort&) = delete;
@@ -50,6 +51,6 @@ class ZeromqPort {
 
 }  // namespace
 
-double bare_zeromq(Setup setup) { return drive<ZeromqPort>(setup); }
+Driver bare_zeromq() { return drive<ZeromqPort>(); }
 
 }  // namespace bench

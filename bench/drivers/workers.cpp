@@ -3,13 +3,12 @@
 #include <unistd.h>
 
 #include <boost/interprocess/ipc/message_queue.hpp>
-#include <cstring>
-#include <iomanip>
 #include <iostream>
 
 #include <shmbroker/workers.hpp>
 
-#include "drivers.hpp"
+#include "drivers/drivers.hpp"
+#include "harness/loops.hpp"
 
 namespace bench {
 namespace {
@@ -22,7 +21,7 @@ constexpr std::size_t event_size = 64;
 double seconds_of(const std::function<void()>& call) {
   const auto start = Clock::now();
   call();
-  return std::chrono::duration<double>(Clock::now() - start).count();
+  return seconds_since(start);
 }
 
 /// Runs `child` in two processes, and `parent` in this one.
@@ -50,22 +49,16 @@ void compute(std::uint64_t steps) {
   }
 }
 
-void check_event(const void* bytes, std::uint64_t index) {
-  std::uint64_t number = 0;
-  std::memcpy(&number, bytes, sizeof number);
-  check_number(number, index);
-}
-
 /// Events of `steps` each, whose numbers are checked.
 workers::Report run_pool(std::uint64_t count, std::uint64_t steps, workers::Options options,
                          workers::Job job = {}) {
   job.process = [=](const workers::Event& event, std::string& /*result*/) {
-    check_event(event.bytes.data(), event.index);
+    check_number(number_at(event.bytes.data()), event.index);
     compute(steps);
   };
   job.read = [=](const std::string& /*input*/, workers::Events& events) {
     for (std::uint64_t number = 0; number < count; ++number) {
-      std::memcpy(events.allocate(event_size).data(), &number, sizeof number);
+      put_number(events.allocate(event_size).data(), number);
       events.emit(event_size);
     }
   };
@@ -119,49 +112,35 @@ double peak_mb(std::size_t finalise_at_once, std::uint64_t steps) {
   return static_cast<double>(report.peak_pss_bytes) / 1e6;
 }
 
-struct Row {
-  std::string name;
-  std::function<double()> measure;
-  std::size_t peer;  // the row that it is compared with
-  std::string target{};
-  std::vector<double> results{};
-  std::vector<double> ratios{};
-};
+std::uint64_t steps_per_ms() {
+  constexpr std::uint64_t trial = 200000000;
+  static const auto steps = static_cast<std::uint64_t>(trial / 1000.0 / seconds_of([] { compute(trial); }));
+  return steps;
+}
 
 }  // namespace
 
-void report_workers(int rounds) {
-  constexpr std::uint64_t trial = 200000000;
-  const auto steps = static_cast<std::uint64_t>(trial / 1000.0 / seconds_of([] { compute(trial); }));
-  const workers::Job collecting{.collect = [](const workers::Event& /*result*/) {}};
-  std::vector<Row> rows{
-      {"1 ms events/s, 2 independent", [&] { return independent_rate(4000, steps); }, 0},
-      {"1 ms events/s, 2 workers", [&] { return pool_rate(4000, steps); }, 0, "0.97 or more"},
-      {"the same, ordered shared writer",
-       [&] { return pool_rate(4000, steps, {.ordered = true}, collecting); }, 0},
-      {"empty events/ms, message_queue", [] { return message_queue_rate(500000) / 1e3; }, 3},
-      {"empty events/ms, single events", [] { return pool_rate(5000000, 0) / 1e3; }, 3, "3 or more"},
-      {"empty events/ms, chunks of 64",
-       [] { return pool_rate(5000000, 0, {.strategy = workers::Strategy::chunks(64)}) / 1e3; }, 3},
-      {"peak MB, 4 finalise at once", [&] { return peak_mb(4, steps); }, 6},
-      {"peak MB, 1 finalises at a time", [&] { return peak_mb(1, steps); }, 6}};
-  for (int round = 0; round < rounds; ++round) {
-    for (Row& row : rows) {
-      row.results.push_back(row.measure());
-      row.ratios.push_back(row.results.back() / rows[row.peer].results.back());
-    }
-  }
-  std::cout << "\nWORKER POOLS                           MEDIAN    LEAST     MOST   RATIO  TO\n"
-            << std::fixed;
-  for (const Row& row : rows) {
-    std::cout << std::left << std::setw(36) << row.name << std::right << std::setprecision(0);
-    for (const double value :
-         {median(row.results), std::ranges::min(row.results), std::ranges::max(row.results)})
-      std::cout << std::setw(9) << value;
-    if (&row != &rows[row.peer])
-      std::cout << std::setprecision(3) << std::setw(8) << median(row.ratios) << "  " << rows[row.peer].name;
-    std::cout << (row.target.empty() ? "" : " (target: " + row.target + ")") << '\n';
-  }
+Suite workers_suite() {
+  Suite suite{.name = "workers", .title = "two workers and a shared reader", .figures = {"events_per_s", "peak_mb"}, .by_placement = false};
+  const auto add = [&](const std::string& name, const std::function<double()>& measure, const std::string& figure = "events_per_s") {
+    suite.cases.push_back({.name = name, .unpinned = [=] { return Figures{{figure, measure()}}; }});
+  };
+  add("1 ms, independent processes", [] { return independent_rate(4000, steps_per_ms()); });
+  add("1 ms, workers", [] { return pool_rate(4000, steps_per_ms()); });
+  add("1 ms, ordered shared writer", [] {
+    return pool_rate(4000, steps_per_ms(), {.ordered = true}, {.collect = [](const workers::Event& /*result*/) {}});
+  });
+  add("empty, message_queue", [] { return message_queue_rate(500000); });
+  add("empty, single events", [] { return pool_rate(5000000, 0); });
+  add("empty, chunks of 64", [] { return pool_rate(5000000, 0, {.strategy = workers::Strategy::chunks(64)}); });
+  add("4 finalise at once", [] { return peak_mb(4, steps_per_ms()); }, "peak_mb");
+  add("1 finalises at a time", [] { return peak_mb(1, steps_per_ms()); }, "peak_mb");
+  suite.ratios = {{"1 ms, workers", "1 ms, independent processes", 0.97},
+                  {"1 ms, ordered shared writer", "1 ms, independent processes"},
+                  {"empty, single events", "empty, message_queue", 3},
+                  {"empty, chunks of 64", "empty, message_queue"},
+                  {.name = "1 finalises at a time", .peer = "4 finalise at once", .figure = "peak_mb"}};
+  return suite;
 }
 
 }  // namespace bench

@@ -4,11 +4,9 @@
 #include <unistd.h>
 #include <zmq.h>
 
-#include <cstring>
+#include <atomic>
 
-#include <shmbroker/shmbroker.hpp>
-
-#include "drivers.hpp"
+#include "drivers/port.hpp"
 
 namespace bench {
 namespace {
@@ -17,7 +15,7 @@ using namespace shmbroker;
 
 constexpr int depth = 4;
 
-std::string free_address() {
+std::uint16_t free_port() {
   const int probe = ::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
   sockaddr_in address{
       .sin_family = AF_INET, .sin_port = 0, .sin_addr = {htonl(INADDR_LOOPBACK)}, .sin_zero = {}};
@@ -26,13 +24,15 @@ std::string free_address() {
                      ::getsockname(probe, reinterpret_cast<sockaddr*>(&address), &size) == 0;
   ::close(probe);
   if (!found) throw std::runtime_error("cannot find a free port");
-  return "tcp://127.0.0.1:" + std::to_string(ntohs(address.sin_port));
+  return ntohs(address.sin_port);
 }
 
-std::uint64_t number_at(const void* bytes) {
-  std::uint64_t number = 0;
-  std::memcpy(&number, bytes, sizeof number);
-  return number;
+/// The side that binds chooses it.
+std::string address_for(const Setup& setup) {
+  const std::atomic_ref port(*reinterpret_cast<std::uint16_t*>(setup.shared.data()));
+  if (!setup.first()) port = free_port();
+  while (port == 0) std::this_thread::yield();
+  return "tcp://127.0.0.1:" + std::to_string(port);
 }
 
 /// Buffers that have pages, as those with real data have. Far more than can be under way.
@@ -44,7 +44,7 @@ class Buffers {
   Message next(std::uint64_t number) {
     region_.poll();
     Message message = region_.message(used_++ % count * size_, size_);
-    std::memcpy(message.writable().data(), &number, sizeof number);
+    put_number(message.writable().data(), number);
     return message;
   }
 
@@ -57,12 +57,12 @@ class Buffers {
 
 class BarePort {
  public:
-  BarePort(const Setup& setup, const std::string& address)
-      : socket_(zmq_socket(context_, setup.first ? ZMQ_PUSH : ZMQ_PULL)) {
-    zmq_setsockopt(socket_, setup.first ? ZMQ_SNDHWM : ZMQ_RCVHWM, &depth, sizeof depth);
-    if ((setup.first ? zmq_connect : zmq_bind)(socket_, address.c_str()) != 0)
+  explicit BarePort(const Setup& setup)
+      : socket_(zmq_socket(context_, setup.first() ? ZMQ_PUSH : ZMQ_PULL)) {
+    zmq_setsockopt(socket_, setup.first() ? ZMQ_SNDHWM : ZMQ_RCVHWM, &depth, sizeof depth);
+    if ((setup.first() ? zmq_connect : zmq_bind)(socket_, address_for(setup).c_str()) != 0)
       throw std::runtime_error(zmq_strerror(errno));
-    if (setup.first) buffers_.emplace(session_, setup.size);
+    if (setup.first()) buffers_.emplace(session_, setup.size);
   }
   BarePort(const BarePort&) = delete;
   BarePort& operator=(const BarePort&) = delete;
@@ -88,7 +88,7 @@ class BarePort {
   }
 
  private:
-  Session session_ = Session::open("shmbench");
+  Session session_ = open_session();
   std::optional<Buffers> buffers_;
   void* context_ = zmq_ctx_new();
   void* socket_;
@@ -96,12 +96,11 @@ class BarePort {
 
 class TransportPort {
  public:
-  TransportPort(const Setup& setup, const std::string& address, const std::string& transport, bool lands)
-      : session_(Session::open(
-            "shmbench",
-            {.channel_config = {{"name=shared", "name=net,address=" + address + ",transport=" + transport +
-                                                    (setup.first ? ",method=connect" : ",method=bind")}}})) {
-    if (setup.first) {
+  TransportPort(const Setup& setup, const std::string& transport, bool lands)
+      : session_(open_session(
+            {.channel_config = {{"name=shared", "name=net,address=" + address_for(setup) + ",transport=" + transport +
+                                                    (setup.first() ? ",method=connect" : ",method=bind")}}})) {
+    if (setup.first()) {
       buffers_.emplace(session_, setup.size);
       out_ = session_.sender("net", {.capacity = depth});
       return;
@@ -133,10 +132,10 @@ class TransportPort {
 
 }  // namespace
 
-double bare_zeromq_tcp(Setup setup) { return drive<BarePort>(setup, free_address()); }
+Driver bare_zeromq_tcp() { return drive<BarePort>(); }
 
-double shmbroker_transport(Setup setup, const std::string& transport, bool lands) {
-  return drive<TransportPort>(setup, free_address(), transport, lands);
+Driver over_tcp(const std::string& transport, bool lands) {
+  return drive<TransportPort>(transport, lands);
 }
 
 }  // namespace bench

@@ -1,38 +1,29 @@
 // Regions and broadcasts.
-#include <cstring>
 #include <numeric>
 
-#include <shmbroker/shmbroker.hpp>
-
-#include "drivers.hpp"
+#include "drivers/port.hpp"
 
 namespace bench {
 namespace {
 
 using namespace shmbroker;
 
-std::uint64_t number_in(const Message& message) {
-  std::uint64_t number = 0;
-  std::memcpy(&number, message.bytes().data(), sizeof number);
-  return number;
-}
-
 /// For latency, the way back is the block's return.
 class RegionPort {
  public:
-  RegionPort(const Setup& setup, const ChannelOptions& options) : size_(setup.size), first_(setup.first) {
+  RegionPort(const Setup& setup, const ChannelOptions& options) : size_(setup.size), first_(setup.first()) {
     if (!first_) {
-      in_ = session_.receiver("forth", options);
+      in_ = session_.receiver("forth", with_depth(options, setup));
       return;
     }
-    free_.resize(setup.measure == Measure::rate ? options.capacity.value_or(1) : 1);
+    free_.resize(setup.measure == Measure::rate ? setup.depth : 1);
     std::iota(free_.begin(), free_.end(), 0);
     const auto reuse = [this](std::span<const ReleasedBlock> blocks) {
       for (const ReleasedBlock& block : blocks) free_.push_back(block.offset / size_);
       returned_ = blocks.back().hint;
     };
     region_ = session_.create_region(free_.size() * size_, reuse, {.prefault = true});
-    out_ = session_.sender("forth", options);
+    out_ = session_.sender("forth", with_depth(options, setup));
     out_.wait_for_receivers(1);
   }
 
@@ -41,13 +32,13 @@ class RegionPort {
     if (free_.empty()) region_.poll(Timeout::never());
     Message message = region_.message(free_.back() * size_, size_, number);
     free_.pop_back();
-    std::memcpy(message.writable().data(), &number, sizeof number);
+    put_number(message.writable().data(), number);
     out_.send(std::move(message));
   }
 
   std::uint64_t receive() {
     if (!first_) return number_in(in_.receive().value());
-    region_.poll(Timeout::never());
+    while (free_.empty()) region_.poll(Timeout::never());
     return returned_;
   }
 
@@ -56,7 +47,7 @@ class RegionPort {
   bool first_;
   std::vector<std::size_t> free_;
   std::uint64_t returned_ = 0;
-  Session session_ = Session::open("shmbench");
+  Session session_ = open_session();
   Region region_;
   Sender out_;
   Receiver in_;
@@ -66,21 +57,16 @@ class RegionPort {
 class BroadcastPort {
  public:
   BroadcastPort(const Setup& setup, const ChannelOptions& options) : size_(setup.size) {
-    if (!setup.first) {
-      for (Receiver& in : ins_) in = session_.receiver("forth", options);
+    if (!setup.first()) {
+      for (Receiver& in : ins_) in = session_.receiver("forth", with_depth(options, setup));
       return;
     }
-    out_ = session_.sender("forth", options);
-    std::vector<Message> queue(options.capacity.value_or(1) + 2);
-    out_.allocate_batch(size_, queue);
+    out_ = session_.sender("forth", with_depth(options, setup));
+    warm_up(out_, size_, setup.depth + 2);
     out_.wait_for_receivers(ins_.size());
   }
 
-  void send(std::uint64_t number) {
-    Message message = out_.allocate(size_);
-    std::memcpy(message.writable().data(), &number, sizeof number);
-    out_.send(std::move(message));
-  }
+  void send(std::uint64_t number) { send_number(out_, size_, number); }
 
   std::uint64_t receive() {
     const std::uint64_t number = number_in(ins_[0].receive().value());
@@ -90,20 +76,18 @@ class BroadcastPort {
 
  private:
   std::size_t size_;
-  Session session_ = Session::open("shmbench");
+  Session session_ = open_session();
   Sender out_;
   std::array<Receiver, 2> ins_;
 };
 
 }  // namespace
 
-double shmbroker_region(Setup setup, const ChannelOptions& options) {
-  return drive<RegionPort>(setup, options) * (setup.measure == Measure::latency ? 2 : 1);
-}
+Driver region_blocks(const ChannelOptions& options) { return drive<RegionPort>(options); }
 
-double shmbroker_broadcast(Setup setup, ChannelOptions options) {
+Driver broadcast(ChannelOptions options) {
   options.pattern = Pattern::broadcast;
-  return drive<BroadcastPort>(setup, options);
+  return drive<BroadcastPort>(options);
 }
 
 }  // namespace bench

@@ -1,0 +1,23 @@
+// The cores that the sides run on, and how far apart they are.
+#pragma once
+
+#include "harness/suite.hpp"
+
+namespace bench {
+
+/// How many this program was started with. `taskset` chooses them.
+int core_count();
+
+/// Pins the calling thread. Side 0 has the first core to itself; the others go round the rest.
+void pin(int side);
+
+/// How long a cache line takes, one way, between the cores of sides 0 and 1 just now.
+double probe_ns();
+
+/// Cores that share a cache are well below this, and those on different dies or sockets well above.
+constexpr double least_far_ns = 150;
+constexpr Placement placement_of(double probe) {
+  return probe < least_far_ns ? Placement::near : Placement::far;
+}
+
+}  // namespace bench

@@ -1,0 +1,207 @@
+// Every case, and every target.
+#include "suites.hpp"
+
+#include <shmbroker/text.hpp>
+
+#include "drivers/drivers.hpp"
+#include "harness/plots.hpp"
+
+namespace bench {
+namespace {
+
+using shmbroker::ChannelOptions;
+using shmbroker::Link;
+using shmbroker::Wait;
+using Path = std::filesystem::path;
+
+const ChannelOptions spinning_ring{.link = Link::ring, .wait = Wait::spin};
+const ChannelOptions blocking_ring{.link = Link::ring, .wait = Wait::block};
+const ChannelOptions ring_link{.link = Link::ring};
+const ChannelOptions zeromq_link{.link = Link::zeromq};
+
+constexpr std::nullopt_t any = std::nullopt;
+constexpr int jvm_warm_ups = 10;
+
+std::string named(const std::string& name, std::size_t size) { return name + ", " + shmbroker::format_size(size); }
+
+Case iceoryx_case(const std::string& name, bool spins, const Setup& setup) {
+  return {.name = name, .driver = iceoryx(spins), .setup = setup, .service = start_iceoryx_daemon};
+}
+
+Suite rate(const Path& peers) {
+  Suite suite{.name = "rate", .title = "messages a second", .figures = {"million_per_s"}, .plot = plot_bars};
+  const Setup small{};
+  const Setup large{.size = mib};
+  suite.cases = {{"bare ring", bare_ring(), small},
+                 {"Aeron, 64 B", aeron(peers), small, 2, jvm_warm_ups},
+                 {"ring, batches, 64 B", in_batches(spinning_ring), small},
+                 {"ring, 64 B", one_by_one(spinning_ring), small},
+                 {"ring, 100 idle senders, 64 B", one_by_one(spinning_ring, 100), small},
+                 {"ring, adaptive, 64 B", one_by_one(ring_link), small},
+                 {"iceoryx2, 64 B", iceoryx2(peers, true), small},
+                 iceoryx_case("iceoryx, 64 B", true, small),
+                 {"ring, 1 MiB", one_by_one(spinning_ring), large},
+                 {"iceoryx2, 1 MiB", iceoryx2(peers, true), large},
+                 iceoryx_case("iceoryx, 1 MiB", true, large),
+                 {"Aeron, 1 MiB", aeron(peers), large, 2, jvm_warm_ups},
+                 {"bare ZeroMQ, 32 B", bare_zeromq(), small},
+                 {"zeromq, 64 B", one_by_one(zeromq_link), small},
+                 {"zeromq, 100 idle senders, 64 B", one_by_one(zeromq_link, 100), small},
+                 {"zeromq, batches, 64 B", in_batches(zeromq_link), small}};
+  suite.ratios = {{"ring, 64 B", "iceoryx2, 64 B", 6},
+                  {"ring, adaptive, 64 B", "iceoryx2, 64 B"},
+                  {"ring, 64 B", "iceoryx, 64 B", 10},
+                  {"ring, 1 MiB", "iceoryx2, 1 MiB", 5},
+                  {"ring, batches, 64 B", "Aeron, 64 B", 1},
+                  {"ring, 100 idle senders, 64 B", "ring, 64 B", 0.9},
+                  {"zeromq, 64 B", "bare ZeroMQ, 32 B", 0.75},
+                  {"zeromq, batches, 64 B", "bare ZeroMQ, 32 B", 4},
+                  {"zeromq, 100 idle senders, 64 B", "zeromq, 64 B", 0.9}};
+  return suite;
+}
+
+Suite latency(const Path& peers) {
+  Suite suite{.name = "latency", .title = "half a round trip, 64 B", .figures = {"p50_ns", "p99_ns"}, .plot = plot_bars};
+  const Setup setup{Measure::latency};
+  suite.cases = {{"cache line", cache_line(), setup},
+                 {"ring, spinning", one_by_one(spinning_ring), setup},
+                 {"ring, adaptive", one_by_one(ring_link), setup},
+                 {"iceoryx2, spinning", iceoryx2(peers, true), setup},
+                 {"Aeron, spinning", aeron(peers), setup, 2, jvm_warm_ups},
+                 iceoryx_case("iceoryx, spinning", true, setup),
+                 {"futex", futex(), setup},
+                 {"ring, blocking", one_by_one(blocking_ring), setup},
+                 {"iceoryx2, blocking", iceoryx2(peers, false), setup},
+                 iceoryx_case("iceoryx, blocking", false, setup),
+                 {"bare ZeroMQ", bare_zeromq(), setup},
+                 {"zeromq, adaptive", one_by_one(zeromq_link), setup}};
+  suite.ratios = {{"ring, spinning", "cache line", any, 2.2},
+                  {"ring, spinning", "iceoryx2, spinning", any, 0.45},
+                  {"ring, spinning", "ring, spinning", any, 2, "p99_ns", "p50_ns"},
+                  {"ring, spinning", "Aeron, spinning"},
+                  {"ring, blocking", "futex", any, 1.2},
+                  {"zeromq, adaptive", "bare ZeroMQ"}};
+  return suite;
+}
+
+Suite cpu(const Path& peers) {
+  Suite suite{.name = "cpu",
+              .title = "2,500 messages of 1 MB a second, to a receiver that sleeps",
+              .figures = {"receiver_cpu_percent", "sender_cpu_percent", "per_s"},
+              .by_placement = false};
+  const Setup setup{Measure::cpu, 1'000'000};
+  suite.cases = {{"futex", futex(), setup},
+                 {"ring, blocking", one_by_one(blocking_ring), setup},
+                 {"ring, adaptive", one_by_one(ring_link), setup},
+                 {"iceoryx2", iceoryx2(peers, false), setup},
+                 iceoryx_case("iceoryx", false, setup),
+                 {"zeromq link", one_by_one(zeromq_link), setup},
+                 {"ZeroMQ over TCP", over_tcp("zeromq", false), setup}};
+  suite.ratios = {{"ring, blocking", "iceoryx2", any, 0.7},
+                  {"ring, adaptive", "iceoryx2", any, 0.7},
+                  {"futex", "iceoryx2"},
+                  {"ring, adaptive", "ZeroMQ over TCP"},
+                  {"zeromq link", "ZeroMQ over TCP"}};
+  return suite;
+}
+
+Suite sizes(const Path& peers) {
+  Suite suite{.name = "sizes", .title = "rate against size, 32 deep", .figures = {"million_per_s"}, .plot = plot_against_size};
+  for (const std::size_t size : {std::size_t{64}, 4 * kib, 64 * kib, mib, 16 * mib, 100 * mib}) {
+    const Setup setup{.size = size, .depth = 32};
+    suite.cases.push_back({named("ring", size), one_by_one(spinning_ring), setup});
+    suite.cases.push_back({named("iceoryx2", size), iceoryx2(peers, true), setup});
+    suite.cases.push_back({named("zeromq", size), one_by_one(zeromq_link), setup});
+    for (const char* link : {"ring", "zeromq"}) {
+      if (size > 4 * kib) suite.ratios.push_back({named(link, size), named(link, 4 * kib), 0.5, 2});
+    }
+  }
+  return suite;
+}
+
+Suite allocator() {
+  Suite suite{.name = "allocator",
+              .title = "sizes from 64 B to 16 MiB, released out of order, 256 deep",
+              .figures = {"million_per_s", "committed_mb", "most_in_use_mb"}};
+  suite.cases = {{"1 MiB, in order", one_by_one(spinning_ring), {.size = mib, .depth = 256}},
+                 {"random", random_sizes(), {.size = 16 * mib, .depth = 256}, 2, 20}};
+  suite.ratios = {{"random", "1 MiB, in order", 1.0 / 3}, {"random", "random", any, any, "committed_mb", "most_in_use_mb"}};
+  return suite;
+}
+
+Suite payload() {
+  const Setup setup{Measure::bandwidth, 64 * mib, 4};
+  return {.name = "payload",
+          .title = "filling and reading every byte of 64 MiB",
+          .figures = {"gb_per_s"},
+          .cases = {{"private memory", every_byte(true), setup}, {"messages", every_byte(false), setup}},
+          .ratios = {{"messages", "private memory", 0.9}},
+          .by_placement = false};
+}
+
+Suite attachment() {
+  using shmbroker::HugePages;
+  const Setup setup{.size = 8 * gib};
+  return {.name = "attach",
+          .title = "attaching to a prepared session of 8 GiB, and touching all of it",
+          .figures = {"ms", "preparation_ms"},
+          .cases = {{"4 KiB pages", attach(HugePages::none), setup}, {"huge pages", attach(HugePages::any), setup}},
+          .ratios = {{"4 KiB pages", "huge pages", 10}},
+          .by_placement = false,
+          .once = true};
+}
+
+Suite study(std::size_t frames) {
+  Suite suite{.name = "study",
+              .title = "the ring buffer study: frames of 40 kB to two consumers",
+              .figures = {"p50_ns", "p99_ns", "within_200_ns_percent", "thousand_per_s", "producer_cpu_percent", "consumers_cpu_percent"},
+              .by_placement = false,
+              .once = true,
+              .plot = [](const Suite& measured) { return plot_histograms(measured, ", 1024 slots"); }};
+  for (const std::optional<Wait> wait : {std::optional(Wait::spin), {Wait::adaptive}, {Wait::block}, {}}) {
+    for (const bool batches : {false, true}) {
+      for (std::size_t slots = 256; slots <= 8192; slots *= 2) suite.cases.push_back(ring_study(wait, batches, slots, frames));
+    }
+  }
+  return suite;
+}
+
+Suite fan_out() {
+  Suite suite{.name = "fan-out", .title = "regions and broadcasts, 128 deep", .figures = {"million_per_s", "p50_ns"}};
+  for (const ChannelOptions& options : {ring_link, zeromq_link}) {
+    const std::string link = options.link == Link::ring ? "ring" : "zeromq";
+    const Setup setup{.size = mib, .depth = 128};
+    suite.cases.push_back({link + ", plain, 1 MiB", one_by_one(options), setup});
+    suite.cases.push_back({link + ", region blocks, 1 MiB", region_blocks(options), setup});
+    suite.ratios.push_back({link + ", region blocks, 1 MiB", link + ", plain, 1 MiB", 0.5});
+    suite.cases.push_back({link + ", lone block", region_blocks(options), {Measure::latency, mib, 128}});
+    const std::string to_two = link + ", broadcast to 2";
+    for (const std::size_t size : {std::size_t{64}, mib, 8 * mib}) {
+      suite.cases.push_back({named(to_two, size), broadcast(options), {.size = size, .depth = 128}});
+      if (size != 64) suite.ratios.push_back({named(to_two, size), named(to_two, 64)});
+    }
+  }
+  return suite;
+}
+
+Suite network() {
+  const Setup setup{Measure::bandwidth, 16 * mib};
+  return {.name = "network",
+          .title = "16 MiB over TCP on the loopback",
+          .figures = {"gb_per_s"},
+          .cases = {{"bare libzmq", bare_zeromq_tcp(), setup},
+                    {"zeromq", over_tcp("zeromq", false), setup},
+                    {"nanomsg", over_tcp("nanomsg", false), setup},
+                    {"zeromq into shared memory", over_tcp("zeromq", true), setup},
+                    {"ofi into shared memory", over_tcp("ofi", true), setup}},
+          .ratios = {{"zeromq", "bare libzmq", 0.9}, {"nanomsg", "bare libzmq"}, {"ofi into shared memory", "zeromq into shared memory", 1.3}}};
+}
+
+}  // namespace
+
+std::vector<Suite> all_suites(const Path& peers, std::size_t frames) {
+  return {rate(peers), latency(peers), cpu(peers), sizes(peers), allocator(), payload(), attachment(),
+          study(frames), fan_out(), network(), workers_suite(), daemon_suite()};
+}
+
+}  // namespace bench
