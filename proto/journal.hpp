@@ -107,9 +107,10 @@ class JournalWriter {
 
   /// How many entries may be published. Reads the reader's cache line only if fewer than `wanted` are known.
   std::uint64_t room(std::uint64_t wanted) {
-    if (journal_.capacity() - (head_ - tail_) < wanted) queued();
-    return journal_.capacity() - (head_ - tail_);
+    if (known_room() < wanted) queued();
+    return known_room();
   }
+  [[nodiscard]] std::uint64_t known_room() const { return journal_.capacity() - (head_ - tail_); }
 
   std::uint64_t queued() {
     const std::uint64_t tail = journal_.slot().tail.load(acquire);  // pairs with JournalReader::acknowledge

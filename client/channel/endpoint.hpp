@@ -11,29 +11,12 @@
 #include <thread>
 
 #include "client/channel/pollable.hpp"
+#include "client/channel/processor.hpp"
 #include "client/channel/wake_set.hpp"
 #include "client/session/client.hpp"
 #include "proto/crash_point.hpp"
 
 namespace shmbroker::detail {
-
-inline void relax_cpu() {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("yield");
-#endif
-}
-
-inline void prefetch_for_write(const void* address) {
-#if defined(__x86_64__)
-  asm("prefetchw (%0)"
-      :
-      : "r"(address));  // the builtin needs -mprfchw; processors without it take it as a no-op
-#else
-  __builtin_prefetch(address, 1);
-#endif
-}
 
 /// The daemon's reply, for an Endpoint to be made of at once.
 struct Opening {
@@ -88,6 +71,9 @@ class Endpoint {
 
   void check_daemon(Clock::time_point now);
 
+  /// Whether a wait would start by spinning.
+  [[nodiscard]] bool spins() const { return spin_time_ != Clock::duration::zero(); }
+
   /// Calls `attempt(Look)` until it is true. `pauses` spaces the attempts while it spins.
   template <class Attempt>
   Status wait(proto::Activity activity, Deadline& deadline, unsigned pauses, Attempt attempt) {
@@ -132,7 +118,7 @@ class Endpoint {
 
   template <class Attempt>
   bool spin(Deadline& deadline, unsigned pauses, Attempt& attempt) {
-    if (spin_time_ == Clock::duration::zero()) return false;
+    if (!spins()) return false;
     // The clock is first read after a round, so that a short wait does not pay for it.
     std::optional<Clock::time_point> end;
     do {

@@ -17,6 +17,8 @@ class SenderImpl : public Pollable {
   [[nodiscard]] virtual std::string explain_shortage() const = 0;
 
   virtual Status send(std::span<Message> messages, Timeout timeout) = 0;
+  /// A shorter way to the same.
+  virtual Status send_one(Message& message, Timeout timeout) { return send({&message, 1}, timeout); }
   virtual Result<Message> request(Message& message, Timeout timeout) = 0;
   virtual Status wait_for_receivers(std::size_t count, Timeout timeout) = 0;
   virtual Status drain(std::size_t at_most, Timeout timeout) = 0;
@@ -32,6 +34,11 @@ class ReceiverImpl : public Pollable {
  public:
   /// `messages` are empty, and there is at least one. With Status::ok, `count` of them are filled.
   virtual Status receive(std::span<Message> messages, Timeout timeout, std::size_t& count) = 0;
+  /// A shorter way to the same.
+  virtual Status receive_one(Message& message, Timeout timeout) {
+    std::size_t count = 0;
+    return receive({&message, 1}, timeout, count);
+  }
   virtual int fd() = 0;
   /// The pattern is request.
   virtual bool reply(Message& message) = 0;

@@ -10,16 +10,15 @@ namespace {
 using proto::relaxed;
 
 constexpr std::size_t longest_run = 32;
-constexpr unsigned pauses_after_burst = 64;
-constexpr std::uint64_t prefetch_distance = 6;
+/// With more links than these, a look at each costs as much as many messages, so a run lasts a while.
+constexpr std::size_t few_links = 8;
+constexpr std::chrono::microseconds run_time{20};
+constexpr unsigned pauses_after_stream = 64;
+/// About a microsecond: a round trip to another die.
+constexpr unsigned eager_looks = 2048;
 
-/// Starts to load a published entry's ticket and payload, both of which the sender wrote last.
-void prefetch(const proto::Journal& journal, std::uint64_t sequence, Client& client) {
-  const proto::Entry& entry = journal.entry(sequence);
-  prefetch_for_write(&journal.control().ticket(proto::Handle::unpack(entry.handle.load(relaxed)).ticket));
-  if (const std::byte* data = client.memories().find(entry.address.load(relaxed), 1))
-    __builtin_prefetch(data);
-}
+/// One buffer in a segment.
+bool is_plain(proto::Parcel parcel) { return (proto::Extras::unpack(parcel.extras).traits & ~proto::frozen) == 0; }
 
 }  // namespace
 
@@ -31,7 +30,31 @@ LinkReceiver::LinkReceiver(Client& client, const Opening& opening, Wait wait)
   if (opening.opened.pattern == Pattern::request) responder_.emplace(endpoint_);
 }
 
-Status LinkReceiver::receive(std::span<Message> messages, Timeout timeout, std::size_t& count) {
+[[gnu::flatten]] Status LinkReceiver::receive_one(Message& message, Timeout timeout) {
+  if (is_direct_ && run_ < longest_run && !endpoint_.has_changed() && !endpoint_.client().is_interrupted()) [[likely]] {
+    InLink& link = links_[current_];
+    const bool at_once = link.reader.has_next();
+    bool is_there = at_once;
+    // A pause, and the ways of a full wait, would add a fifth to the latency of a quick answer.
+    if (!at_once && !in_stream_ && links_.size() == 1 && endpoint_.spins() && timeout.span() >= run_time) {
+      for (unsigned look = 0; look < eager_looks && !is_there; ++look) is_there = link.reader.has_next();
+    }
+    if (is_there) [[likely]] {
+      const proto::Parcel parcel = link.reader.peek();
+      if (is_plain(parcel)) [[likely]] {
+        in_stream_ = at_once;
+        run_ += links_.size() == 1 ? 0 : 1;
+        const bool claimed = claim_as<true>(link, parcel, message);
+        acknowledge(link);
+        if (claimed) return Status::ok;
+      }
+    }
+  }
+  std::size_t count = 0;
+  return receive({&message, 1}, timeout, count);
+}
+
+[[gnu::noinline]] Status LinkReceiver::receive(std::span<Message> messages, Timeout timeout, std::size_t& count) {
   if (endpoint_.client().is_interrupted()) [[unlikely]]
     return Status::interrupted;
   if (responder_) [[unlikely]] {
@@ -40,9 +63,12 @@ Status LinkReceiver::receive(std::span<Message> messages, Timeout timeout, std::
   }
   Status status = Status::ok;
   try {
+    const bool was_in_stream = std::exchange(in_stream_, true);
     count = collect(messages, Look::quick);
-    burst_ += count;
-    if (count == 0) status = wait(messages, timeout, count);
+    if (count == 0) {
+      in_stream_ = was_in_stream;
+      status = wait(messages, timeout, count);
+    }
   } catch (...) {
     status = salvage(messages, count);
   }
@@ -81,6 +107,7 @@ bool LinkReceiver::is_ready(Look look) {
 int LinkReceiver::fd() {
   WakeSet& wake_set = endpoint_.wake_set();
   endpoint_.set_polled();
+  is_direct_ = false;
   if (!std::exchange(watched_, true)) {
     wake_set.ring();
     fd_readable_ = true;
@@ -96,12 +123,14 @@ Status LinkReceiver::wait(std::span<Message> messages, Timeout timeout, std::siz
   Deadline deadline(timeout);
   fd_readable_ = false;
   // Right behind a fast sender, each look takes the line that it writes next, and both run at half speed.
-  // So after a burst, let it get ahead. A lone message starts no burst, and its latency is untouched.
-  if (std::exchange(burst_, 0) != 0 && !deadline.is_immediate() && !inlet_) {
-    for (unsigned pause = 0; pause < pauses_after_burst; ++pause) relax_cpu();
+  // So after a stream, let it get ahead. A lone message starts no stream, and its latency is untouched.
+  if (in_stream_ && !deadline.is_immediate() && !inlet_) {
+    for (unsigned pause = 0; pause < pauses_after_stream; ++pause) relax_cpu();
     count = collect(messages, Look::quick);
+    in_stream_ = count > 1 || (count == 1 && links_[current_].reader.has_next());
     if (count != 0) return Status::ok;
   }
+  in_stream_ = false;
   // Each look at an empty ZeroMQ socket is a system call.
   const Status status = endpoint_.wait(proto::Activity::message, deadline, inlet_ ? 16 : 1, attempt);
   if (status == Status::timeout && watched_) {
@@ -122,9 +151,14 @@ std::size_t LinkReceiver::collect(std::span<Message> messages, Look look) {
   const bool all = look == Look::thorough;
   if (unannounced_ == 0 && !all) [[likely]]
     return collect_from_frames(*inlet_, messages);
-  // The two take turns, so that neither can starve the other.
-  frames_first_ = !frames_first_;
-  std::size_t count = frames_first_ ? 0 : collect_from_journals(messages, false);
+  // The two take turns, so that neither can starve the other. Idle journals get fewer, the more they are.
+  std::size_t count = 0;
+  if (frames_first_ == 0) {
+    count = collect_from_journals(messages, false);
+    frames_first_ = count != 0 ? 1 : links_.size();
+  } else {
+    --frames_first_;
+  }
   if (count == 0) count = collect_from_frames(*inlet_, messages);
   return count != 0 ? count : collect_from_journals(messages, all);
 }
@@ -133,6 +167,7 @@ std::size_t LinkReceiver::collect_from_journals(std::span<Message> messages, boo
   std::size_t count = 0;
   for (std::size_t idle = 0; idle <= links_.size() && count < messages.size() && !links_.empty();) {
     InLink& link = links_[current_];
+    if (run_ >= longest_run && prolong_run()) run_ = 0;
     if (run_ < longest_run && (all || !link.announced) && link.reader.has_next()) {
       const std::size_t got = link.has_siblings
                                   ? read_journal(eldest_sibling(link), messages.subspan(count, 1))
@@ -150,10 +185,17 @@ std::size_t LinkReceiver::collect_from_journals(std::span<Message> messages, boo
   return count;
 }
 
-std::size_t LinkReceiver::read_journal(InLink& link, std::span<Message> messages) {
+bool LinkReceiver::prolong_run() {
+  if (links_.size() <= few_links) return false;
+  const Clock::time_point now = Clock::now();
+  if (now < run_limit_) return true;
+  run_limit_ = now + run_time;
+  return false;
+}
+
+[[gnu::flatten]] std::size_t LinkReceiver::read_journal(InLink& link, std::span<Message> messages) {
   std::size_t count = 0;
   do {
-    prefetch(link.reader.journal(), link.reader.next(), endpoint_.client());
     if (claim(link, link.reader.peek(), messages[count])) ++count;
   } while (count < messages.size() && link.reader.has_next());
   acknowledge(link);
@@ -213,17 +255,21 @@ LinkReceiver::InLink& LinkReceiver::eldest_sibling(InLink& link) {
 }
 
 bool LinkReceiver::claim(InLink& link, proto::Parcel parcel, Message& message) {
+  return is_special_ || !is_plain(parcel) ? claim_as<false>(link, parcel, message) : claim_as<true>(link, parcel, message);
+}
+
+/// With `plain`, the compiler can leave out all that other messages and receivers need.
+template <bool plain>
+bool LinkReceiver::claim_as(InLink& link, proto::Parcel parcel, Message& message) {
   Client& client = endpoint_.client();
   const proto::Journal& journal = link.reader.journal();
-  if (const std::uint64_t ahead = link.reader.next() + prefetch_distance; burst_ != 0 && journal.has(ahead)) {
-    prefetch(journal, ahead, client);
-    __builtin_prefetch(&journal.entry(ahead + 2 * prefetch_distance));
-  }
+  link.lookahead.advance(journal, link.reader.next(), client.memories(), in_stream_);
   const auto handle = proto::Handle::unpack(parcel.handle);
-  const auto extras = proto::Extras::unpack(parcel.extras);
+  auto extras = proto::Extras::unpack(parcel.extras);
+  if (plain) extras.traits &= proto::frozen;
   if ((extras.traits & proto::regional) != 0 && journal.is_waiting(handle))
     map_regions_of(client, handle.ticket, extras);
-  if (is_special_ ? !claim_specially(link, parcel)
+  if (!plain && is_special_ ? !claim_specially(link, parcel)
                   : !link.reader.claim(parcel, client.id(), endpoint_.opened().channel, client.clock()))
     return false;
   MessageAccess::fill_from_ticket(message, endpoint_, handle, extras, writable_);
@@ -231,7 +277,7 @@ bool LinkReceiver::claim(InLink& link, proto::Parcel parcel, Message& message) {
   return true;
 }
 
-bool LinkReceiver::claim_specially(InLink& link, proto::Parcel parcel) {
+[[gnu::noinline]] bool LinkReceiver::claim_specially(InLink& link, proto::Parcel parcel) {
   Client& client = endpoint_.client();
   if (!responder_) {
     const std::uint64_t before = link.reader.next();
@@ -254,6 +300,7 @@ void LinkReceiver::acknowledge(InLink& link) {
   link.end.wake_other(endpoint_.client());
   if (link.end.is_closing() && !link.reader.has_next()) [[unlikely]] {
     link_finished_ = true;
+    is_direct_ = false;
     endpoint_.client().ring_doorbell();  // other receivers may be waiting for the end of the stream
   }
 }
@@ -279,6 +326,7 @@ std::optional<Status> LinkReceiver::report_end() {
 }
 
 void LinkReceiver::refresh() {
+  is_direct_ = false;
   endpoint_.note_change();
   link_finished_ = false;
   writable_ = endpoint_.slot().redeliver.load(relaxed) == 0 && !endpoint_.client().is_read_only();
@@ -306,6 +354,7 @@ void LinkReceiver::refresh() {
     unannounced_ += link.announced ? 0 : 1;
   }
   if (current_ >= links_.size()) current_ = 0;
+  is_direct_ = !links_.empty() && !inlet_ && !is_special_ && !watched_ && std::ranges::none_of(links_, &InLink::has_siblings);
 }
 
 }  // namespace shmbroker::detail

@@ -9,6 +9,7 @@
 #include "client/channel/responder.hpp"
 #include "client/links/inlet.hpp"
 #include "client/links/link_end.hpp"
+#include "client/links/lookahead.hpp"
 
 namespace shmbroker::detail {
 
@@ -17,6 +18,7 @@ class LinkReceiver final : public OnEndpoint<ReceiverImpl> {
   LinkReceiver(Client& client, const Opening& opening, Wait wait);
 
   Status receive(std::span<Message> messages, Timeout timeout, std::size_t& count) override;
+  Status receive_one(Message& message, Timeout timeout) override;
   int fd() override;
   bool reply(Message& message) override { return responder_->reply(message); }
   [[nodiscard]] Pattern pattern() const override { return endpoint_.opened().pattern; }
@@ -32,6 +34,7 @@ class LinkReceiver final : public OnEndpoint<ReceiverImpl> {
     bool announced = false;     // frames tell of its entries, so its journal need not be polled
     bool closing = false;       // nothing more will be written
     bool has_siblings = false;  // another link here has the same sender
+    Lookahead lookahead{};
   };
 
   Status wait(std::span<Message> messages, Timeout timeout, std::size_t& count);
@@ -39,8 +42,11 @@ class LinkReceiver final : public OnEndpoint<ReceiverImpl> {
   std::size_t collect_from_journals(std::span<Message> messages, bool all);
   std::size_t collect_from_frames(Inlet& inlet, std::span<Message> messages);
   std::size_t read_journal(InLink& link, std::span<Message> messages);
+  bool prolong_run();
   InLink& eldest_sibling(InLink& link);
   bool claim(InLink& link, proto::Parcel parcel, Message& message);
+  template <bool plain>
+  bool claim_as(InLink& link, proto::Parcel parcel, Message& message);
   void acknowledge(InLink& link);
   bool claim_specially(InLink& link, proto::Parcel parcel);
   Status salvage(std::span<Message> messages, std::size_t& count);
@@ -56,8 +62,10 @@ class LinkReceiver final : public OnEndpoint<ReceiverImpl> {
   std::size_t current_ = 0;
   std::size_t run_ = 0;
   std::size_t unannounced_ = 0;
-  std::size_t burst_ = 0;  // messages that were there without a wait, since the last wait
-  bool frames_first_ = false;
+  Clock::time_point run_limit_{};
+  std::size_t frames_first_ = 0;  // for so many more looks
+  bool in_stream_ = false;        // the last message was there without a wait
+  bool is_direct_ = false;        // the current link's journal is all that a receive needs
   bool link_finished_ = false;
   bool writable_ = true;
   bool watched_ = false;      // the user has the descriptor

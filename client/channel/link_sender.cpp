@@ -2,7 +2,7 @@
 
 namespace shmbroker::detail {
 
-Status LinkSender::allocate(std::size_t size, std::size_t alignment, Timeout timeout, Message& message) {
+[[gnu::flatten]] Status LinkSender::allocate(std::size_t size, std::size_t alignment, Timeout timeout, Message& message) {
   Deadline deadline(timeout);
   return alignment == proto::slot_alignment ? pool_.allocate(size, deadline, message)
                                             : pool_.allocate_aligned(size, alignment, deadline, message);
@@ -13,7 +13,17 @@ Status LinkSender::allocate_batch(std::size_t size, Timeout timeout, std::span<M
   return pool_.allocate_batch(size, deadline, messages);
 }
 
-Status LinkSender::send(std::span<Message> messages, Timeout timeout) {
+[[gnu::flatten]] Status LinkSender::send_one(Message& message, Timeout timeout) {
+  Client& client = endpoint_.client();
+  if (sole_link_ == nullptr || sole_link_->writer.known_room() == 0 || MessageAccess::fields(message).client != &client ||
+      endpoint_.has_changed() || client.is_interrupted()) [[unlikely]]
+    return send({&message, 1}, timeout);
+  parcels_[0] = publish(*sole_link_, message);
+  announce(*sole_link_, 1);
+  return Status::ok;
+}
+
+[[gnu::noinline]] Status LinkSender::send(std::span<Message> messages, Timeout timeout) {
   Deadline deadline(timeout);
   const auto is_own = [&](const Message& message) {
     return MessageAccess::fields(message).client == &endpoint_.client();
@@ -38,9 +48,9 @@ Status LinkSender::send_own(std::span<Message> messages, Deadline& deadline) {
   while (!messages.empty()) {
     if (endpoint_.client().is_interrupted()) [[unlikely]]
       return Status::interrupted;
-    std::size_t sent = send_some(messages);
+    std::size_t sent = send_some(messages, endpoint_.spins() && !deadline.is_immediate());
     if (sent == 0) [[unlikely]] {
-      const Status status = wait_for_room(deadline, [&](Look) { return (sent = send_some(messages)) != 0; });
+      const Status status = wait_for_room(deadline, [&](Look) { return (sent = send_some(messages, false)) != 0; });
       if (status != Status::ok) return status;
     }
     messages = messages.subspan(sent);
@@ -75,7 +85,9 @@ Status LinkSender::drain(std::size_t at_most, Timeout timeout) {
   return endpoint_.wait(proto::Activity::drain, deadline, 16, is_drained);
 }
 
-std::size_t LinkSender::send_some(std::span<Message> messages) {
+/// Each look at the tail stalls the receiver. A sender that keeps a queue full would look for every few
+/// messages, so with `spares_receiver` it takes a crowded link for full once.
+std::size_t LinkSender::send_some(std::span<Message> messages, bool spares_receiver) {
   refresh_if_due();
   const std::size_t count = links_.size();
   const std::size_t share = count <= 1 ? messages.size() : (messages.size() + count - 1) / count;
@@ -83,7 +95,11 @@ std::size_t LinkSender::send_some(std::span<Message> messages) {
   for (std::size_t tried = 0; tried < count; ++tried) {
     if (++next_ >= count) next_ = 0;
     OutLink& link = links_[next_];
-    const std::size_t room = std::min<std::size_t>(link.writer.room(wanted), wanted);
+    if (link.writer.known_room() < wanted) {
+      if (std::exchange(link.is_crowded, false) && spares_receiver && count == 1) continue;
+      link.is_crowded = link.writer.room(wanted) < link.writer.journal().capacity() / 8;
+    }
+    const std::size_t room = std::min<std::size_t>(link.writer.known_room(), wanted);
     if (room == 0) continue;
     for (std::size_t i = 0; i < room; ++i) parcels_[i] = publish(link, messages[i]);
     announce(link, room);
@@ -92,18 +108,13 @@ std::size_t LinkSender::send_some(std::span<Message> messages) {
   return 0;
 }
 
-void LinkSender::announce(OutLink& link, std::size_t count) {
-  Client& client = endpoint_.client();
+[[gnu::noinline]] bool LinkSender::announce_by_frame(OutLink& link, std::size_t count) {
   const proto::FrameHeader header{link.end.link(), link.end.serial(), link.writer.head() - count};
-  proto::fence();  // pairs with the receiver's after it posts a notice or changes the wire
-  if (endpoint_.opened().link == Link::ring ||
-      !link.outlet.announce(client, link.writer.journal(), header, std::span(parcels_).first(count))) {
-    link.end.wake_other(client);
-  }
-  prefetch_for_write(&link.writer.journal().entry(link.writer.head() + 4));
+  return link.outlet.announce(endpoint_.client(), link.writer.journal(), header, std::span(parcels_).first(count));
 }
 
 void LinkSender::refresh() {
+  sole_link_ = nullptr;
   if (endpoint_.has_changed()) {
     endpoint_.note_change();
     attach_offered(endpoint_, &proto::LinkEnds::sender, [&](HeldEnd end, const proto::Journal& journal) {
@@ -122,6 +133,7 @@ void LinkSender::refresh() {
     return true;
   });
   if (released != 0) endpoint_.client().ring_doorbell();
+  if (links_.size() == 1 && retired_.empty() && pattern() == Pattern::queue) sole_link_ = links_.data();
 }
 
 }  // namespace shmbroker::detail

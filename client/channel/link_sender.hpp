@@ -22,6 +22,7 @@ class LinkSender : public OnEndpoint<SenderImpl> {
   [[nodiscard]] std::string explain_shortage() const final { return pool_.explain_shortage(); }
 
   Status send(std::span<Message> messages, Timeout timeout) override;
+  Status send_one(Message& message, Timeout timeout) final;
   Result<Message> request(Message& message, Timeout timeout) override;
   Status wait_for_receivers(std::size_t count, Timeout timeout) final;
   Status drain(std::size_t at_most, Timeout timeout) final;
@@ -41,6 +42,7 @@ class LinkSender : public OnEndpoint<SenderImpl> {
     proto::JournalWriter writer;
     bool lossy = false;
     Outlet outlet{};
+    bool is_crowded = false;  // the last look found little room
   };
 
   /// Sends messages that lie in this session.
@@ -50,7 +52,7 @@ class LinkSender : public OnEndpoint<SenderImpl> {
   Status wait_for_room(Deadline& deadline, Attempt attempt) {
     // Each look takes a cache line from the receiver, which a deep queue can spare for longer.
     const unsigned pauses =
-        links_.empty() ? 1 : std::clamp(links_.front().writer.journal().capacity() / 4, 1U, 64U);
+        links_.empty() ? 1 : std::clamp(links_.front().writer.journal().capacity() / 4, 1U, 256U);
     return endpoint_.wait(proto::Activity::room, deadline, pauses, attempt);
   }
 
@@ -60,10 +62,15 @@ class LinkSender : public OnEndpoint<SenderImpl> {
     const proto::Parcel parcel = link.writer.publish(MessageAccess::handle(message), extras, order_++);
     endpoint_.count_message(extras.size);
     MessageAccess::forget(message, endpoint_);
+    // Past the known room lie the entries that the receiver reads next.
+    if (link.writer.known_room() > entries_ahead + 1) prefetch_for_write(&link.writer.journal().entry(link.writer.head() + entries_ahead));
     return parcel;
   }
   /// Tells the receiver of a run that was published, whose parcels are the first of `parcels_`.
-  void announce(OutLink& link, std::size_t count);
+  void announce(OutLink& link, std::size_t count) {
+    proto::fence();  // pairs with the receiver's after it posts a notice or changes the wire
+    if (endpoint_.opened().link == Link::ring || !announce_by_frame(link, count)) link.end.wake_other(endpoint_.client());
+  }
 
   void refresh_if_due() {
     // A retired link is looked at now and then, since nothing announces that it has drained.
@@ -79,10 +86,14 @@ class LinkSender : public OnEndpoint<SenderImpl> {
 
  private:
   /// Sends from the front of `messages` on one link, and returns how many.
-  std::size_t send_some(std::span<Message> messages);
+  std::size_t send_some(std::span<Message> messages, bool spares_receiver);
+  bool announce_by_frame(OutLink& link, std::size_t count);
   void refresh();
 
+  static constexpr std::uint64_t entries_ahead = 16;
+
   std::vector<OutLink> retired_;  // kept while they hold messages, for drain()
+  OutLink* sole_link_ = nullptr;  // of a queue, if it has one and none is retired
 };
 
 }  // namespace shmbroker::detail

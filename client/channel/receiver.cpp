@@ -2,6 +2,7 @@
 
 #include "client/channel/impls.hpp"
 #include "client/errors.hpp"
+#include "client/memory/message_access.hpp"
 
 namespace shmbroker {
 namespace {
@@ -32,8 +33,7 @@ Result<Message> Receiver::receive() { return try_receive(Timeout::never()); }
 
 Result<Message> Receiver::try_receive(Timeout timeout) {
   Result<Message> result(Status::ok);
-  std::size_t count = 0;
-  if (const Status status = usable(impl_).receive({&*result, 1}, timeout, count); status != Status::ok)
+  if (const Status status = usable(impl_).receive_one(*result, timeout); status != Status::ok)
     result = status;
   return result;
 }
@@ -48,7 +48,7 @@ Result<std::size_t> Receiver::try_receive_batch(std::span<Message> messages, Tim
     detail::fail(Errc::invalid_argument, impl.subject(),
                  "cannot receive into an empty span; give it room for one message or more");
   }
-  for (Message& message : messages) message.reset();
+  detail::release_all(messages);
   std::size_t count = 0;
   const Status status = impl.receive(messages, timeout, count);
   if (status != Status::ok) return status;

@@ -58,10 +58,10 @@ Status Sender::try_allocate_batch(std::size_t size, std::span<Message> messages,
 
 std::string Sender::explain_shortage() const { return usable(impl_).explain_shortage(); }
 
-void Sender::send(Message&& message) { require_ok(usable(impl_).send({&message, 1}, Timeout::never())); }
+void Sender::send(Message&& message) { require_ok(usable(impl_).send_one(message, Timeout::never())); }
 
 Status Sender::try_send(Message& message, Timeout timeout) {
-  return usable(impl_).send({&message, 1}, timeout);
+  return usable(impl_).send_one(message, timeout);
 }
 
 void Sender::send_batch(std::span<Message> messages) {

@@ -55,6 +55,7 @@ bool Inlet::read_frame() {
 }
 
 void Inlet::advance() {
+  quick_looks_ = 0;
   const std::vector<int> ready = wake_set_.ready();
   for (auto& [link, plug] : plugs_) {
     try {

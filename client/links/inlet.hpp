@@ -22,9 +22,10 @@ class Inlet {
   void add(proto::LinkId link);
   void remove(proto::LinkId link) noexcept;
 
-  /// Moves the links that are not connected a step on. Nearly free once all are.
+  /// Moves the links that are not connected a step on. An idle sender never connects, so a stream pays
+  /// for that less often the more links there are.
   void connect_links(Look look) {
-    if (unconnected_ != 0 && (look != Look::quick || ++quick_looks_ % 64 == 0)) advance();
+    if (unconnected_ != 0 && (look != Look::quick || ++quick_looks_ >= 64 + 32 * plugs_.size())) advance();
   }
 
   /// Whether a parcel is at hand, after reading a frame if need be.

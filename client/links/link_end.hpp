@@ -40,12 +40,16 @@ class HeldEnd {
     const std::uint64_t sleeper = client.control().endpoint(other).link_sleeper.load(proto::relaxed);
     if (proto::Sleeper::bell_of(sleeper) == proto::Bell::awake || sleeper == last_woken_) [[likely]]
       return;
+    ring(client, other, sleeper);
+  }
+
+ private:
+  [[gnu::noinline]] void ring(Client& client, proto::EndpointId other, std::uint64_t sleeper) {
     last_woken_ = sleeper;
     if (std::exchange(fifo_owner_, other) != other) fifo_.reset();
     client.wake(other, proto::Sleeper::bell_of(sleeper), fifo_);
   }
 
- private:
   proto::Word64* own_;
   proto::Word64* other_;
   proto::LinkId link_;

@@ -6,6 +6,7 @@
 
 #include <array>
 #include <atomic>
+#include <bit>
 #include <map>
 #include <mutex>
 
@@ -33,6 +34,11 @@ class Memories {
     const std::uint64_t offset = proto::Address::Offset::get(address);
     std::byte* base = place.base.load(proto::relaxed);
     return base != nullptr && offset + size <= place.size.load(proto::relaxed) ? base + offset : nullptr;
+  }
+  /// Unchecked, for a prefetch.
+  [[nodiscard]] const void* guess(std::uint64_t address) const {
+    const auto base = reinterpret_cast<std::uintptr_t>(places_[proto::Address::Memory::get(address)].base.load(proto::relaxed));
+    return std::bit_cast<const void*>(base + proto::Address::Offset::get(address));
   }
   [[nodiscard]] bool has(proto::MemoryId id, std::uint32_t serial) const {
     return places_[id % proto::max_memories].serial.load(proto::acquire) == serial;  // pairs with add

@@ -37,11 +37,15 @@ void Message::throw_read_only() const {
 }
 
 void Message::release() noexcept {
-  const Fields fields = std::exchange(fields_, {});
-  if (fields.fork_count != detail::fork_count) return;
-  if (fields.local != nullptr) return fields.local->drop();
-  fields.client->release(proto::Handle::unpack(fields.handle));
-  fields.client->drop(1);
+  detail::Client* client = fields_.client;
+  detail::Local* local = fields_.local;
+  const auto handle = proto::Handle::unpack(fields_.handle);
+  const bool is_inherited = fields_.fork_count != detail::fork_count;
+  fields_ = {};
+  if (is_inherited) return;
+  if (local != nullptr) return local->drop();
+  client->release(handle);
+  client->drop(1);
 }
 
 }  // namespace shmbroker

@@ -2,6 +2,37 @@
 
 namespace shmbroker::detail {
 
+void release_all(std::span<Message> messages) noexcept {
+  Client* client = nullptr;
+  proto::EndpointId lessee = proto::nobody;
+  std::uint64_t count = 0;
+  const auto end_run = [&] {
+    if (count == 0) return;
+    proto::fence();  // pairs with that of whoever posts a notice that it waits for memory
+    client->report_freed(lessee);
+    client->drop(std::exchange(count, 0));
+  };
+  for (Message& message : messages) {
+    MessageAccess::Fields& fields = MessageAccess::fields(message);
+    const proto::Handle handle = MessageAccess::handle(message);
+    proto::Ticket* ticket = fields.client != nullptr && fields.fork_count == fork_count ? &fields.client->control().ticket(handle.ticket) : nullptr;
+    if (ticket == nullptr || proto::kind_of(*ticket) != proto::Kind::slot) {
+      message.reset();
+      continue;
+    }
+    if (const proto::EndpointId owner = ticket->endpoint.load(proto::relaxed); fields.client != client || owner != lessee) {
+      end_run();
+      client = fields.client;
+      lessee = owner;
+    }
+    proto::set_state(*ticket, {handle.generation, proto::Phase::free, 0});
+    proto::crash_point("release.freed");
+    fields = {};
+    ++count;
+  }
+  end_run();
+}
+
 void map_regions_of(Client& client, proto::TicketId id, proto::Extras extras) {
   const proto::Control control = client.control();
   std::uint32_t count = 1;

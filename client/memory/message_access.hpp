@@ -1,5 +1,8 @@
 #pragma once
 
+#include <bit>
+#include <cstring>
+
 #include <shmbroker/message.hpp>
 
 #include "client/channel/endpoint.hpp"
@@ -28,8 +31,14 @@ struct MessageAccess {
   static void fill(Message& message, Endpoint& endpoint, proto::Handle handle, std::byte* data,
                    proto::Extras extras, bool writable) {
     endpoint.take_reference();
-    message.fields_ = {data,       extras.size,         &endpoint.client(), handle.pack(),
-                       fork_count, extras.redeliveries, writable,           extras.traits};
+    // The caller's next move reads 16 bytes at a time, which would stall behind narrower writes.
+    using Pair [[gnu::vector_size(16)]] = std::uint64_t;
+    static_assert(std::endian::native == std::endian::little && offsetof(Fields, client) == 16 && offsetof(Fields, redeliveries) == 36 &&
+                  offsetof(Fields, traits) == 39 && offsetof(Fields, local) == 40);
+    const auto put = [&](std::size_t offset, Pair pair) { std::memcpy(reinterpret_cast<std::byte*>(&message.fields_) + offset, &pair, sizeof pair); };
+    put(0, Pair{std::bit_cast<std::uint64_t>(data), extras.size});
+    put(16, Pair{std::bit_cast<std::uint64_t>(&endpoint.client()), handle.pack()});
+    put(32, Pair{fork_count | std::uint64_t{extras.redeliveries} << 32U | std::uint64_t{writable} << 48U | std::uint64_t{extras.traits} << 56U, 0});
   }
 
   /// As fill, with what the ticket says. Its regions are mapped.
@@ -50,7 +59,8 @@ struct MessageAccess {
 
   /// Empties a message whose ticket has been passed on.
   static void forget(Message& message, Endpoint& endpoint) {
-    Client* client = std::exchange(message.fields_, {}).client;
+    Client* client = message.fields_.client;
+    message.fields_ = {};
     if (client == &endpoint.client()) [[likely]]
       return endpoint.keep_reference();
     client->drop(1);
@@ -69,6 +79,9 @@ struct MessageAccess {
     return message.fields_.client != nullptr && message.fields_.client->token() == client.token();
   }
 };
+
+/// As a reset of each, with one fence for a run of plain buffers.
+void release_all(std::span<Message> messages) noexcept;
 
 /// Maps the regions that a ticket's bytes lie in. Unless the caller holds it, what is read of it may be
 /// stale.

@@ -19,6 +19,8 @@ constexpr auto daemon_grace = 500ms;
 constexpr auto own_slot_grace = 2ms;
 /// A search past this many slots in use asks for more, so that long-held messages do not slow the others.
 constexpr std::uint64_t long_search = 1024;
+/// In slots: enough for a miss to another die. A small pool looks less far, since those slots are in use.
+constexpr std::uint64_t prefetch_distance = 16;
 constexpr std::uint64_t commit_step = std::uint64_t{256} << 10U;
 
 /// How long a part of a batch is held with no progress, and how long others then have to take it.
@@ -30,10 +32,6 @@ std::uint64_t footprint(std::uint64_t size) {
   const std::uint64_t slot = proto::slot_size_for(size);
   return slot >= proto::page_size ? proto::round_up(slot, proto::page_size)
                                   : proto::page_size / (proto::page_size / slot);
-}
-
-void release_all(std::span<Message> messages) {
-  for (Message& message : messages) message.reset();
 }
 
 }  // namespace
@@ -149,7 +147,7 @@ Status Pool::allocate_batch(std::size_t size, Deadline& deadline, std::span<Mess
 }
 
 /// May time out ahead of the deadline, once it holds some.
-Status Pool::allocate_all(std::size_t size, Deadline& deadline, std::span<Message> messages) {
+[[gnu::flatten]] Status Pool::allocate_all(std::size_t size, Deadline& deadline, std::span<Message> messages) {
   Status status = messages.empty() ? Status::ok : allocate(size, deadline, messages.front());
   for (std::size_t i = 1; i < messages.size() && status == Status::ok; ++i) {
     if (Taken taken; take_quickly(size, taken)) {
@@ -164,10 +162,13 @@ Status Pool::allocate_all(std::size_t size, Deadline& deadline, std::span<Messag
   return status;
 }
 
-Status Pool::take_slowly(std::size_t size, Deadline& deadline, Taken& taken) {
+Status Pool::allocate_slowly(std::size_t size, Deadline& deadline, Message& message) {
   endpoint_.client().check_fate();
   check_fits(size, 1);
-  return take_slowly_from(classes_[proto::size_class(size)], size, deadline, taken);
+  Taken taken;
+  const Status status = take_slowly_from(classes_[proto::size_class(size)], size, deadline, taken);
+  if (status == Status::ok) fill(message, taken, size);
+  return status;
 }
 
 Status Pool::take_slowly_from(SizeClass& slots, std::size_t size, Deadline& deadline, Taken& taken) {
@@ -222,7 +223,7 @@ bool Pool::search(SizeClass& slots, std::size_t size, Taken& taken) {
   // From the middle of a lease, a lap ends in the same lease again.
   std::uint64_t tried = 0;
   const std::size_t leases = slots.leases.size();
-  for (std::size_t finished = 0; leases != 0 && finished <= leases; finished += slots.place == 0 ? 1 : 0) {
+  for (std::size_t finished = 0; leases != 0 && finished <= leases; finished += slots.next.slot == 0 ? 1 : 0) {
     if (take_next(slots, size, taken)) {
       if (tried > long_search && (want_.urgency == Urgency::none || is_answered()) && slots.starved_at == 0) {
         post(size, Urgency::spare);
@@ -240,7 +241,7 @@ void Pool::drop_revoked(SizeClass& slots) const {
   const auto dropped = std::erase_if(slots.leases, [&](const Lease& lease) {
     return control.ticket(lease.first_ticket).lease.load(relaxed) != lease.id;
   });
-  if (dropped != 0) slots.lease = slots.place = 0;
+  if (dropped != 0) restart(slots, 0);
 }
 
 /// The caller holds a slot, so the daemon cannot take the lease back and free these pages meanwhile.
@@ -307,10 +308,17 @@ void Pool::add(SizeClass& slots, Lease lease) {
   lease.stride = lease.slots * 5 / 13;  // near the golden section, so that no page sees a steady step
   while (std::gcd(lease.stride, lease.slots) != 1) ++lease.stride;
   // The new slots go in just behind the newest message, so that the round stays in order of age.
-  if (slots.place != 0) ++slots.lease;
-  slots.leases.insert(slots.leases.begin() + slots.lease, lease);
-  slots.place = 0;
+  const std::ptrdiff_t place = slots.leases.empty() ? 0 : slots.next.lease - slots.leases.data() + (slots.next.slot != 0 ? 1 : 0);
+  slots.leases.insert(slots.leases.begin() + place, lease);
+  restart(slots, place);
   slots.starved_at = 0;
+}
+
+void Pool::restart(SizeClass& slots, std::ptrdiff_t lease) {
+  slots.next = slots.ahead = {slots.leases.empty() ? nullptr : slots.leases.data() + lease};
+  std::uint64_t count = 0;
+  for (const Lease& one : slots.leases) count += one.slots;
+  for (std::uint64_t i = 0; i < std::min((count + 3) / 4, prefetch_distance); ++i) slots.ahead.step(slots.leases);
 }
 
 bool Pool::is_explained() const {

@@ -26,9 +26,10 @@ class Pool {
     if (endpoint_.client().is_interrupted()) [[unlikely]]
       return Status::interrupted;
     Taken taken;
-    const Status status = take_quickly(size, taken) ? Status::ok : take_slowly(size, deadline, taken);
-    if (status == Status::ok) fill(message, taken, size);
-    return status;
+    if (!take_quickly(size, taken)) [[unlikely]]
+      return allocate_slowly(size, deadline, message);
+    fill(message, taken, size);
+    return Status::ok;
   }
   Status allocate_aligned(std::size_t size, std::size_t alignment, Deadline& deadline, Message& message);
 
@@ -46,7 +47,7 @@ class Pool {
   /// Takes a bare ticket, which is pending and of no kind.
   Status take_blank(Deadline& deadline, proto::Handle& blank) {
     Taken taken;
-    const bool quick = !bare_.leases.empty() && take_next(bare_, proto::Want::bare, taken);
+    const bool quick = bare_.next.lease != nullptr && take_next(bare_, proto::Want::bare, taken);
     const Status status = quick ? Status::ok : take_slowly_from(bare_, proto::Want::bare, deadline, taken);
     blank = taken.handle;
     return status;
@@ -71,19 +72,30 @@ class Pool {
     std::uint64_t slot_size = 0;
     std::byte* data = nullptr;
     std::uint64_t committed = 0;  // bytes from its start that have pages in this mapping
-    std::uint32_t stride = 1;     // shares no factor with `slots`
-
-    /// A round visits the slots far apart. With neighbours, a receiver's hardware prefetch would take the
-    /// cache lines of the next message away from the sender.
-    [[nodiscard]] std::uint32_t slot_at(std::uint32_t place) const { return place * stride % slots; }
+    /// A round visits the slots this far apart. With neighbours, a receiver's hardware prefetch would take the
+    /// cache lines of the next message away from the sender. It shares no factor with `slots`.
+    std::uint32_t stride = 1;
   };
   [[nodiscard]] const std::vector<Lease>& bare_leases() const { return bare_.leases; }
 
  private:
+  /// A place in the round. Each lease's part of it starts at slot 0.
+  struct Cursor {
+    Lease* lease = nullptr;
+    std::uint32_t slot = 0;
+
+    void step(std::vector<Lease>& leases) {
+      const std::uint32_t sum = slot + lease->stride;
+      slot = std::min(sum, sum - lease->slots);
+      if (slot == 0 && ++lease == leases.data() + leases.size()) [[unlikely]]
+        lease = leases.data();
+    }
+  };
+
   struct SizeClass {
     std::vector<Lease> leases;
-    std::uint32_t lease = 0;  // the next slot to try
-    std::uint32_t place = 0;
+    Cursor next;   // the slot to try
+    Cursor ahead;  // the slot to prefetch
     std::uint64_t starved_at = 0;  // 1 + the unleased bytes when the daemon last had none for it, or 0
   };
 
@@ -101,19 +113,17 @@ class Pool {
     if (size > largest_ || endpoint_.client().control().header().fate.load(proto::relaxed) != 0) [[unlikely]]
       return false;
     SizeClass& slots = classes_[proto::size_class(size)];
-    return !slots.leases.empty() && take_next(slots, size, taken);
+    return slots.next.lease != nullptr && take_next(slots, size, taken);
   }
 
   /// Tries the next slot, and moves on.
   bool take_next(SizeClass& slots, std::size_t size, Taken& taken) {
     Client& client = endpoint_.client();
     const bool bare = size == proto::Want::bare;
-    Lease& lease = slots.leases[slots.lease];
-    const std::uint32_t slot = lease.slot_at(slots.place);
-    if (++slots.place == lease.slots) {
-      slots.place = 0;
-      if (++slots.lease == slots.leases.size()) slots.lease = 0;
-    }
+    Lease& lease = *slots.next.lease;
+    const std::uint32_t slot = slots.next.slot;
+    slots.next.step(slots.leases);
+    slots.ahead.step(slots.leases);
     if (!bare && lease.slot_size < size) [[unlikely]]
       return false;
     proto::Ticket& ticket = client.control().ticket(lease.first_ticket + slot);
@@ -133,36 +143,29 @@ class Pool {
       if (start + size > lease.committed) [[unlikely]]
         commit(lease, start + size, taken.handle);
     }
-    prefetch(slots);
+    prefetch(slots.ahead);
     return true;
   }
 
   /// A receiver wrote the coming tickets last, and read the coming payloads.
-  void prefetch(const SizeClass& slots) const {
-    constexpr std::uint32_t ahead = 3;
-    const Lease* lease = &slots.leases[slots.lease];
-    std::uint32_t slot = slots.place + ahead;
-    if (slot >= lease->slots) {
-      slot -= lease->slots;
-      lease = &slots.leases[slots.lease + 1 == slots.leases.size() ? 0 : slots.lease + 1];
-      if (slot >= lease->slots) return;
-    }
-    slot = lease->slot_at(slot);
-    prefetch_for_write(&endpoint_.client().control().ticket(lease->first_ticket + slot));
-    if (lease->slot_size != 0) prefetch_for_write(lease->data + slot * lease->slot_size);
+  void prefetch(Cursor ahead) const {
+    prefetch_for_write(&endpoint_.client().control().ticket(ahead.lease->first_ticket + ahead.slot));
+    if (ahead.lease->data != nullptr) prefetch_for_write(ahead.lease->data + ahead.slot * ahead.lease->slot_size);
   }
 
   /// Throws Errc::too_large if `count` messages of that size can never be held at once.
   void check_fits(std::size_t size, std::size_t count) const;
   Status allocate_all(std::size_t size, Deadline& deadline, std::span<Message> messages);
-  Status take_slowly(std::size_t size, Deadline& deadline, Taken& taken);
+  [[gnu::noinline]] Status allocate_slowly(std::size_t size, Deadline& deadline, Message& message);
   Status take_slowly_from(SizeClass& slots, std::size_t size, Deadline& deadline, Taken& taken);
   Status ask(SizeClass& slots, std::size_t size, Deadline& deadline, Taken& taken);
   bool search(SizeClass& slots, std::size_t size, Taken& taken);
   static void add(SizeClass& slots, Lease lease);
+  /// After the leases have changed: the round goes on with that one.
+  static void restart(SizeClass& slots, std::ptrdiff_t lease);
   Status bring_in(Message& message, Deadline& deadline);
   void drop_revoked(SizeClass& slots) const;
-  void commit(Lease& lease, std::uint64_t end, proto::Handle held) const;
+  [[gnu::noinline]] void commit(Lease& lease, std::uint64_t end, proto::Handle held) const;
   void post(std::uint64_t size, proto::Urgency urgency);
   void stop_waiting(bool still_useful) noexcept;
   /// Adopts a grant. Returns whether the daemon refused the Want that stands now.

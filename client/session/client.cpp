@@ -79,7 +79,7 @@ Client::~Client() {
   control_.client(id()).leaving.store(1);
 }
 
-void Client::release(proto::Handle handle) noexcept {
+void Client::release_any(proto::Handle handle) noexcept {
   Heir heir(*this);
   for (std::optional next = handle; next; next = heir.next()) proto::let_go(control_, *next, id(), heir);
   report_idle_memory();

@@ -19,7 +19,8 @@
 #include "client/session/interruption.hpp"
 #include "client/session/options.hpp"
 #include "os/mapping.hpp"
-#include "proto/layout.hpp"
+#include "proto/crash_point.hpp"
+#include "proto/tickets.hpp"
 
 namespace shmbroker::detail {
 
@@ -78,7 +79,21 @@ class Client {
   void commit(std::uint64_t address, std::uint64_t size);
 
   /// Lets go of a ticket that this client holds, and wakes whoever waits for what that frees.
-  void release(proto::Handle handle) noexcept;
+  void release(proto::Handle handle) noexcept {
+    proto::Ticket& ticket = control_.ticket(handle.ticket);
+    if (proto::kind_of(ticket) != proto::Kind::slot) return release_any(handle);
+    const proto::EndpointId lessee = ticket.endpoint.load(proto::relaxed);
+    proto::make_free(ticket, handle.generation);
+    proto::crash_point("release.freed");
+    report_freed(lessee);
+  }
+  /// After slots of that endpoint's leases were made free, and a fence.
+  void report_freed(proto::EndpointId lessee) noexcept {
+    if (control_.endpoint(lessee).memory_sleeper.load() != 0) [[unlikely]]
+      wake_for_memory(lessee);
+    if (control_.header().pressure.load() != 0) [[unlikely]]
+      report_idle_memory();
+  }
 
   void ring_doorbell() noexcept;
   /// After a write that may have made a lease idle, and a fence.
@@ -111,6 +126,7 @@ class Client {
   ~Client();
   void map_segments(Response<proto::Joined>& response, const ProgressNotice& on_progress);
   void ask_for_region(proto::MemoryId id);
+  void release_any(proto::Handle handle) noexcept;
   void wake_for_memory(proto::EndpointId endpoint) noexcept;
 
   // Members go in reverse order: the lock goes with the mapping before the socket's end prompts the daemon.

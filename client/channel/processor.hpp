@@ -1,0 +1,23 @@
+// Hints to the processor.
+#pragma once
+
+namespace shmbroker::detail {
+
+inline void relax_cpu() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+inline void prefetch_for_write(const void* address) {
+#if defined(__x86_64__)
+  // The builtin needs -mprfchw. Processors without the instruction take it as a no-op.
+  asm("prefetchw (%0)" : : "r"(address));
+#else
+  __builtin_prefetch(address, 1);
+#endif
+}
+
+}  // namespace shmbroker::detail
