@@ -202,6 +202,9 @@ class JournalReader {
     return true;
   }
 
+  /// Before the claim, and not on a lossy link. Its line then goes back to the writer ready for writing.
+  void dirty_entry() { journal_.entry(next_).address.store(0, relaxed); }
+
   void skip() { ++next_; }
 
   /// Gives the consumed entries back to the writer.

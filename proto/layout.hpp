@@ -150,7 +150,7 @@ struct Entry {
   Word64 stamp;    // sequence + 1: writing it commits the send
   Word64 handle;   // Handle
   Word64 extras;   // Extras
-  Word64 address;  // a copy of Ticket::address, so that the receiver can prefetch both lines at once
+  Word64 address;  // a copy of Ticket::address, for the receiver to prefetch by; it may clear it
 };
 static_assert(offsetof(Entry, address) == 24 && sizeof(Entry) == 32);
 

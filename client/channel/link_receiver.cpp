@@ -3,6 +3,7 @@
 #include <map>
 
 #include "client/memory/message_access.hpp"
+#include "proto/size_classes.hpp"
 
 namespace shmbroker::detail {
 namespace {
@@ -13,6 +14,8 @@ constexpr std::size_t longest_run = 32;
 /// With more links than these, a look at each costs as much as many messages, so a run lasts a while.
 constexpr std::size_t few_links = 8;
 constexpr std::chrono::microseconds run_time{20};
+/// For a larger message, the one stall that it spares the sender is little beside the filling.
+constexpr std::size_t largest_dirtied = 256;
 constexpr unsigned pauses_after_stream = 64;
 /// About a microsecond: a round trip to another die.
 constexpr unsigned eager_looks = 2048;
@@ -24,7 +27,8 @@ bool is_plain(proto::Parcel parcel) { return (proto::Extras::unpack(parcel.extra
 
 LinkReceiver::LinkReceiver(Client& client, const Opening& opening, Wait wait)
     : OnEndpoint(client, opening, wait),
-      is_special_(opening.opened.lossy || opening.opened.pattern == Pattern::request) {
+      is_special_(opening.opened.lossy || opening.opened.pattern == Pattern::request),
+      lingers_(!is_special_ && wait != Wait::block && opening.opened.link == Link::ring) {
   // Frames for a frozen lossy receiver would pile up in the sender, so it always reads the journal.
   if (opening.opened.link == Link::zeromq && !opening.opened.lossy) inlet_.emplace(endpoint_);
   if (opening.opened.pattern == Pattern::request) responder_.emplace(endpoint_);
@@ -266,6 +270,7 @@ bool LinkReceiver::claim_as(InLink& link, proto::Parcel parcel, Message& message
   link.lookahead.advance(journal, link.reader.next(), client.memories(), in_stream_);
   const auto handle = proto::Handle::unpack(parcel.handle);
   auto extras = proto::Extras::unpack(parcel.extras);
+  if (plain && in_stream_ && link.reader.next() % 2 != 0) link.reader.dirty_entry();  // two share a line
   if (plain) extras.traits &= proto::frozen;
   if ((extras.traits & proto::regional) != 0 && journal.is_waiting(handle))
     map_regions_of(client, handle.ticket, extras);
@@ -273,6 +278,9 @@ bool LinkReceiver::claim_as(InLink& link, proto::Parcel parcel, Message& message
                   : !link.reader.claim(parcel, client.id(), endpoint_.opened().channel, client.clock()))
     return false;
   MessageAccess::fill_from_ticket(message, endpoint_, handle, extras, writable_);
+  if (const MessageAccess::Fields& fields = MessageAccess::fields(message); plain && in_stream_ && extras.size <= largest_dirtied && writable_ && extras.traits == 0) {
+    for (std::size_t offset = 0; offset < extras.size; offset += proto::slot_alignment) dirty_line(fields.data + offset);
+  }
   endpoint_.count_message(extras.size);
   return true;
 }
@@ -333,7 +341,7 @@ void LinkReceiver::refresh() {
   attach_offered(endpoint_, &proto::LinkEnds::receiver, [&](HeldEnd end, const proto::Journal& journal) {
     if (inlet_ && !end.is_closing()) inlet_->add(end.link());
     links_.push_back({std::move(end), proto::JournalReader(journal, endpoint_.opened().lossy),
-                      journal.slot().sender_serial.load(relaxed)});
+                      journal.slot().sender_serial.load(relaxed), Lookahead(lingers_)});
   });
   const auto released = std::erase_if(links_, [&](InLink& link) {
     link.closing = link.end.is_closing();

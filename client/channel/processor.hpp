@@ -1,6 +1,8 @@
 // Hints to the processor.
 #pragma once
 
+#include <cstddef>
+
 namespace shmbroker::detail {
 
 inline void relax_cpu() {
@@ -18,6 +20,13 @@ inline void prefetch_for_write(const void* address) {
 #else
   __builtin_prefetch(address, 1);
 #endif
+}
+
+/// Writes a byte over itself, in memory that nobody else may touch now. On AMD processors, a line that its
+/// reader leaves clean comes back to its writer as a shared one, which no prefetch makes writable.
+inline void dirty_line(std::byte* line) {
+  volatile std::byte* byte = line;
+  *byte = *byte;
 }
 
 }  // namespace shmbroker::detail

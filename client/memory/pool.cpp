@@ -21,6 +21,9 @@ constexpr auto own_slot_grace = 2ms;
 constexpr std::uint64_t long_search = 1024;
 /// In slots: enough for a miss to another die. A small pool looks less far, since those slots are in use.
 constexpr std::uint64_t prefetch_distance = 16;
+/// A pool this small has its receiver close behind, whose hardware prefetch would take the lines of a neighbouring
+/// slot from the sender. So its round visits slots far apart. In a deep stream that prefetch helps both.
+constexpr std::uint64_t most_scattered = 256;
 constexpr std::uint64_t commit_step = std::uint64_t{256} << 10U;
 
 /// How long a part of a batch is held with no progress, and how long others then have to take it.
@@ -305,8 +308,6 @@ bool Pool::read_answer() {
 }
 
 void Pool::add(SizeClass& slots, Lease lease) {
-  lease.stride = lease.slots * 5 / 13;  // near the golden section, so that no page sees a steady step
-  while (std::gcd(lease.stride, lease.slots) != 1) ++lease.stride;
   // The new slots go in just behind the newest message, so that the round stays in order of age.
   const std::ptrdiff_t place = slots.leases.empty() ? 0 : slots.next.lease - slots.leases.data() + (slots.next.slot != 0 ? 1 : 0);
   slots.leases.insert(slots.leases.begin() + place, lease);
@@ -318,6 +319,10 @@ void Pool::restart(SizeClass& slots, std::ptrdiff_t lease) {
   slots.next = slots.ahead = {slots.leases.empty() ? nullptr : slots.leases.data() + lease};
   std::uint64_t count = 0;
   for (const Lease& one : slots.leases) count += one.slots;
+  for (Lease& one : slots.leases) {
+    one.stride = count > most_scattered ? 1 : one.slots * 5 / 13;  // near the golden section
+    while (std::gcd(one.stride, one.slots) != 1) ++one.stride;
+  }
   for (std::uint64_t i = 0; i < std::min((count + 3) / 4, prefetch_distance); ++i) slots.ahead.step(slots.leases);
 }
 

@@ -72,9 +72,7 @@ class Pool {
     std::uint64_t slot_size = 0;
     std::byte* data = nullptr;
     std::uint64_t committed = 0;  // bytes from its start that have pages in this mapping
-    /// A round visits the slots this far apart. With neighbours, a receiver's hardware prefetch would take the
-    /// cache lines of the next message away from the sender. It shares no factor with `slots`.
-    std::uint32_t stride = 1;
+    std::uint32_t stride = 1;     // of a round; it shares no factor with `slots`
   };
   [[nodiscard]] const std::vector<Lease>& bare_leases() const { return bare_.leases; }
 
