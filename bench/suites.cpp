@@ -32,6 +32,7 @@ Suite rate(const Path& peers) {
   Suite suite{.name = "rate", .title = "messages a second", .figures = {"million_per_s"}, .plot = plot_bars};
   const Setup small{};
   const Setup large{.size = mib};
+  const Setup deep{.depth = 8192};  // about what bare ZeroMQ holds, in its two queues and the kernel's
   suite.cases = {{"bare ring", bare_ring(), small},
                  {"Aeron, 64 B", aeron(peers), small, 2, jvm_warm_ups},
                  {"ring, batches, 64 B", in_batches(spinning_ring), small},
@@ -47,7 +48,9 @@ Suite rate(const Path& peers) {
                  {"bare ZeroMQ, 32 B", bare_zeromq(), small},
                  {"zeromq, 64 B", one_by_one(zeromq_link), small},
                  {"zeromq, 100 idle senders, 64 B", one_by_one(zeromq_link, 100), small},
-                 {"zeromq, batches, 64 B", in_batches(zeromq_link), small}};
+                 {"zeromq, batches, 64 B", in_batches(zeromq_link), small},
+                 {"zeromq, 8,192 deep, 64 B", one_by_one(zeromq_link), deep},
+                 {"zeromq, batches, 8,192 deep, 64 B", in_batches(zeromq_link), deep}};
   suite.ratios = {{"ring, 64 B", "iceoryx2, 64 B", 6},
                   {"ring, adaptive, 64 B", "iceoryx2, 64 B"},
                   {"ring, 64 B", "iceoryx, 64 B", 10},
@@ -56,6 +59,8 @@ Suite rate(const Path& peers) {
                   {"ring, 100 idle senders, 64 B", "ring, 64 B", 0.9},
                   {"zeromq, 64 B", "bare ZeroMQ, 32 B", 0.75},
                   {"zeromq, batches, 64 B", "bare ZeroMQ, 32 B", 4},
+                  {"zeromq, 8,192 deep, 64 B", "bare ZeroMQ, 32 B", 0.75},
+                  {"zeromq, batches, 8,192 deep, 64 B", "bare ZeroMQ, 32 B", 4},
                   {"zeromq, 100 idle senders, 64 B", "zeromq, 64 B", 0.9}};
   return suite;
 }

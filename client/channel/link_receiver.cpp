@@ -14,7 +14,7 @@ constexpr std::size_t longest_run = 32;
 /// With more links than these, a look at each costs as much as many messages, so a run lasts a while.
 constexpr std::size_t few_links = 8;
 constexpr std::chrono::microseconds run_time{20};
-/// For a larger message, the one stall that it spares the sender is little beside the filling.
+/// Of a larger message only the header's line is: if all of it is filled, one stall is little beside that.
 constexpr std::size_t largest_dirtied = 256;
 constexpr unsigned pauses_after_stream = 64;
 /// About a microsecond: a round trip to another die.
@@ -278,8 +278,11 @@ bool LinkReceiver::claim_as(InLink& link, proto::Parcel parcel, Message& message
                   : !link.reader.claim(parcel, client.id(), endpoint_.opened().channel, client.clock()))
     return false;
   MessageAccess::fill_from_ticket(message, endpoint_, handle, extras, writable_);
-  if (const MessageAccess::Fields& fields = MessageAccess::fields(message); plain && in_stream_ && extras.size <= largest_dirtied && writable_ && extras.traits == 0) {
-    for (std::size_t offset = 0; offset < extras.size; offset += proto::slot_alignment) dirty_line(fields.data + offset);
+  if (plain && in_stream_ && writable_ && extras.traits == 0 && extras.size != 0) {
+    std::byte* data = MessageAccess::fields(message).data;
+    dirty_line(data);
+    for (std::size_t offset = proto::slot_alignment; offset < extras.size && extras.size <= largest_dirtied; offset += proto::slot_alignment)
+      dirty_line(data + offset);
   }
   endpoint_.count_message(extras.size);
   return true;

@@ -35,16 +35,19 @@ class HeldEnd {
 
   /// After a write that the other end may wait for, and a fence.
   void wake_other(Client& client) {
-    const proto::EndpointId other = this->other();
-    if (other == proto::nobody) return;
-    const std::uint64_t sleeper = client.control().endpoint(other).link_sleeper.load(proto::relaxed);
-    if (proto::Sleeper::bell_of(sleeper) == proto::Bell::awake || sleeper == last_woken_) [[likely]]
-      return;
-    ring(client, other, sleeper);
+    if (other_->load(proto::relaxed) != known_other_ || known_sleeper_->load(proto::relaxed) != 0) [[unlikely]]
+      wake_if_asleep(client);
   }
 
  private:
-  [[gnu::noinline]] void ring(Client& client, proto::EndpointId other, std::uint64_t sleeper) {
+  [[gnu::noinline]] void wake_if_asleep(Client& client) {
+    const std::uint64_t word = other_->load(proto::relaxed);
+    const proto::EndpointId other = proto::LinkEnd::unpack(word).endpoint;
+    if (other == proto::nobody) return;
+    known_other_ = word;
+    known_sleeper_ = &client.control().endpoint(other).link_sleeper;
+    const std::uint64_t sleeper = known_sleeper_->load(proto::relaxed);
+    if (proto::Sleeper::bell_of(sleeper) == proto::Bell::awake || sleeper == last_woken_) return;
     last_woken_ = sleeper;
     if (std::exchange(fifo_owner_, other) != other) fifo_.reset();
     client.wake(other, proto::Sleeper::bell_of(sleeper), fifo_);
@@ -52,6 +55,8 @@ class HeldEnd {
 
   proto::Word64* own_;
   proto::Word64* other_;
+  std::uint64_t known_other_ = UINT64_MAX;  // the other end's word, and the notice of the endpoint that it names
+  const proto::Word64* known_sleeper_ = other_;
   proto::LinkId link_;
   std::uint32_t serial_;
   std::uint64_t last_woken_ = 0;

@@ -296,7 +296,7 @@ bool Pool::read_answer() {
   Client& client = endpoint_.client();
   const std::uint64_t size = proto::Want::unpack(word).size;
   const bool bare = size == proto::Want::bare;
-  if ((!bare && size > largest_) || lease.slots == 0 || lease.slots > proto::max_tickets ||
+  if ((!bare && size > largest_) || lease.slots == 0 ||
       (lease.slot_size == 0) != bare || lease.slot_size > proto::max_session_size / lease.slots ||
       proto::Address::Memory::get(lease.address) >= proto::max_segments) {
     client.throw_corrupt();
@@ -307,7 +307,9 @@ bool Pool::read_answer() {
   return false;
 }
 
-void Pool::add(SizeClass& slots, Lease lease) {
+void Pool::add(SizeClass& slots, Lease lease) const {
+  if (lease.slots == 0 || std::uint64_t{lease.first_ticket} + lease.slots > proto::max_tickets) endpoint_.client().throw_corrupt();
+  lease.tickets = &endpoint_.client().control().ticket(lease.first_ticket);
   // The new slots go in just behind the newest message, so that the round stays in order of age.
   const std::ptrdiff_t place = slots.leases.empty() ? 0 : slots.next.lease - slots.leases.data() + (slots.next.slot != 0 ? 1 : 0);
   slots.leases.insert(slots.leases.begin() + place, lease);

@@ -72,6 +72,7 @@ class Pool {
     std::uint64_t slot_size = 0;
     std::byte* data = nullptr;
     std::uint64_t committed = 0;  // bytes from its start that have pages in this mapping
+    proto::Ticket* tickets = nullptr;
     std::uint32_t stride = 1;     // of a round; it shares no factor with `slots`
   };
   [[nodiscard]] const std::vector<Lease>& bare_leases() const { return bare_.leases; }
@@ -108,7 +109,7 @@ class Pool {
   }
 
   bool take_quickly(std::size_t size, Taken& taken) {
-    if (size > largest_ || endpoint_.client().control().header().fate.load(proto::relaxed) != 0) [[unlikely]]
+    if (size > largest_ || size == proto::Want::bare || endpoint_.client().control().header().fate.load(proto::relaxed) != 0) [[unlikely]]
       return false;
     SizeClass& slots = classes_[proto::size_class(size)];
     return slots.next.lease != nullptr && take_next(slots, size, taken);
@@ -124,31 +125,36 @@ class Pool {
     slots.ahead.step(slots.leases);
     if (!bare && lease.slot_size < size) [[unlikely]]
       return false;
-    proto::Ticket& ticket = client.control().ticket(lease.first_ticket + slot);
+    // All reads come before the swap, which they could not overlap.
+    prefetch(slots.ahead);
+    proto::Ticket& ticket = lease.tickets[slot];
+    const std::uint64_t start = slot * lease.slot_size;
+    const std::uint64_t address = lease.address + start;
+    const bool lacks_pages = !bare && start + size > lease.committed;
+    const std::uint32_t now = client.clock();
+    Taken next{{lease.first_ticket + slot}, lease.data + start, true};
     const auto generation = proto::allocate(ticket, lease.id, client.id(),
                                             bare ? proto::Phase::pending : proto::Phase::allocated);
-    if (!generation) return false;
+    if (!generation) [[unlikely]] return false;
     proto::crash_point("allocate.taken");
+    next.handle.generation = *generation;
     ticket.origin.store(0, proto::relaxed);
-    ticket.since.store(client.clock(), proto::relaxed);
-    const std::uint64_t start = slot * lease.slot_size;
-    taken = {{lease.first_ticket + slot, *generation}, lease.data + start, true};
+    ticket.since.store(now, proto::relaxed);
     if (bare) {
       proto::set_kind(ticket, proto::Kind::blank);
     } else {
-      ticket.address.store(lease.address + start, proto::relaxed);
+      ticket.address.store(address, proto::relaxed);
       ticket.extras.store(size, proto::relaxed);
-      if (start + size > lease.committed) [[unlikely]]
-        commit(lease, start + size, taken.handle);
     }
-    prefetch(slots.ahead);
+    if (lacks_pages) [[unlikely]] commit(lease, start + size, next.handle);
+    taken = next;
     return true;
   }
 
   /// A receiver wrote the coming tickets last, and read the coming payloads.
-  void prefetch(Cursor ahead) const {
-    prefetch_for_write(&endpoint_.client().control().ticket(ahead.lease->first_ticket + ahead.slot));
-    if (ahead.lease->data != nullptr) prefetch_for_write(ahead.lease->data + ahead.slot * ahead.lease->slot_size);
+  static void prefetch(Cursor ahead) {
+    prefetch_for_write(ahead.lease->tickets + ahead.slot);
+    prefetch_for_write(ahead.lease->data + ahead.slot * ahead.lease->slot_size);
   }
 
   /// Throws Errc::too_large if `count` messages of that size can never be held at once.
@@ -158,7 +164,7 @@ class Pool {
   Status take_slowly_from(SizeClass& slots, std::size_t size, Deadline& deadline, Taken& taken);
   Status ask(SizeClass& slots, std::size_t size, Deadline& deadline, Taken& taken);
   bool search(SizeClass& slots, std::size_t size, Taken& taken);
-  static void add(SizeClass& slots, Lease lease);
+  void add(SizeClass& slots, Lease lease) const;
   /// After the leases have changed: the round goes on with that one.
   static void restart(SizeClass& slots, std::ptrdiff_t lease);
   Status bring_in(Message& message, Deadline& deadline);

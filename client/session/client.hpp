@@ -89,10 +89,11 @@ class Client {
   }
   /// After slots of that endpoint's leases were made free, and a fence.
   void report_freed(proto::EndpointId lessee) noexcept {
-    if (control_.endpoint(lessee).memory_sleeper.load() != 0) [[unlikely]]
-      wake_for_memory(lessee);
-    if (control_.header().pressure.load() != 0) [[unlikely]]
-      report_idle_memory();
+    const proto::Control control = control_;
+    if ((control.endpoint(lessee).memory_sleeper.load() | control.header().pressure.load()) == 0) [[likely]]
+      return;
+    wake_for_memory(lessee);
+    report_idle_memory();
   }
 
   void ring_doorbell() noexcept;

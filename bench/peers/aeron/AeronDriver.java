@@ -95,7 +95,12 @@ public final class AeronDriver {
     long first = received;
     long start = System.nanoTime();
     while (!ended) {
-      receiveSome();
+      // Aeron leaves idling to its user. Staying behind the sender is the fastest way that we found.
+      if (image.poll(handler, FRAGMENTS_PER_POLL) < FRAGMENTS_PER_POLL / 8) {
+        for (int pause = 0; pause < 256; pause++) {
+          Thread.onSpinWait();
+        }
+      }
     }
     return "million_per_s " + (received - first) * 1e3 / (System.nanoTime() - start);
   }
