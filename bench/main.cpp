@@ -17,8 +17,8 @@ struct Arguments {
   std::vector<std::string> suites;
   std::vector<std::string> only;
   int rounds = 5;
-  int slices = 4;
-  double seconds = 0.1;
+  int slices = 6;
+  double seconds = 0.05;
   std::size_t frames = 1'000'000;
   std::filesystem::path peers;
   std::filesystem::path out;
@@ -47,7 +47,7 @@ bool measure(Suite& suite, const Arguments& arguments) {
     std::cerr << suite.name << ": round " << round << " of " << rounds << '\n';
     for (Case& one : suite.cases) try {
         if (one.has_failed) continue;
-        one.setup.duration = Seconds(arguments.seconds * (one.setup.measure == Measure::cpu || one.setup.measure == Measure::bandwidth ? 3 : 1));
+        one.setup.duration = Seconds(arguments.seconds * (one.setup.measure == Measure::cpu || one.setup.measure == Measure::bandwidth ? 5 : 1));
         if (suite.once) one.warm_ups = 0;
         if (one.unpinned) one.samples.push_back({one.unpinned()});
         if (one.driver) run_case(one, suite.once ? 1 : arguments.slices, suite.by_placement);
@@ -97,7 +97,7 @@ int main(int argc, char** argv) try {
   app.add_flag("--list", arguments.list, "Show the cases, and run none");
   app.add_option("--rounds", arguments.rounds, "How often each case is started")->check(CLI::Range(1, 1000))->capture_default_str();
   app.add_option("--slices", arguments.slices, "How often it is then measured")->check(CLI::Range(1, 1000))->capture_default_str();
-  app.add_option("--seconds", arguments.seconds, "The length of a slice; three times that for CPU and bandwidth")
+  app.add_option("--seconds", arguments.seconds, "The length of a slice; five times that for CPU and bandwidth")
       ->check(CLI::Range(0.001, 60.0))->capture_default_str();
   app.add_option("--frames", arguments.frames, "For each case of the study")->check(CLI::Range(1, 50'000'000))->capture_default_str();
   app.add_option("--peers", arguments.peers, "Where bench/peers/build.sh put its drivers")->type_name("FOLDER");

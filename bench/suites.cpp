@@ -20,7 +20,7 @@ const ChannelOptions ring_link{.link = Link::ring};
 const ChannelOptions zeromq_link{.link = Link::zeromq};
 
 constexpr std::nullopt_t any = std::nullopt;
-constexpr int jvm_warm_ups = 10;
+constexpr int jvm_warm_ups = 20;
 
 std::string named(const std::string& name, std::size_t size) { return name + ", " + shmbroker::format_size(size); }
 
@@ -47,6 +47,8 @@ Suite rate(const Path& peers) {
                  {"Aeron, 1 MiB", aeron(peers), large, 2, jvm_warm_ups},
                  {"bare ZeroMQ, 32 B", bare_zeromq(), small},
                  {"zeromq, 64 B", one_by_one(zeromq_link), small},
+                 {"zeromq, spinning, 64 B", one_by_one({.link = Link::zeromq, .wait = Wait::spin}), small},
+{"zeromq, spinning, batches", in_batches({.link = Link::zeromq, .wait = Wait::spin}), small},
                  {"zeromq, 100 idle senders, 64 B", one_by_one(zeromq_link, 100), small},
                  {"zeromq, batches, 64 B", in_batches(zeromq_link), small},
                  {"zeromq, 8,192 deep, 64 B", one_by_one(zeromq_link), deep},

@@ -167,9 +167,13 @@ class JournalReader {
   /// Consumes the next entry, and takes its ticket if that still waits. Nobody but the link's one reader
   /// changes a published ticket, so this needs no compare-and-swap.
   bool claim(Parcel parcel, ClientId client, std::uint32_t channel, std::uint32_t clock) {
+    const bool waits = journal_.is_waiting(Handle::unpack(parcel.handle));
+    waits ? claim_waiting(parcel, client, channel, clock) : skip();
+    return waits;
+  }
+  void claim_waiting(Parcel parcel, ClientId client, std::uint32_t channel, std::uint32_t clock) {
     skip();
     const Handle handle = Handle::unpack(parcel.handle);
-    if (!journal_.is_waiting(handle)) return false;
     Ticket& ticket = journal_.control().ticket(handle.ticket);
     ticket.extras.store(parcel.extras, relaxed);
     ticket.origin.store(channel, relaxed);
@@ -177,7 +181,6 @@ class JournalReader {
     crash_point("receive.noted");
     ticket.state.store(TicketState{handle.generation, Phase::taken, client}.pack(), release);
     crash_point("receive.claimed");
-    return true;
   }
 
   /// As claim, on a lossy link. After a miss it moves on to the oldest entry that can still be waiting.

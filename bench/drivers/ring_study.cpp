@@ -16,7 +16,7 @@ using namespace shmbroker;
 
 constexpr std::size_t frame_size = std::size_t{200} * 200;
 constexpr std::size_t consumers = 2;
-constexpr std::size_t largest_batch = 256;
+constexpr std::size_t largest_batch = 64;
 
 struct Stamp {
   std::uint64_t number;
@@ -202,7 +202,7 @@ Driver study(const Plan& plan) {
 
 Case ring_study(std::optional<Wait> wait, bool batches, std::size_t slots, std::size_t frames) {
   // Two processes that spin on one core would each wait for the other's time slice.
-  const bool together = wait == Wait::spin && core_count() <= static_cast<int>(consumers);
+  const bool together = wait && wait != Wait::block && core_count() <= static_cast<int>(consumers);
   const Plan plan{wait, batches, frames, together ? consumers : 1};
   const std::string mode = !wait ? "condition variable" : std::array{"spin", "futex", "adaptive"}.at(static_cast<std::size_t>(*wait));
   return {.name = mode + (batches ? ", batch, " : ", per slot, ") + std::to_string(slots) + " slots",

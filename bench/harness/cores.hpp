@@ -14,10 +14,10 @@ void pin(int side);
 /// How long a cache line takes, one way, between the cores of sides 0 and 1 just now.
 double probe_ns();
 
-/// Cores that share a cache are well below this, and those on different dies or sockets well above.
-constexpr double least_far_ns = 150;
+/// Two threads of one core are close. Cores that share a cache are near, and those on different dies or sockets far.
 constexpr Placement placement_of(double probe) {
-  return probe < least_far_ns ? Placement::near : Placement::far;
+  if (probe < 40) return Placement::close;
+  return probe < 150 ? Placement::near : Placement::far;
 }
 
 }  // namespace bench

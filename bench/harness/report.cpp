@@ -17,8 +17,6 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr std::array placements{Placement::near, Placement::far, Placement::any};
-
 struct Verdict {
   Ratio ratio;
   Placement placement;
@@ -142,7 +140,7 @@ std::optional<Spread> spread_of(const Case& measured, const std::string& figure,
 }
 
 std::string name_of(Placement placement) {
-  return std::array{"near", "far", "any"}.at(static_cast<std::size_t>(placement));
+  return std::array{"close", "near", "far", "any"}.at(static_cast<std::size_t>(placement));
 }
 
 void print_table(std::ostream& out, const Suite& suite) {

@@ -1,6 +1,7 @@
 // What is measured, and what came of it.
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <cstdint>
 #include <functional>
@@ -47,7 +48,8 @@ struct Setup {
 using Driver = std::function<void(const Setup&)>;
 
 /// How far apart the first two sides' cores were. A hypervisor changes that within seconds.
-enum class Placement : std::uint8_t { near, far, any };
+enum class Placement : std::uint8_t { close, near, far, any };
+inline constexpr std::array placements{Placement::close, Placement::near, Placement::far, Placement::any};
 
 struct Sample {
   Figures figures;

@@ -42,17 +42,22 @@ class Endpoint {
   void set_parting(proto::Parting parting) { parting_ = parting; }
 
   // References to the client for messages. They are taken in bulk, so that most cost no atomic operation.
-  void take_reference() {
-    if (spare_references_ == 0) [[unlikely]]
-      client_->retain(spare_references_ = is_inner_ ? 1 : 4096);
-    --spare_references_;
+  void take_references(std::uint64_t count) {
+    if (spare_references_ < count) [[unlikely]] {
+      const std::uint64_t more = count + (is_inner_ ? 0 : 4096);
+      client_->retain(more);
+      spare_references_ += more;
+    }
+    spare_references_ -= count;
   }
-  void keep_reference() { is_inner_ ? client_->drop(1) : void(++spare_references_); }
+  void keep_references(std::uint64_t count) { is_inner_ ? client_->drop(count) : void(spare_references_ += count); }
 
   /// For monitoring. Nobody else writes that cache line, or reads it often.
-  void count_message(std::uint64_t bytes) {
-    slot_->messages.store(slot_->messages.load(proto::relaxed) + 1, proto::relaxed);
-    slot_->bytes.store(slot_->bytes.load(proto::relaxed) + bytes, proto::relaxed);
+  void count_message(std::uint64_t bytes) { count_messages(1, bytes); }
+  void count_messages(std::uint64_t count, std::uint64_t bytes) {
+    proto::EndpointSlot& slot = *slot_;
+    slot.messages.store(slot.messages.load(proto::relaxed) + count, proto::relaxed);
+    slot.bytes.store(slot.bytes.load(proto::relaxed) + bytes, proto::relaxed);
   }
 
   [[nodiscard]] bool has_changed() const { return slot_->epoch.load(proto::acquire) != epoch_; }

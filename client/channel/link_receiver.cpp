@@ -2,8 +2,7 @@
 
 #include <map>
 
-#include "client/memory/message_access.hpp"
-#include "proto/size_classes.hpp"
+#include "client/channel/plain_claim.hpp"
 
 namespace shmbroker::detail {
 namespace {
@@ -14,14 +13,11 @@ constexpr std::size_t longest_run = 32;
 /// With more links than these, a look at each costs as much as many messages, so a run lasts a while.
 constexpr std::size_t few_links = 8;
 constexpr std::chrono::microseconds run_time{20};
-/// Of a larger message only the header's line is: if all of it is filled, one stall is little beside that.
-constexpr std::size_t largest_dirtied = 256;
 constexpr unsigned pauses_after_stream = 64;
 /// About a microsecond: a round trip to another die.
 constexpr unsigned eager_looks = 2048;
-
-/// One buffer in a segment.
-bool is_plain(proto::Parcel parcel) { return (proto::Extras::unpack(parcel.extras).traits & ~proto::frozen) == 0; }
+/// A receiver that takes each message as it comes may be what keeps its sender slow. Now and then it pauses to see.
+constexpr unsigned looks_per_trial = 2048;
 
 }  // namespace
 
@@ -39,18 +35,17 @@ LinkReceiver::LinkReceiver(Client& client, const Opening& opening, Wait wait)
     InLink& link = links_[current_];
     const bool at_once = link.reader.has_next();
     bool is_there = at_once;
+    if (!at_once && ++empty_looks_ % looks_per_trial == 0) in_stream_ = true;
     // A pause, and the ways of a full wait, would add a fifth to the latency of a quick answer.
     if (!at_once && !in_stream_ && links_.size() == 1 && endpoint_.spins() && timeout.span() >= run_time) {
       for (unsigned look = 0; look < eager_looks && !is_there; ++look) is_there = link.reader.has_next();
     }
     if (is_there) [[likely]] {
-      const proto::Parcel parcel = link.reader.peek();
-      if (is_plain(parcel)) [[likely]] {
-        in_stream_ = at_once;
+      in_stream_ = at_once;
+      if (PlainClaim(endpoint_, writable_, at_once).take(link.reader, link.lookahead, link.reader.peek(), message)) [[likely]] {
         run_ += links_.size() == 1 ? 0 : 1;
-        const bool claimed = claim_as<true>(link, parcel, message);
         acknowledge(link);
-        if (claimed) return Status::ok;
+        return Status::ok;
       }
     }
   }
@@ -199,9 +194,16 @@ bool LinkReceiver::prolong_run() {
 
 [[gnu::flatten]] std::size_t LinkReceiver::read_journal(InLink& link, std::span<Message> messages) {
   std::size_t count = 0;
-  do {
+  if (!is_special_) {
+    PlainClaim plain(endpoint_, writable_, in_stream_);
+    proto::JournalReader reader = link.reader;  // a copy can stay in registers
+    while (plain.take(reader, link.lookahead, reader.peek(), messages[count]) && ++count < messages.size() && reader.has_next()) {
+    }
+    link.reader = reader;
+  }
+  while (count < messages.size() && link.reader.has_next()) {
     if (claim(link, link.reader.peek(), messages[count])) ++count;
-  } while (count < messages.size() && link.reader.has_next());
+  }
   acknowledge(link);
   return count;
 }
@@ -259,36 +261,27 @@ LinkReceiver::InLink& LinkReceiver::eldest_sibling(InLink& link) {
 }
 
 bool LinkReceiver::claim(InLink& link, proto::Parcel parcel, Message& message) {
-  return is_special_ || !is_plain(parcel) ? claim_as<false>(link, parcel, message) : claim_as<true>(link, parcel, message);
+  return (!is_special_ && PlainClaim(endpoint_, writable_, in_stream_).take(link.reader, link.lookahead, parcel, message)) ||
+         claim_any(link, parcel, message);
 }
 
-/// With `plain`, the compiler can leave out all that other messages and receivers need.
-template <bool plain>
-bool LinkReceiver::claim_as(InLink& link, proto::Parcel parcel, Message& message) {
+[[gnu::noinline]] bool LinkReceiver::claim_any(InLink& link, proto::Parcel parcel, Message& message) {
   Client& client = endpoint_.client();
   const proto::Journal& journal = link.reader.journal();
-  link.lookahead.advance(journal, link.reader.next(), client.memories(), in_stream_);
+  if (is_special_) link.lookahead.advance(journal, link.reader.next(), client.memories(), in_stream_);
   const auto handle = proto::Handle::unpack(parcel.handle);
-  auto extras = proto::Extras::unpack(parcel.extras);
-  if (plain && in_stream_ && link.reader.next() % 2 != 0) link.reader.dirty_entry();  // two share a line
-  if (plain) extras.traits &= proto::frozen;
+  const auto extras = proto::Extras::unpack(parcel.extras);
   if ((extras.traits & proto::regional) != 0 && journal.is_waiting(handle))
     map_regions_of(client, handle.ticket, extras);
-  if (!plain && is_special_ ? !claim_specially(link, parcel)
+  if (is_special_ ? !claim_specially(link, parcel)
                   : !link.reader.claim(parcel, client.id(), endpoint_.opened().channel, client.clock()))
     return false;
   MessageAccess::fill_from_ticket(message, endpoint_, handle, extras, writable_);
-  if (plain && in_stream_ && writable_ && extras.traits == 0 && extras.size != 0) {
-    std::byte* data = MessageAccess::fields(message).data;
-    dirty_line(data);
-    for (std::size_t offset = proto::slot_alignment; offset < extras.size && extras.size <= largest_dirtied; offset += proto::slot_alignment)
-      dirty_line(data + offset);
-  }
   endpoint_.count_message(extras.size);
   return true;
 }
 
-[[gnu::noinline]] bool LinkReceiver::claim_specially(InLink& link, proto::Parcel parcel) {
+bool LinkReceiver::claim_specially(InLink& link, proto::Parcel parcel) {
   Client& client = endpoint_.client();
   if (!responder_) {
     const std::uint64_t before = link.reader.next();

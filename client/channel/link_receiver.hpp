@@ -45,8 +45,7 @@ class LinkReceiver final : public OnEndpoint<ReceiverImpl> {
   bool prolong_run();
   InLink& eldest_sibling(InLink& link);
   bool claim(InLink& link, proto::Parcel parcel, Message& message);
-  template <bool plain>
-  bool claim_as(InLink& link, proto::Parcel parcel, Message& message);
+  bool claim_any(InLink& link, proto::Parcel parcel, Message& message);
   void acknowledge(InLink& link);
   bool claim_specially(InLink& link, proto::Parcel parcel);
   Status salvage(std::span<Message> messages, std::size_t& count);
@@ -64,6 +63,7 @@ class LinkReceiver final : public OnEndpoint<ReceiverImpl> {
   std::size_t run_ = 0;
   std::size_t unannounced_ = 0;
   Clock::time_point run_limit_{};
+  std::uint32_t empty_looks_ = 0;
   std::size_t frames_first_ = 0;  // for so many more looks
   bool in_stream_ = false;        // the last message was there without a wait
   bool is_direct_ = false;        // the current link's journal is all that a receive needs

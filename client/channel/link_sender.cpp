@@ -101,11 +101,33 @@ std::size_t LinkSender::send_some(std::span<Message> messages, bool spares_recei
     }
     const std::size_t room = std::min<std::size_t>(link.writer.known_room(), wanted);
     if (room == 0) continue;
-    for (std::size_t i = 0; i < room; ++i) parcels_[i] = publish(link, messages[i]);
+    publish_run(link, messages.first(room));
     announce(link, room);
     return room;
   }
   return 0;
+}
+
+/// As publish() for each, with the writer in registers and the counts made once.
+void LinkSender::publish_run(OutLink& link, std::span<Message> messages) {
+  const Client* client = &endpoint_.client();
+  proto::JournalWriter writer = link.writer;
+  std::uint32_t order = order_;
+  std::uint64_t bytes = 0;
+  std::size_t count = 0;
+  for (; count < messages.size() && MessageAccess::fields(messages[count]).client == client; ++count) {
+    Message& message = messages[count];
+    const proto::Extras extras = MessageAccess::extras(message);
+    parcels_[count] = writer.publish(MessageAccess::handle(message), extras, order++);
+    MessageAccess::fields(message) = {};
+    bytes += extras.size;
+    prefetch_entry(writer);
+  }
+  link.writer = writer;
+  order_ = order;
+  endpoint_.count_messages(count, bytes);
+  endpoint_.keep_references(count);
+  for (; count < messages.size(); ++count) parcels_[count] = publish(link, messages[count]);
 }
 
 [[gnu::noinline]] bool LinkSender::announce_by_frame(OutLink& link, std::size_t count) {

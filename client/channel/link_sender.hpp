@@ -62,8 +62,7 @@ class LinkSender : public OnEndpoint<SenderImpl> {
     const proto::Parcel parcel = link.writer.publish(MessageAccess::handle(message), extras, order_++);
     endpoint_.count_message(extras.size);
     MessageAccess::forget(message, endpoint_);
-    // Past the known room lie the entries that the receiver reads next.
-    if (link.writer.known_room() > entries_ahead + 1) prefetch_for_write(&link.writer.journal().entry(link.writer.head() + entries_ahead));
+    prefetch_entry(link.writer);
     return parcel;
   }
   /// Tells the receiver of a run that was published, whose parcels are the first of `parcels_`.
@@ -90,7 +89,13 @@ class LinkSender : public OnEndpoint<SenderImpl> {
   bool announce_by_frame(OutLink& link, std::size_t count);
   void refresh();
 
-  static constexpr std::uint64_t entries_ahead = 16;
+  void publish_run(OutLink& link, std::span<Message> messages);
+
+  static void prefetch_entry(const proto::JournalWriter& writer) {
+    constexpr std::uint64_t ahead = 16;
+    // Past the known room lie the entries that the receiver reads next.
+    if (writer.known_room() > ahead + 1) prefetch_for_write(&writer.journal().entry(writer.head() + ahead));
+  }
 
   std::vector<OutLink> retired_;  // kept while they hold messages, for drain()
   OutLink* sole_link_ = nullptr;  // of a queue, if it has one and none is retired

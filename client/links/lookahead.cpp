@@ -27,7 +27,7 @@ std::uint64_t count_published(const proto::Journal& journal, std::uint64_t next)
 
 }  // namespace
 
-void Lookahead::survey(const proto::Journal& journal, std::uint64_t next, const Memories& memories) {
+void Lookahead::survey(proto::Journal journal, std::uint64_t next, const Memories& memories) {
   std::uint64_t known = count_published(journal, next);
   if (lingers_ && known > 1) known = linger(journal, next, known);
   horizon_ = next + known;

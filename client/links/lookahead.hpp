@@ -40,7 +40,7 @@ class Lookahead {
     __builtin_prefetch(memories.guess(entry.address.load(proto::relaxed)));
   }
 
-  void survey(const proto::Journal& journal, std::uint64_t next, const Memories& memories);
+  void survey(proto::Journal journal, std::uint64_t next, const Memories& memories);
   std::uint64_t linger(const proto::Journal& journal, std::uint64_t next, std::uint64_t known);
 
   std::uint64_t horizon_ = 0;  // the entries before it are published

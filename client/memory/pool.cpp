@@ -149,10 +149,39 @@ Status Pool::allocate_batch(std::size_t size, Deadline& deadline, std::span<Mess
   }
 }
 
+/// Fills the front of `messages` from neighbouring slots, with all that they have in common worked out once.
+/// It follows an allocation of the same size, and leaves the last slot of a lease to the next.
+std::size_t Pool::take_run(std::size_t size, std::span<Message> messages) {
+  SizeClass& slots = classes_[proto::size_class(size)];
+  const Lease lease = *slots.next.lease;
+  if (lease.stride != 1 || lease.slot_size < size || lease.committed < lease.slots * lease.slot_size) return 0;
+  const std::uint32_t first = slots.next.slot;
+  const auto end = static_cast<std::uint32_t>(std::min<std::size_t>(lease.slots - 1, first + messages.size()));
+  Client& client = endpoint_.client();
+  Claim claim{client.id(), client.clock(), lease.address + first * lease.slot_size, size};
+  std::byte* data = lease.data + first * lease.slot_size;
+  const MessageAccess::Mould mould(client, {size}, true);
+  Cursor ahead = slots.ahead;
+  std::uint32_t slot = first;
+  for (Message* message = messages.data(); slot < end; ++slot, claim.address += lease.slot_size, data += lease.slot_size) {
+    proto::Handle handle{lease.first_ticket + slot};
+    prefetch(ahead);
+    if (!take(lease.tickets[slot], lease.id, claim, handle)) break;
+    mould.fill(*message++, handle, data);
+    ahead.step(slots.leases);
+  }
+  endpoint_.take_references(slot - first);
+  slots.next.slot = slot;
+  slots.ahead = ahead;
+  return slot - first;
+}
+
 /// May time out ahead of the deadline, once it holds some.
 [[gnu::flatten]] Status Pool::allocate_all(std::size_t size, Deadline& deadline, std::span<Message> messages) {
   Status status = messages.empty() ? Status::ok : allocate(size, deadline, messages.front());
   for (std::size_t i = 1; i < messages.size() && status == Status::ok; ++i) {
+    i += take_run(size, messages.subspan(i));
+    if (i == messages.size()) break;
     if (Taken taken; take_quickly(size, taken)) {
       fill(messages[i], taken, size);
       continue;

@@ -133,21 +133,34 @@ class Pool {
     const bool lacks_pages = !bare && start + size > lease.committed;
     const std::uint32_t now = client.clock();
     Taken next{{lease.first_ticket + slot}, lease.data + start, true};
-    const auto generation = proto::allocate(ticket, lease.id, client.id(),
-                                            bare ? proto::Phase::pending : proto::Phase::allocated);
+    if (!take(ticket, lease.id, {client.id(), now, address, size}, next.handle)) [[unlikely]]
+      return false;
+    if (lacks_pages) [[unlikely]] commit(lease, start + size, next.handle);
+    taken = next;
+    return true;
+  }
+
+  struct Claim {
+    proto::ClientId client;
+    std::uint32_t clock;
+    std::uint64_t address;
+    std::uint64_t size;  // or Want::bare
+  };
+  /// Gives `handle` its generation, if the ticket is free.
+  static bool take(proto::Ticket& ticket, std::uint32_t lease, const Claim& claim, proto::Handle& handle) {
+    const bool bare = claim.size == proto::Want::bare;
+    const auto generation = proto::allocate(ticket, lease, claim.client, bare ? proto::Phase::pending : proto::Phase::allocated);
     if (!generation) [[unlikely]] return false;
     proto::crash_point("allocate.taken");
-    next.handle.generation = *generation;
+    handle.generation = *generation;
     ticket.origin.store(0, proto::relaxed);
-    ticket.since.store(now, proto::relaxed);
+    ticket.since.store(claim.clock, proto::relaxed);
     if (bare) {
       proto::set_kind(ticket, proto::Kind::blank);
     } else {
-      ticket.address.store(address, proto::relaxed);
-      ticket.extras.store(size, proto::relaxed);
+      ticket.address.store(claim.address, proto::relaxed);
+      ticket.extras.store(claim.size, proto::relaxed);
     }
-    if (lacks_pages) [[unlikely]] commit(lease, start + size, next.handle);
-    taken = next;
     return true;
   }
 
@@ -159,6 +172,7 @@ class Pool {
 
   /// Throws Errc::too_large if `count` messages of that size can never be held at once.
   void check_fits(std::size_t size, std::size_t count) const;
+  std::size_t take_run(std::size_t size, std::span<Message> messages);
   Status allocate_all(std::size_t size, Deadline& deadline, std::span<Message> messages);
   [[gnu::noinline]] Status allocate_slowly(std::size_t size, Deadline& deadline, Message& message);
   Status take_slowly_from(SizeClass& slots, std::size_t size, Deadline& deadline, Taken& taken);
