@@ -34,7 +34,8 @@ std::vector<Suite> chosen_suites(const Arguments& arguments) {
     });
   }
   std::erase_if(suites, [&](const Suite& suite) {
-    return suite.cases.empty() || (!arguments.suites.empty() && std::ranges::count(arguments.suites, suite.name) == 0);
+    return suite.cases.empty() ||
+           (!arguments.suites.empty() && std::ranges::count(arguments.suites, suite.name) == 0);
   });
   if (suites.empty()) throw std::runtime_error("--only matches no case; --list shows their names");
   return suites;
@@ -47,7 +48,9 @@ bool measure(Suite& suite, const Arguments& arguments) {
     std::cerr << suite.name << ": round " << round << " of " << rounds << '\n';
     for (Case& one : suite.cases) try {
         if (one.has_failed) continue;
-        one.setup.duration = Seconds(arguments.seconds * (one.setup.measure == Measure::cpu || one.setup.measure == Measure::bandwidth ? 5 : 1));
+        one.setup.duration =
+            Seconds(arguments.seconds *
+                    (one.setup.measure == Measure::cpu || one.setup.measure == Measure::bandwidth ? 5 : 1));
         if (suite.once) one.warm_ups = 0;
         if (one.unpinned) one.samples.push_back({one.unpinned()});
         if (one.driver) run_case(one, suite.once ? 1 : arguments.slices, suite.by_placement);
@@ -87,20 +90,31 @@ int run(const Arguments& arguments) {
 }  // namespace bench
 
 int main(int argc, char** argv) try {
-  CLI::App app("Measures shmbroker beside its peers. Run it under `shmctl run`, on a quiet machine.", "shmbench");
+  CLI::App app("Measures shmbroker beside its peers. Run it under `shmctl run`, on a quiet machine.",
+               "shmbench");
   app.footer("It runs on the first cores that it is given: choose them with taskset.");
   bench::Arguments arguments;
   std::vector<std::string> names;
   for (const bench::Suite& suite : bench::all_suites({}, 1)) names.push_back(suite.name);
   app.add_option("SUITE", arguments.suites, "Default: all")->check(CLI::IsMember(names));
-  app.add_option("--only", arguments.only, "Only the cases whose name has this text; may be repeated")->allow_extra_args(false);
+  app.add_option("--only", arguments.only, "Only the cases whose name has this text; may be repeated")
+      ->allow_extra_args(false);
   app.add_flag("--list", arguments.list, "Show the cases, and run none");
-  app.add_option("--rounds", arguments.rounds, "How often each case is started")->check(CLI::Range(1, 1000))->capture_default_str();
-  app.add_option("--slices", arguments.slices, "How often it is then measured")->check(CLI::Range(1, 1000))->capture_default_str();
-  app.add_option("--seconds", arguments.seconds, "The length of a slice; five times that for CPU and bandwidth")
-      ->check(CLI::Range(0.001, 60.0))->capture_default_str();
-  app.add_option("--frames", arguments.frames, "For each case of the study")->check(CLI::Range(1, 50'000'000))->capture_default_str();
-  app.add_option("--peers", arguments.peers, "Where bench/peers/build.sh put its drivers")->type_name("FOLDER");
+  app.add_option("--rounds", arguments.rounds, "How often each case is started")
+      ->check(CLI::Range(1, 1000))
+      ->capture_default_str();
+  app.add_option("--slices", arguments.slices, "How often it is then measured")
+      ->check(CLI::Range(1, 1000))
+      ->capture_default_str();
+  app.add_option("--seconds", arguments.seconds,
+                 "The length of a slice; five times that for CPU and bandwidth")
+      ->check(CLI::Range(0.001, 60.0))
+      ->capture_default_str();
+  app.add_option("--frames", arguments.frames, "For each case of the study")
+      ->check(CLI::Range(1, 50'000'000))
+      ->capture_default_str();
+  app.add_option("--peers", arguments.peers, "Where bench/peers/build.sh put its drivers")
+      ->type_name("FOLDER");
   app.add_option("--out", arguments.out, "Write results.json and the plots there")->type_name("FOLDER");
   try {
     app.parse(argc, argv);

@@ -22,7 +22,9 @@ const ChannelOptions zeromq_link{.link = Link::zeromq};
 constexpr std::nullopt_t any = std::nullopt;
 constexpr int jvm_warm_ups = 20;
 
-std::string named(const std::string& name, std::size_t size) { return name + ", " + shmbroker::format_size(size); }
+std::string named(const std::string& name, std::size_t size) {
+  return name + ", " + shmbroker::format_size(size);
+}
 
 Case iceoryx_case(const std::string& name, bool spins, const Setup& setup) {
   return {.name = name, .driver = iceoryx(spins), .setup = setup, .service = start_iceoryx_daemon};
@@ -47,8 +49,6 @@ Suite rate(const Path& peers) {
                  {"Aeron, 1 MiB", aeron(peers), large, 2, jvm_warm_ups},
                  {"bare ZeroMQ, 32 B", bare_zeromq(), small},
                  {"zeromq, 64 B", one_by_one(zeromq_link), small},
-                 {"zeromq, spinning, 64 B", one_by_one({.link = Link::zeromq, .wait = Wait::spin}), small},
-{"zeromq, spinning, batches", in_batches({.link = Link::zeromq, .wait = Wait::spin}), small},
                  {"zeromq, 100 idle senders, 64 B", one_by_one(zeromq_link, 100), small},
                  {"zeromq, batches, 64 B", in_batches(zeromq_link), small},
                  {"zeromq, 8,192 deep, 64 B", one_by_one(zeromq_link), deep},
@@ -68,7 +68,10 @@ Suite rate(const Path& peers) {
 }
 
 Suite latency(const Path& peers) {
-  Suite suite{.name = "latency", .title = "half a round trip, 64 B", .figures = {"p50_ns", "p99_ns"}, .plot = plot_bars};
+  Suite suite{.name = "latency",
+              .title = "half a round trip, 64 B",
+              .figures = {"p50_ns", "p99_ns"},
+              .plot = plot_bars};
   const Setup setup{Measure::latency};
   suite.cases = {{"cache line", cache_line(), setup},
                  {"ring, spinning", one_by_one(spinning_ring), setup},
@@ -113,7 +116,10 @@ Suite cpu(const Path& peers) {
 }
 
 Suite sizes(const Path& peers) {
-  Suite suite{.name = "sizes", .title = "rate against size, 32 deep", .figures = {"million_per_s"}, .plot = plot_against_size};
+  Suite suite{.name = "sizes",
+              .title = "rate against size, 32 deep",
+              .figures = {"million_per_s"},
+              .plot = plot_against_size};
   for (const std::size_t size : {std::size_t{64}, 4 * kib, 64 * kib, mib, 16 * mib, 100 * mib}) {
     const Setup setup{.size = size, .depth = 32};
     suite.cases.push_back({named("ring", size), one_by_one(spinning_ring), setup});
@@ -132,7 +138,8 @@ Suite allocator() {
               .figures = {"million_per_s", "committed_mb", "most_in_use_mb"}};
   suite.cases = {{"1 MiB, in order", one_by_one(spinning_ring), {.size = mib, .depth = 256}},
                  {"random", random_sizes(), {.size = 16 * mib, .depth = 256}, 2, 20}};
-  suite.ratios = {{"random", "1 MiB, in order", 1.0 / 3}, {"random", "random", any, any, "committed_mb", "most_in_use_mb"}};
+  suite.ratios = {{"random", "1 MiB, in order", 1.0 / 3},
+                  {"random", "random", any, any, "committed_mb", "most_in_use_mb"}};
   return suite;
 }
 
@@ -152,7 +159,8 @@ Suite attachment() {
   return {.name = "attach",
           .title = "attaching to a prepared session of 8 GiB, and touching all of it",
           .figures = {"ms", "preparation_ms"},
-          .cases = {{"4 KiB pages", attach(HugePages::none), setup}, {"huge pages", attach(HugePages::any), setup}},
+          .cases = {{"4 KiB pages", attach(HugePages::none), setup},
+                    {"huge pages", attach(HugePages::any), setup}},
           .ratios = {{"4 KiB pages", "huge pages", 10}},
           .by_placement = false,
           .once = true};
@@ -161,20 +169,23 @@ Suite attachment() {
 Suite study(std::size_t frames) {
   Suite suite{.name = "study",
               .title = "the ring buffer study: frames of 40 kB to two consumers",
-              .figures = {"p50_ns", "p99_ns", "within_200_ns_percent", "thousand_per_s", "producer_cpu_percent", "consumers_cpu_percent"},
+              .figures = {"p50_ns", "p99_ns", "within_200_ns_percent", "thousand_per_s",
+                          "producer_cpu_percent", "consumers_cpu_percent"},
               .by_placement = false,
               .once = true,
               .plot = [](const Suite& measured) { return plot_histograms(measured, ", 1024 slots"); }};
   for (const std::optional<Wait> wait : {std::optional(Wait::spin), {Wait::adaptive}, {Wait::block}, {}}) {
     for (const bool batches : {false, true}) {
-      for (std::size_t slots = 256; slots <= 8192; slots *= 2) suite.cases.push_back(ring_study(wait, batches, slots, frames));
+      for (std::size_t slots = 256; slots <= 8192; slots *= 2)
+        suite.cases.push_back(ring_study(wait, batches, slots, frames));
     }
   }
   return suite;
 }
 
 Suite fan_out() {
-  Suite suite{.name = "fan-out", .title = "regions and broadcasts, 128 deep", .figures = {"million_per_s", "p50_ns"}};
+  Suite suite{
+      .name = "fan-out", .title = "regions and broadcasts, 128 deep", .figures = {"million_per_s", "p50_ns"}};
   for (const ChannelOptions& options : {ring_link, zeromq_link}) {
     const std::string link = options.link == Link::ring ? "ring" : "zeromq";
     const Setup setup{.size = mib, .depth = 128};
@@ -201,14 +212,16 @@ Suite network() {
                     {"nanomsg", over_tcp("nanomsg", false), setup},
                     {"zeromq into shared memory", over_tcp("zeromq", true), setup},
                     {"ofi into shared memory", over_tcp("ofi", true), setup}},
-          .ratios = {{"zeromq", "bare libzmq", 0.9}, {"nanomsg", "bare libzmq"}, {"ofi into shared memory", "zeromq into shared memory", 1.3}}};
+          .ratios = {{"zeromq", "bare libzmq", 0.9},
+                     {"nanomsg", "bare libzmq"},
+                     {"ofi into shared memory", "zeromq into shared memory", 1.3}}};
 }
 
 }  // namespace
 
 std::vector<Suite> all_suites(const Path& peers, std::size_t frames) {
-  return {rate(peers), latency(peers), cpu(peers), sizes(peers), allocator(), payload(), attachment(),
-          study(frames), fan_out(), network(), workers_suite(), daemon_suite()};
+  return {rate(peers),  latency(peers), cpu(peers), sizes(peers), allocator(),     payload(),
+          attachment(), study(frames),  fan_out(),  network(),    workers_suite(), daemon_suite()};
 }
 
 }  // namespace bench

@@ -25,7 +25,7 @@ struct TransferArguments {
   std::uint64_t chunk = 0;  // 0 for the default
   double memory_timeout = 5;
   std::size_t receivers = 1;
-  std::optional<std::uint64_t> count;  // of the messages to receive
+  std::optional<std::uint64_t> count;  // of messages
 };
 int send(const TransferArguments& arguments);
 int recv(const TransferArguments& arguments);
@@ -44,6 +44,18 @@ struct TapArguments {
   bool raw = false;
 };
 int tap(const TapArguments& arguments);
+
+struct RateArguments {
+  TransferArguments transfer;
+  std::uint64_t size = 1 << 20;
+  double rate = 0;  // 0 for no limit
+  bool same = false;
+  bool fill = false;
+  std::optional<double> seconds;
+  bool json = false;
+};
+int sampler(const RateArguments& arguments);
+int sink(const RateArguments& arguments);
 
 struct SessionArguments {
   std::string session;

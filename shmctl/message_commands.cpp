@@ -44,7 +44,7 @@ CLI::App& add_transfer(CLI::App& app, const std::string& name, const std::string
   CLI::App& command = *app.add_subcommand(name, help);
   command.add_option("SESSION", arguments.session, "The session, which is created if need be")->required();
   command.add_option("CHANNEL", arguments.channel, "The channel")->required();
-  command.add_option("FILE", arguments.file, file_help);
+  if (!file_help.empty()) command.add_option("FILE", arguments.file, file_help);
   const auto set_link = [&arguments](const std::string& link) {
     arguments.channel_options.link = link == "ring" ? shmbroker::Link::ring : shmbroker::Link::zeromq;
   };
@@ -64,6 +64,46 @@ CLI::App& add_transfer(CLI::App& app, const std::string& name, const std::string
   add_configuration(command, arguments.session_options);
   add_owner(command, arguments.session_options);
   return command;
+}
+
+/// CLI::Range lets "nan" through.
+CLI::Validator number_within(double least, double most, const std::string& remedy) {
+  return {[=](const std::string& typed) {
+            double value = 0;
+            return CLI::detail::lexical_cast(typed, value) && value >= least && value <= most
+                       ? ""
+                       : shmbroker::quote(typed) + " is not " + remedy;
+          },
+          ""};
+}
+
+CLI::App& add_measurement(CLI::App& app, const std::string& name, const std::string& help,
+                          RateArguments& arguments) {
+  CLI::App& command = add_transfer(app, name, help, "", arguments.transfer);
+  command.add_option("--count", arguments.transfer.count, "End after this many messages")
+      ->check(CLI::Range(std::int64_t{1}, INT64_MAX));
+  command.add_option("--seconds", arguments.seconds, "End this long after the first message")
+      ->check(number_within(1e-3, 1e9, "a number of seconds, from 0.001"));
+  command.add_flag("--json", arguments.json, "Print the whole as JSON, and no line each second");
+  return command;
+}
+
+void add_sampler_and_sink(CLI::App& app, RateArguments& arguments, int& status) {
+  CLI::App& command =
+      add_measurement(app, "sampler", "Send numbered messages, and report their rate and the CPU", arguments);
+  add_size(command, "--msg-size", arguments.size, "The size of each message. Default: 1MiB");
+  command.add_option("--msg-rate", arguments.rate, "Messages a second. Default: 0, as many as possible")
+      ->check(number_within(0, 1e12, "a number of messages, from 0"));
+  CLI::Option* same =
+      command.add_flag("--same-msg", arguments.same, "Send one buffer again and again, and allocate none");
+  command.add_flag("--fill", arguments.fill, "Write every byte of each message, not just its number")
+      ->excludes(same);
+  command
+      .add_option("--receivers", arguments.transfer.receivers, "How many receivers to wait for. Default: 1")
+      ->check(CLI::Range(1, 1 << 14));
+  command.callback([&] { status = sampler(arguments); });
+  add_measurement(app, "sink", "Receive and drop messages, and report their rate and the CPU", arguments)
+      .callback([&] { status = sink(arguments); });
 }
 
 void add_tap(CLI::App& app, TapArguments& arguments, int& status) {
@@ -108,6 +148,7 @@ void add_message_commands(CLI::App& app, MessageArguments& arguments, int& statu
   add_bridge(app, arguments.bridge, status);
 
   add_tap(app, arguments.tap, status);
+  add_sampler_and_sink(app, arguments.rate, status);
 }
 
 }  // namespace shmctl

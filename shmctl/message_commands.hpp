@@ -9,6 +9,7 @@ struct MessageArguments {
   TransferArguments transfer;
   BridgeArguments bridge;
   TapArguments tap;
+  RateArguments rate;
 };
 
 void add_message_commands(CLI::App& app, MessageArguments& arguments, int& status);

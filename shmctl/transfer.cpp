@@ -1,8 +1,11 @@
 #include "transfer.hpp"
 
+#include <unistd.h>
+
 #include <atomic>
 #include <csignal>
 #include <cstdlib>
+#include <iostream>
 
 namespace shmctl {
 namespace {
@@ -69,6 +72,12 @@ std::string subject_of(const TransferArguments& arguments) {
   return "session " + shmbroker::quote(arguments.session) + ": channel " +
          shmbroker::quote(arguments.channel) + ": ";
 }
+
+void announce(const std::string& what) {
+  if (::isatty(STDERR_FILENO) != 0) std::cerr << what << '\n';
+}
+
+bool is_signalled() { return signalled != 0; }
 
 void check_signals() {
   if (signalled != 0) throw std::runtime_error("stopped by a signal; the transfer is incomplete");

@@ -1,5 +1,5 @@
-// What send and recv share. Any failure leaves by an exception, which tells the other side that the transfer
-// was cut off.
+// What the commands that move messages share. Any failure leaves by an exception, which tells the other side
+// that the transfer was cut off.
 #pragma once
 
 #include <string>
@@ -28,10 +28,14 @@ class TransferSession {
   shmbroker::Session session_;
 };
 
+[[nodiscard]] bool is_signalled();
 /// Throws if one of those signals has come.
 void check_signals();
 /// If one has come, dies of it, so that a shell loop stops as well. Call it after the cleanup.
 void obey_signal();
+
+/// A line on standard error, if that is a terminal.
+void announce(const std::string& what);
 
 /// The start of an error about the transfer.
 std::string subject_of(const TransferArguments& arguments);

@@ -29,7 +29,8 @@ target_link_libraries(unit_tests PRIVATE shmbroker_core)
 shmbroker_test(system_tests
   system/broadcast_test.cpp system/crash_point_test.cpp system/crash_test.cpp system/hardware_test.cpp
   system/host_test.cpp system/memory_test.cpp system/poller_test.cpp system/queue_test.cpp system/region_test.cpp
-  system/request_test.cpp system/sharing_test.cpp system/shmctl_test.cpp system/typed_test.cpp)
+  system/request_test.cpp system/sampler_test.cpp system/sharing_test.cpp system/shmctl_test.cpp
+  system/stream_test.cpp system/typed_test.cpp)
 target_link_libraries(system_tests PRIVATE shmbroker_proto)
 target_compile_definitions(system_tests PRIVATE SHMBROKER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 shmbroker_test(transport_tests transports/config_test.cpp transports/conformance_test.cpp transports/wire_test.cpp)
@@ -50,6 +51,11 @@ set_source_files_properties(kits/simulation_test.cpp PROPERTIES COMPILE_OPTIONS 
 add_dependencies(timeframe_tests shmtimeframe shmbroker_plugins)
 shmbroker_test(workers_tests kits/workers_fault_test.cpp kits/workers_test.cpp)
 target_link_libraries(workers_tests PRIVATE shmbroker::workers)
+if(SHMBROKER_BENCH)
+  shmbroker_test(bench_tests system/bench_test.cpp)
+  target_link_libraries(bench_tests PRIVATE nlohmann_json::nlohmann_json)
+  add_dependencies(bench_tests shmbench)
+endif()
 
 foreach(link ring zeromq)
   add_test(NAME "a short torture on the ${link} link" COMMAND torture --link ${link} --kills 400 --daemon-kills 40)

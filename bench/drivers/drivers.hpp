@@ -35,7 +35,8 @@ Driver broadcast(shmbroker::ChannelOptions options);
 /// Over the loopback. With `lands`, the receiver passes each message on to a channel in shared memory.
 Driver over_tcp(const std::string& transport, bool lands);
 
-/// Sizes from 64 B to the Setup's, even in their logarithm. The receiver keeps some, and releases them at random.
+/// Sizes from 64 B to the Setup's, even in their logarithm. The receiver keeps some, and releases them at
+/// random.
 Driver random_sizes();
 /// One side fills every byte, and the other checks every byte: of messages, or each of its private memory.
 Driver every_byte(bool is_private);

@@ -21,7 +21,7 @@ class IceoryxPort {
     iox::log::LogManager::GetLogManager().SetDefaultLogLevel(iox::log::LogLevel::kError,
                                                              iox::log::LogLevelOutput::kHideLogLevel);
     iox::runtime::PoshRuntime::initRuntime(setup.first() ? iox::RuntimeName_t("shmbench-first")
-                                                       : iox::RuntimeName_t("shmbench-second"));
+                                                         : iox::RuntimeName_t("shmbench-second"));
     const iox::capro::ServiceDescription forth("shmbench", "pair", "forth");
     const iox::capro::ServiceDescription back("shmbench", "pair", "back");
     if (setup.receives()) {

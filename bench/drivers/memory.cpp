@@ -20,7 +20,8 @@ class RandomSizesPort {
     std::uniform_real_distribution<double> exponent(std::log(64), std::log(setup.size));
     // Drawn ahead, so that the generator is not measured.
     for (std::uint32_t& draw : draws_)
-      draw = static_cast<std::uint32_t>(setup.first() ? std::exp(exponent(random)) : static_cast<double>(random() % kept_.size()));
+      draw = static_cast<std::uint32_t>(setup.first() ? std::exp(exponent(random))
+                                                      : static_cast<double>(random() % kept_.size()));
     if (!setup.first()) {
       in_ = session_.receiver("forth", spinning_ring(setup));
       return;
@@ -112,7 +113,8 @@ void every_private_byte(const Setup& setup) {
       std::vector<std::byte>& buffer = buffers[number % buffers.size()];
       setup.first() ? fill(buffer, number) : check_number(read_all(buffer), 0);
     }
-    return Figures{{"gb_per_s", static_cast<double>((number - first) * setup.size) / 1e9 / seconds_since(start)}};
+    return Figures{
+        {"gb_per_s", static_cast<double>((number - first) * setup.size) / 1e9 / seconds_since(start)}};
   });
 }
 

@@ -57,8 +57,7 @@ class Buffers {
 
 class BarePort {
  public:
-  explicit BarePort(const Setup& setup)
-      : socket_(zmq_socket(context_, setup.first() ? ZMQ_PUSH : ZMQ_PULL)) {
+  explicit BarePort(const Setup& setup) : socket_(zmq_socket(context_, setup.first() ? ZMQ_PUSH : ZMQ_PULL)) {
     zmq_setsockopt(socket_, setup.first() ? ZMQ_SNDHWM : ZMQ_RCVHWM, &depth, sizeof depth);
     if ((setup.first() ? zmq_connect : zmq_bind)(socket_, address_for(setup).c_str()) != 0)
       throw std::runtime_error(zmq_strerror(errno));
@@ -98,8 +97,9 @@ class TransportPort {
  public:
   TransportPort(const Setup& setup, const std::string& transport, bool lands)
       : session_(open_session(
-            {.channel_config = {{"name=shared", "name=net,address=" + address_for(setup) + ",transport=" + transport +
-                                                    (setup.first() ? ",method=connect" : ",method=bind")}}})) {
+            {.channel_config = {
+                 {"name=shared", "name=net,address=" + address_for(setup) + ",transport=" + transport +
+                                     (setup.first() ? ",method=connect" : ",method=bind")}}})) {
     if (setup.first()) {
       buffers_.emplace(session_, setup.size);
       out_ = session_.sender("net", {.capacity = depth});
@@ -134,8 +134,6 @@ class TransportPort {
 
 Driver bare_zeromq_tcp() { return drive<BarePort>(); }
 
-Driver over_tcp(const std::string& transport, bool lands) {
-  return drive<TransportPort>(transport, lands);
-}
+Driver over_tcp(const std::string& transport, bool lands) { return drive<TransportPort>(transport, lands); }
 
 }  // namespace bench

@@ -23,7 +23,9 @@ inline void warm_up(shmbroker::Sender& out, std::size_t size, std::size_t count)
   out.allocate_batch(size, queue);
 }
 
-inline std::uint64_t number_in(const shmbroker::Message& message) { return number_at(message.bytes().data()); }
+inline std::uint64_t number_in(const shmbroker::Message& message) {
+  return number_at(message.bytes().data());
+}
 
 inline void send_number(shmbroker::Sender& out, std::size_t size, std::uint64_t number) {
   shmbroker::Message message = out.allocate(size);

@@ -1,5 +1,5 @@
-// The ring buffer study from ITER's data acquisition. A producer copies a camera frame into each slot, takes the
-// time and publishes, as fast as it can. A frame's latency is the longer of the two consumers'.
+// The ring buffer study from ITER's data acquisition. A producer copies a camera frame into each slot, takes
+// the time and publishes, as fast as it can. A frame's latency is the longer of the two consumers'.
 #include <pthread.h>
 
 #include <atomic>
@@ -44,7 +44,8 @@ struct alignas(4096) Board {
     return {reinterpret_cast<std::uint32_t*>(this + 1) + consumer * plan.frames, plan.frames};
   }
   std::byte* slot(const Plan& plan, std::size_t index) {
-    return reinterpret_cast<std::byte*>(this + 2 + consumers * plan.frames * 4 / sizeof(Board)) + index * frame_size;
+    return reinterpret_cast<std::byte*>(this + 2 + consumers * plan.frames * 4 / sizeof(Board)) +
+           index * frame_size;
   }
   void lock() { ::pthread_mutex_lock(&mutex); }
   void unlock() { ::pthread_mutex_unlock(&mutex); }
@@ -61,7 +62,8 @@ class BrokeredRing {
       warm_up(out_, frame_size, setup.depth + 2);
       out_.wait_for_receivers(consumers);
     }
-    while (!setup.first() && ins_.size() < plan.consumers_per_side) ins_.push_back(session_.receiver("frames", options));
+    while (!setup.first() && ins_.size() < plan.consumers_per_side)
+      ins_.push_back(session_.receiver("frames", options));
   }
 
   template <class Fill>
@@ -73,7 +75,8 @@ class BrokeredRing {
 
   template <class Take>
   void consume(std::size_t consumer, Take take) {
-    for (Message& frame : std::span(batch_).first(ins_[consumer % ins_.size()].receive_batch(batch_).value())) {
+    for (Message& frame :
+         std::span(batch_).first(ins_[consumer % ins_.size()].receive_batch(batch_).value())) {
       take(frame.bytes().data());
       frame.reset();
     }
@@ -86,10 +89,12 @@ class BrokeredRing {
   std::vector<Message> batch_;
 };
 
-/// The paper's baseline. A process that is killed in here can wedge the others, so the product has nothing like it.
+/// The paper's baseline. A process that is killed in here can wedge the others, so the product has nothing
+/// like it.
 class ConditionRing {
  public:
-  ConditionRing(const Setup& setup, const Plan& plan) : board_(board_of(setup)), plan_(plan), slots_(setup.depth) {
+  ConditionRing(const Setup& setup, const Plan& plan)
+      : board_(board_of(setup)), plan_(plan), slots_(setup.depth) {
     if (!setup.first()) return;
     pthread_mutexattr_t mutex;
     ::pthread_mutexattr_init(&mutex);
@@ -108,7 +113,8 @@ class ConditionRing {
     const std::lock_guard lock(board_);
     ++board_.head;
     ::pthread_cond_broadcast(&board_.filled);
-    while (board_.head - std::ranges::min(board_.tails) == slots_) ::pthread_cond_wait(&board_.emptied, &board_.mutex);
+    while (board_.head - std::ranges::min(board_.tails) == slots_)
+      ::pthread_cond_wait(&board_.emptied, &board_.mutex);
   }
 
   template <class Take>
@@ -132,9 +138,11 @@ class ConditionRing {
 
 Figures summarise(Board& board, const Plan& plan) {
   const std::span<std::uint32_t> latencies = board.latencies(plan, 0);
-  std::ranges::transform(latencies, board.latencies(plan, 1), latencies.begin(), [](auto a, auto b) { return std::max(a, b); });
+  std::ranges::transform(latencies, board.latencies(plan, 1), latencies.begin(),
+                         [](auto a, auto b) { return std::max(a, b); });
   const auto percent_within = [&](std::int64_t bound) {
-    const auto count = std::ranges::count_if(latencies, [&](std::uint32_t latency) { return latency <= bound; });
+    const auto count =
+        std::ranges::count_if(latencies, [&](std::uint32_t latency) { return latency <= bound; });
     return 100 * static_cast<double>(count) / static_cast<double>(plan.frames);
   };
   Figures figures{{"p50_ns", quantile(latencies, 0.5)},
@@ -142,7 +150,8 @@ Figures summarise(Board& board, const Plan& plan) {
                   {"within_200_ns_percent", percent_within(200)},
                   {"consumers_cpu_percent", board.cpu_percent[0] + board.cpu_percent[1]}};
   double below = 0;
-  for (const int bound : histogram_bounds_ns) below += figures[histogram_figure(bound)] = percent_within(bound) - below;
+  for (const int bound : histogram_bounds_ns)
+    below += figures[histogram_figure(bound)] = percent_within(bound) - below;
   return figures;
 }
 
@@ -194,7 +203,9 @@ Driver study(const Plan& plan) {
     const auto first = static_cast<std::size_t>(setup.side - 1);
     for (std::size_t consumer = 0; !setup.first() && consumer < plan.consumers_per_side; ++consumer)
       std::ranges::fill(board.latencies(plan, first + consumer), 0);  // no page faults later
-    serve([&] { return setup.first() ? run_producer(ring, board, plan) : run_consumers(ring, board, plan, first); });
+    serve([&] {
+      return setup.first() ? run_producer(ring, board, plan) : run_consumers(ring, board, plan, first);
+    });
   };
 }
 
@@ -204,7 +215,9 @@ Case ring_study(std::optional<Wait> wait, bool batches, std::size_t slots, std::
   // Two processes that spin on one core would each wait for the other's time slice.
   const bool together = wait && wait != Wait::block && core_count() <= static_cast<int>(consumers);
   const Plan plan{wait, batches, frames, together ? consumers : 1};
-  const std::string mode = !wait ? "condition variable" : std::array{"spin", "futex", "adaptive"}.at(static_cast<std::size_t>(*wait));
+  const std::string mode = !wait
+                               ? "condition variable"
+                               : std::array{"spin", "futex", "adaptive"}.at(static_cast<std::size_t>(*wait));
   return {.name = mode + (batches ? ", batch, " : ", per slot, ") + std::to_string(slots) + " slots",
           .driver = wait ? study<BrokeredRing>(plan) : study<ConditionRing>(plan),
           .setup = {.size = frame_size, .depth = slots},

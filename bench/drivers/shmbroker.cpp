@@ -12,7 +12,8 @@ class QueuePort {
  public:
   QueuePort(const Setup& setup, const ChannelOptions& options, std::size_t idle_senders = 0)
       : size_(setup.size), needs_frames_(options.link == Link::zeromq && setup.receives()) {
-    if (setup.receives()) in_ = session_.receiver(setup.first() ? "back" : "forth", with_depth(options, setup));
+    if (setup.receives())
+      in_ = session_.receiver(setup.first() ? "back" : "forth", with_depth(options, setup));
     if (!setup.sends()) return;
     while (idle_.size() < idle_senders) idle_.push_back(session_.sender("forth", with_depth(options, setup)));
     out_ = session_.sender(setup.first() ? "forth" : "back", with_depth(options, setup));
@@ -26,7 +27,8 @@ class QueuePort {
   /// A link that cannot connect falls back on its journal, which is not what this is to measure.
   Figures report() {
     const std::uint64_t framed = session_.counter(Counter::zeromq_handles);
-    if (needs_frames_ && ++slices_ > 1 && framed == framed_) throw std::runtime_error("no handle came by ZeroMQ");
+    if (needs_frames_ && ++slices_ > 1 && framed == framed_)
+      throw std::runtime_error("no handle came by ZeroMQ");
     framed_ = framed;
     return {};
   }

@@ -121,20 +121,28 @@ std::uint64_t steps_per_ms() {
 }  // namespace
 
 Suite workers_suite() {
-  Suite suite{.name = "workers", .title = "two workers and a shared reader", .figures = {"events_per_s", "peak_mb"}, .by_placement = false};
-  const auto add = [&](const std::string& name, const std::function<double()>& measure, const std::string& figure = "events_per_s") {
+  Suite suite{.name = "workers",
+              .title = "two workers and a shared reader",
+              .figures = {"events_per_s", "peak_mb"},
+              .by_placement = false};
+  const auto add = [&](const std::string& name, const std::function<double()>& measure,
+                       const std::string& figure = "events_per_s") {
     suite.cases.push_back({.name = name, .unpinned = [=] { return Figures{{figure, measure()}}; }});
   };
   add("1 ms, independent processes", [] { return independent_rate(4000, steps_per_ms()); });
   add("1 ms, workers", [] { return pool_rate(4000, steps_per_ms()); });
   add("1 ms, ordered shared writer", [] {
-    return pool_rate(4000, steps_per_ms(), {.ordered = true}, {.collect = [](const workers::Event& /*result*/) {}});
+    return pool_rate(4000, steps_per_ms(), {.ordered = true},
+                     {.collect = [](const workers::Event& /*result*/) {}});
   });
   add("empty, message_queue", [] { return message_queue_rate(500000); });
   add("empty, single events", [] { return pool_rate(5000000, 0); });
-  add("empty, chunks of 64", [] { return pool_rate(5000000, 0, {.strategy = workers::Strategy::chunks(64)}); });
-  add("4 finalise at once", [] { return peak_mb(4, steps_per_ms()); }, "peak_mb");
-  add("1 finalises at a time", [] { return peak_mb(1, steps_per_ms()); }, "peak_mb");
+  add("empty, chunks of 64",
+      [] { return pool_rate(5000000, 0, {.strategy = workers::Strategy::chunks(64)}); });
+  add(
+      "4 finalise at once", [] { return peak_mb(4, steps_per_ms()); }, "peak_mb");
+  add(
+      "1 finalises at a time", [] { return peak_mb(1, steps_per_ms()); }, "peak_mb");
   suite.ratios = {{"1 ms, workers", "1 ms, independent processes", 0.97},
                   {"1 ms, ordered shared writer", "1 ms, independent processes"},
                   {"empty, single events", "empty, message_queue", 3},

@@ -14,7 +14,8 @@ void pin(int side);
 /// How long a cache line takes, one way, between the cores of sides 0 and 1 just now.
 double probe_ns();
 
-/// Two threads of one core are close. Cores that share a cache are near, and those on different dies or sockets far.
+/// Two threads of one core are close. Cores that share a cache are near, and those on different dies or
+/// sockets far.
 constexpr Placement placement_of(double probe) {
   if (probe < 40) return Placement::close;
   return probe < 150 ? Placement::near : Placement::far;

@@ -34,7 +34,8 @@ std::string plot_bars(const Suite& suite) {
   }
   script << "END\n"
          << terminal(110 + 26 * rows) << "set logscale x\nset grid\nset key above right\nset bars 0\n"
-         << "set yrange [" << rows << ":-1]\nset xlabel '" << suite.figures.front() << ": median, least and most'\n"
+         << "set yrange [" << rows << ":-1]\nset xlabel '" << suite.figures.front()
+         << ": median, least and most'\n"
          << "plot $data using 3:($2-0.15):4:5 with xerrorbars pt 7 ps 0.7 lc '#0072b2' title 'near cores', "
             "'' using 6:($2+0.15):7:8 with xerrorbars pt 5 ps 0.7 lc '#d55e00' title 'far cores', "
             "'' using (NaN):2:ytic(1) notitle\n";
@@ -51,11 +52,13 @@ std::string plot_against_size(const Suite& suite) {
       }
     }
   }
-  std::string script = terminal(420) + "set logscale xy\nset grid\nset key outside\nset ylabel '" + suite.figures.front() +
-                       "'\nset xtics ('64 B' 64, '4 KiB' 4096, '64 KiB' 65536, '1 MiB' 2**20, '16 MiB' 2**24, "
-                       "'100 MiB' 100*2**20)\nplot ";
+  std::string script =
+      terminal(420) + "set logscale xy\nset grid\nset key outside\nset ylabel '" + suite.figures.front() +
+      "'\nset xtics ('64 B' 64, '4 KiB' 4096, '64 KiB' 65536, '1 MiB' 2**20, '16 MiB' 2**24, "
+      "'100 MiB' 100*2**20)\nplot ";
   for (const auto& [name, points] : lines)
-    script += "'-' with linespoints lw 2 dt " + std::to_string(name.ends_with("far") ? 2 : 1) + " title '" + name + "', ";
+    script += "'-' with linespoints lw 2 dt " + std::to_string(name.ends_with("far") ? 2 : 1) + " title '" +
+              name + "', ";
   script += '\n';
   for (const auto& [name, points] : lines) script += points + "e\n";
   return script;
@@ -76,7 +79,8 @@ std::string plot_histograms(const Suite& suite, const std::string& ending) {
   return terminal(190 * rows) +
          "set style fill solid\nset boxwidth 0.8\nset yrange [0:100]\nset ytics 50\nset format y '%g%%'\n"
          "set xrange [-1:15]\nset xtics ('200 ns' 1, '1.6 µs' 4, '13 µs' 7, '102 µs' 10, 'over 0.8 ms' 14)\n"
-         "set multiplot layout " + std::to_string(rows) + ",2\n" + panels.str() + "unset multiplot\n";
+         "set multiplot layout " +
+         std::to_string(rows) + ",2\n" + panels.str() + "unset multiplot\n";
 }
 
 bool write_plot(const std::filesystem::path& folder, const Suite& suite) {

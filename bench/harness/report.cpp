@@ -75,7 +75,8 @@ void print_ratios(std::ostream& out, const Suite& suite) {
   std::vector<std::vector<std::string>> rows{{"", "cores", "ratio", "to"}};
   for (const Verdict& verdict : verdicts_of(suite)) {
     const Ratio& ratio = verdict.ratio;
-    std::string to = ratio.peer_figure == ratio.figure ? ratio.peer : ratio.figure + " to " + ratio.peer_figure;
+    std::string to =
+        ratio.peer_figure == ratio.figure ? ratio.peer : ratio.figure + " to " + ratio.peer_figure;
     if (ratio.at_least) to += "; at least " + rounded(*ratio.at_least);
     if (ratio.at_most) to += "; at most " + rounded(*ratio.at_most);
     if (verdict.has_target()) to += verdict.is_met() ? ": met" : ": MISSED";
@@ -108,17 +109,21 @@ Json json_of(const Suite& suite, const Case& measured) {
     }
   }
   for (const Sample& sample : measured.samples) {
-    json["samples"].push_back(
-        {{"placement", name_of(sample.placement)}, {"probe_ns", sample.probe_ns}, {"figures", sample.figures}});
+    json["samples"].push_back({{"placement", name_of(sample.placement)},
+                               {"probe_ns", sample.probe_ns},
+                               {"figures", sample.figures}});
   }
   return json;
 }
 
 Json json_of(const Verdict& verdict) {
   const Ratio& ratio = verdict.ratio;
-  Json json{{"name", ratio.name}, {"figure", ratio.figure},
-            {"peer", ratio.peer}, {"peer_figure", ratio.peer_figure},
-            {"placement", name_of(verdict.placement)}, {"ratio", verdict.value}};
+  Json json{{"name", ratio.name},
+            {"figure", ratio.figure},
+            {"peer", ratio.peer},
+            {"peer_figure", ratio.peer_figure},
+            {"placement", name_of(verdict.placement)},
+            {"ratio", verdict.value}};
   if (ratio.at_least) json["at_least"] = *ratio.at_least;
   if (ratio.at_most) json["at_most"] = *ratio.at_most;
   if (verdict.has_target()) json["met"] = verdict.is_met();
@@ -174,7 +179,8 @@ void print_table(std::ostream& out, const Suite& suite) {
 void write_json(const std::filesystem::path& file, const std::vector<Suite>& suites) {
   Json all{{"release", shmbroker::version()}, {"machine", machine()}, {"suites", Json::array()}};
   for (const Suite& suite : suites) {
-    Json json{{"name", suite.name}, {"title", suite.title}, {"cases", Json::array()}, {"ratios", Json::array()}};
+    Json json{
+        {"name", suite.name}, {"title", suite.title}, {"cases", Json::array()}, {"ratios", Json::array()}};
     for (const Case& measured : suite.cases) json["cases"].push_back(json_of(suite, measured));
     for (const Verdict& verdict : verdicts_of(suite)) json["ratios"].push_back(json_of(verdict));
     all["suites"].push_back(std::move(json));

@@ -1,4 +1,5 @@
-// The processes of a case, each pinned to a core. The harness talks to one through its standard input and output:
+// The processes of a case, each pinned to a core. The harness talks to one through its standard input and
+// output:
 //
 //   side:    "ready"
 //   harness: "go"                     all sides run one slice together

@@ -10,7 +10,9 @@ namespace bench {
 /// Reorders `values`, of which there is at least one.
 template <class Values>
 double quantile(Values& values, double share) {
-  const auto place = values.begin() + std::min(std::ssize(values) - 1, static_cast<std::ptrdiff_t>(share * static_cast<double>(values.size())));
+  const auto place =
+      values.begin() + std::min(std::ssize(values) - 1,
+                                static_cast<std::ptrdiff_t>(share * static_cast<double>(values.size())));
   std::ranges::nth_element(values, place);
   return static_cast<double>(*place);
 }

@@ -62,8 +62,8 @@ struct Case {
   Driver driver{};  // empty if the peer is not installed
   Setup setup{};
   int sides = 2;
-  int warm_ups = 1;                      // slices that are thrown away
-  std::function<Figures()> unpinned{};  // in place of a driver: it starts its own processes
+  int warm_ups = 1;                                  // slices that are thrown away
+  std::function<Figures()> unpinned{};               // in place of a driver: it starts its own processes
   std::function<std::shared_ptr<void>()> service{};  // starts what the sides need, for as long as it is kept
   std::vector<Sample> samples{};
   bool has_failed = false;

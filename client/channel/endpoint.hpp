@@ -50,7 +50,9 @@ class Endpoint {
     }
     spare_references_ -= count;
   }
-  void keep_references(std::uint64_t count) { is_inner_ ? client_->drop(count) : void(spare_references_ += count); }
+  void keep_references(std::uint64_t count) {
+    is_inner_ ? client_->drop(count) : void(spare_references_ += count);
+  }
 
   /// For monitoring. Nobody else writes that cache line, or reads it often.
   void count_message(std::uint64_t bytes) { count_messages(1, bytes); }

@@ -16,7 +16,8 @@ constexpr std::chrono::microseconds run_time{20};
 constexpr unsigned pauses_after_stream = 64;
 /// About a microsecond: a round trip to another die.
 constexpr unsigned eager_looks = 2048;
-/// A receiver that takes each message as it comes may be what keeps its sender slow. Now and then it pauses to see.
+/// A receiver that takes each message as it comes may be what keeps its sender slow. Now and then it pauses
+/// to see.
 constexpr unsigned looks_per_trial = 2048;
 
 }  // namespace
@@ -31,7 +32,8 @@ LinkReceiver::LinkReceiver(Client& client, const Opening& opening, Wait wait)
 }
 
 [[gnu::flatten]] Status LinkReceiver::receive_one(Message& message, Timeout timeout) {
-  if (is_direct_ && run_ < longest_run && !endpoint_.has_changed() && !endpoint_.client().is_interrupted()) [[likely]] {
+  if (is_direct_ && run_ < longest_run && !endpoint_.has_changed() && !endpoint_.client().is_interrupted())
+      [[likely]] {
     InLink& link = links_[current_];
     const bool at_once = link.reader.has_next();
     bool is_there = at_once;
@@ -42,7 +44,8 @@ LinkReceiver::LinkReceiver(Client& client, const Opening& opening, Wait wait)
     }
     if (is_there) [[likely]] {
       in_stream_ = at_once;
-      if (PlainClaim(endpoint_, writable_, at_once).take(link.reader, link.lookahead, link.reader.peek(), message)) [[likely]] {
+      if (PlainClaim(endpoint_, writable_, at_once)
+              .take(link.reader, link.lookahead, link.reader.peek(), message)) [[likely]] {
         run_ += links_.size() == 1 ? 0 : 1;
         acknowledge(link);
         return Status::ok;
@@ -53,7 +56,8 @@ LinkReceiver::LinkReceiver(Client& client, const Opening& opening, Wait wait)
   return receive({&message, 1}, timeout, count);
 }
 
-[[gnu::noinline]] Status LinkReceiver::receive(std::span<Message> messages, Timeout timeout, std::size_t& count) {
+[[gnu::noinline]] Status LinkReceiver::receive(std::span<Message> messages, Timeout timeout,
+                                               std::size_t& count) {
   if (endpoint_.client().is_interrupted()) [[unlikely]]
     return Status::interrupted;
   if (responder_) [[unlikely]] {
@@ -197,7 +201,8 @@ bool LinkReceiver::prolong_run() {
   if (!is_special_) {
     PlainClaim plain(endpoint_, writable_, in_stream_);
     proto::JournalReader reader = link.reader;  // a copy can stay in registers
-    while (plain.take(reader, link.lookahead, reader.peek(), messages[count]) && ++count < messages.size() && reader.has_next()) {
+    while (plain.take(reader, link.lookahead, reader.peek(), messages[count]) && ++count < messages.size() &&
+           reader.has_next()) {
     }
     link.reader = reader;
   }
@@ -261,7 +266,8 @@ LinkReceiver::InLink& LinkReceiver::eldest_sibling(InLink& link) {
 }
 
 bool LinkReceiver::claim(InLink& link, proto::Parcel parcel, Message& message) {
-  return (!is_special_ && PlainClaim(endpoint_, writable_, in_stream_).take(link.reader, link.lookahead, parcel, message)) ||
+  return (!is_special_ &&
+          PlainClaim(endpoint_, writable_, in_stream_).take(link.reader, link.lookahead, parcel, message)) ||
          claim_any(link, parcel, message);
 }
 
@@ -358,7 +364,8 @@ void LinkReceiver::refresh() {
     unannounced_ += link.announced ? 0 : 1;
   }
   if (current_ >= links_.size()) current_ = 0;
-  is_direct_ = !links_.empty() && !inlet_ && !is_special_ && !watched_ && std::ranges::none_of(links_, &InLink::has_siblings);
+  is_direct_ = !links_.empty() && !inlet_ && !is_special_ && !watched_ &&
+               std::ranges::none_of(links_, &InLink::has_siblings);
 }
 
 }  // namespace shmbroker::detail

@@ -30,7 +30,7 @@ class LinkReceiver final : public OnEndpoint<ReceiverImpl> {
   struct InLink {
     HeldEnd end;
     proto::JournalReader reader;
-    std::uint32_t sender;       // its serial
+    std::uint32_t sender;  // its serial
     Lookahead lookahead;
     bool announced = false;     // frames tell of its entries, so its journal need not be polled
     bool closing = false;       // nothing more will be written

@@ -2,7 +2,8 @@
 
 namespace shmbroker::detail {
 
-[[gnu::flatten]] Status LinkSender::allocate(std::size_t size, std::size_t alignment, Timeout timeout, Message& message) {
+[[gnu::flatten]] Status LinkSender::allocate(std::size_t size, std::size_t alignment, Timeout timeout,
+                                             Message& message) {
   Deadline deadline(timeout);
   return alignment == proto::slot_alignment ? pool_.allocate(size, deadline, message)
                                             : pool_.allocate_aligned(size, alignment, deadline, message);
@@ -15,8 +16,9 @@ Status LinkSender::allocate_batch(std::size_t size, Timeout timeout, std::span<M
 
 [[gnu::flatten]] Status LinkSender::send_one(Message& message, Timeout timeout) {
   Client& client = endpoint_.client();
-  if (sole_link_ == nullptr || sole_link_->writer.known_room() == 0 || MessageAccess::fields(message).client != &client ||
-      endpoint_.has_changed() || client.is_interrupted()) [[unlikely]]
+  if (sole_link_ == nullptr || sole_link_->writer.known_room() == 0 ||
+      MessageAccess::fields(message).client != &client || endpoint_.has_changed() || client.is_interrupted())
+      [[unlikely]]
     return send({&message, 1}, timeout);
   parcels_[0] = publish(*sole_link_, message);
   announce(*sole_link_, 1);
@@ -50,7 +52,8 @@ Status LinkSender::send_own(std::span<Message> messages, Deadline& deadline) {
       return Status::interrupted;
     std::size_t sent = send_some(messages, endpoint_.spins() && !deadline.is_immediate());
     if (sent == 0) [[unlikely]] {
-      const Status status = wait_for_room(deadline, [&](Look) { return (sent = send_some(messages, false)) != 0; });
+      const Status status =
+          wait_for_room(deadline, [&](Look) { return (sent = send_some(messages, false)) != 0; });
       if (status != Status::ok) return status;
     }
     messages = messages.subspan(sent);
@@ -132,7 +135,8 @@ void LinkSender::publish_run(OutLink& link, std::span<Message> messages) {
 
 [[gnu::noinline]] bool LinkSender::announce_by_frame(OutLink& link, std::size_t count) {
   const proto::FrameHeader header{link.end.link(), link.end.serial(), link.writer.head() - count};
-  return link.outlet.announce(endpoint_.client(), link.writer.journal(), header, std::span(parcels_).first(count));
+  return link.outlet.announce(endpoint_.client(), link.writer.journal(), header,
+                              std::span(parcels_).first(count));
 }
 
 void LinkSender::refresh() {

@@ -68,7 +68,8 @@ class LinkSender : public OnEndpoint<SenderImpl> {
   /// Tells the receiver of a run that was published, whose parcels are the first of `parcels_`.
   void announce(OutLink& link, std::size_t count) {
     proto::fence();  // pairs with the receiver's after it posts a notice or changes the wire
-    if (endpoint_.opened().link == Link::ring || !announce_by_frame(link, count)) link.end.wake_other(endpoint_.client());
+    if (endpoint_.opened().link == Link::ring || !announce_by_frame(link, count))
+      link.end.wake_other(endpoint_.client());
   }
 
   void refresh_if_due() {

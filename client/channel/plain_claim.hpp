@@ -1,5 +1,5 @@
-// The claim of a plain message, which is one buffer in a segment, by a lossless receiver. Nearly every message is
-// one, so all that a run of them has in common is read once.
+// The claim of a plain message, which is one buffer in a segment, by a lossless receiver. Nearly every
+// message is one, so all that a run of them has in common is read once.
 #pragma once
 
 #include "client/links/lookahead.hpp"
@@ -11,8 +11,13 @@ namespace shmbroker::detail {
 class PlainClaim {
  public:
   PlainClaim(Endpoint& endpoint, bool writable, bool in_stream)
-      : endpoint_(endpoint), client_(endpoint.client()), id_(client_.id()), channel_(endpoint.opened().channel), clock_(client_.clock()),
-        writable_(writable), in_stream_(in_stream) {}
+      : endpoint_(endpoint),
+        client_(endpoint.client()),
+        id_(client_.id()),
+        channel_(endpoint.opened().channel),
+        clock_(client_.clock()),
+        writable_(writable),
+        in_stream_(in_stream) {}
   PlainClaim(const PlainClaim&) = delete;
   PlainClaim& operator=(const PlainClaim&) = delete;
   /// Until then, its messages must stay as they are.
@@ -29,7 +34,8 @@ class PlainClaim {
     lookahead.advance(journal, reader.next(), client_.memories(), in_stream_);
     if ((extras.traits & ~proto::frozen) != 0 || !journal.is_waiting(handle)) [[unlikely]]
       return false;
-    std::byte* data = client_.memories().find(journal.control().ticket(handle.ticket).address.load(proto::relaxed), extras.size);
+    std::byte* data = client_.memories().find(
+        journal.control().ticket(handle.ticket).address.load(proto::relaxed), extras.size);
     if (data == nullptr) [[unlikely]]
       return false;
     if (in_stream_ && reader.next() % 2 != 0) reader.dirty_entry();  // two share a line
@@ -47,7 +53,8 @@ class PlainClaim {
   static void dirty(std::byte* data, std::size_t size) {
     constexpr std::size_t line = proto::slot_alignment;
     dirty_line(data);
-    for (std::size_t offset = line; offset < size && size <= 4 * line; offset += line) dirty_line(data + offset);
+    for (std::size_t offset = line; offset < size && size <= 4 * line; offset += line)
+      dirty_line(data + offset);
   }
 
   Endpoint& endpoint_;

@@ -35,7 +35,8 @@ class HeldEnd {
 
   /// After a write that the other end may wait for, and a fence.
   void wake_other(Client& client) {
-    if (other_->load(proto::relaxed) != known_other_ || known_sleeper_->load(proto::relaxed) != 0) [[unlikely]]
+    if (other_->load(proto::relaxed) != known_other_ || known_sleeper_->load(proto::relaxed) != 0)
+        [[unlikely]]
       wake_if_asleep(client);
   }
 
@@ -55,7 +56,8 @@ class HeldEnd {
 
   proto::Word64* own_;
   proto::Word64* other_;
-  std::uint64_t known_other_ = UINT64_MAX;  // the other end's word, and the notice of the endpoint that it names
+  std::uint64_t known_other_ =
+      UINT64_MAX;  // the other end's word, and the notice of the endpoint that it names
   const proto::Word64* known_sleeper_ = other_;
   proto::LinkId link_;
   std::uint32_t serial_;

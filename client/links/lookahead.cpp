@@ -31,11 +31,13 @@ void Lookahead::survey(proto::Journal journal, std::uint64_t next, const Memorie
   std::uint64_t known = count_published(journal, next);
   if (lingers_ && known > 1) known = linger(journal, next, known);
   horizon_ = next + known;
-  for (std::uint64_t i = 2; i < std::min(known, entry_distance + 1); i += 2) __builtin_prefetch(&journal.entry(next + i));
+  for (std::uint64_t i = 2; i < std::min(known, entry_distance + 1); i += 2)
+    __builtin_prefetch(&journal.entry(next + i));
   for (std::uint64_t i = 1; i < std::min(known, distance + 1); ++i) load(journal, next + i, memories);
 }
 
-/// Close behind a fast sender, both run at a quarter of their speed. Only a trial tells such a sender from a slow one.
+/// Close behind a fast sender, both run at a quarter of their speed. Only a trial tells such a sender from a
+/// slow one.
 std::uint64_t Lookahead::linger(const proto::Journal& journal, std::uint64_t next, std::uint64_t known) {
   const std::uint32_t depth = std::min(journal.capacity(), useful_depth);
   if (known >= depth / lead_divisor) return known;

@@ -1,9 +1,9 @@
-// Keeps a receiver of a fast stream out of its sender's cache lines, and loads what it is about to need, so that
-// the misses of many messages overlap. Hints alone: nothing here decides what is received.
+// Keeps a receiver of a fast stream out of its sender's cache lines, and loads what it is about to need, so
+// that the misses of many messages overlap. Hints alone: nothing here decides what is received.
 //
-// A look at the entries that the sender is writing takes their lines from it, and the hardware's prefetch takes
-// the tickets and payloads after them. So one survey finds how far the journal is published, and until there
-// nothing beyond is touched.
+// A look at the entries that the sender is writing takes their lines from it, and the hardware's prefetch
+// takes the tickets and payloads after them. So one survey finds how far the journal is published, and until
+// there nothing beyond is touched.
 #pragma once
 
 #include "client/channel/processor.hpp"
@@ -36,7 +36,8 @@ class Lookahead {
   /// The sender wrote both the ticket and the payload last.
   static void load(const proto::Journal& journal, std::uint64_t sequence, const Memories& memories) {
     const proto::Entry& entry = journal.entry(sequence);
-    prefetch_for_write(&journal.control().ticket(proto::Handle::unpack(entry.handle.load(proto::relaxed)).ticket));
+    prefetch_for_write(
+        &journal.control().ticket(proto::Handle::unpack(entry.handle.load(proto::relaxed)).ticket));
     __builtin_prefetch(memories.guess(entry.address.load(proto::relaxed)));
   }
 

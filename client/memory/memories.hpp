@@ -37,7 +37,8 @@ class Memories {
   }
   /// Unchecked, for a prefetch.
   [[nodiscard]] const void* guess(std::uint64_t address) const {
-    const auto base = reinterpret_cast<std::uintptr_t>(places_[proto::Address::Memory::get(address)].base.load(proto::relaxed));
+    const auto base = reinterpret_cast<std::uintptr_t>(
+        places_[proto::Address::Memory::get(address)].base.load(proto::relaxed));
     return std::bit_cast<const void*>(base + proto::Address::Offset::get(address));
   }
   [[nodiscard]] bool has(proto::MemoryId id, std::uint32_t serial) const {

@@ -15,12 +15,15 @@ void release_all(std::span<Message> messages) noexcept {
   for (Message& message : messages) {
     MessageAccess::Fields& fields = MessageAccess::fields(message);
     const proto::Handle handle = MessageAccess::handle(message);
-    proto::Ticket* ticket = fields.client != nullptr && fields.fork_count == fork_count ? &fields.client->control().ticket(handle.ticket) : nullptr;
+    proto::Ticket* ticket = fields.client != nullptr && fields.fork_count == fork_count
+                                ? &fields.client->control().ticket(handle.ticket)
+                                : nullptr;
     if (ticket == nullptr || proto::kind_of(*ticket) != proto::Kind::slot) {
       message.reset();
       continue;
     }
-    if (const proto::EndpointId owner = ticket->endpoint.load(proto::relaxed); fields.client != client || owner != lessee) {
+    if (const proto::EndpointId owner = ticket->endpoint.load(proto::relaxed);
+        fields.client != client || owner != lessee) {
       end_run();
       client = fields.client;
       lessee = owner;

@@ -31,22 +31,29 @@ struct MessageAccess {
   class Mould {
    public:
     Mould(Client& client, proto::Extras extras, bool writable)
-        : client_(std::bit_cast<std::uint64_t>(&client)), size_(extras.size),
-          rest_(fork_count | std::uint64_t{extras.redeliveries} << 32U | std::uint64_t{writable} << 48U | std::uint64_t{extras.traits} << 56U) {}
+        : client_(std::bit_cast<std::uint64_t>(&client)),
+          size_(extras.size),
+          rest_(fork_count | std::uint64_t{extras.redeliveries} << 32U | std::uint64_t{writable} << 48U |
+                std::uint64_t{extras.traits} << 56U) {}
 
-    /// `message` is empty. The client holds the ticket, and the caller takes a reference to the client for it.
+    /// `message` is empty. The client holds the ticket, and the caller takes a reference to the client for
+    /// it.
     void fill(Message& message, proto::Handle handle, std::byte* data) const {
       // The caller's next move reads 16 bytes at a time, which would stall behind narrower writes.
       using Pair [[gnu::vector_size(16)]] = std::uint64_t;
-      const auto put = [&](std::size_t offset, Pair pair) { std::memcpy(reinterpret_cast<std::byte*>(&message.fields_) + offset, &pair, sizeof pair); };
+      const auto put = [&](std::size_t offset, Pair pair) {
+        std::memcpy(reinterpret_cast<std::byte*>(&message.fields_) + offset, &pair, sizeof pair);
+      };
       put(offsetof(Fields, data), Pair{std::bit_cast<std::uint64_t>(data), size_});
       put(offsetof(Fields, client), Pair{client_, handle.pack()});
       put(offsetof(Fields, fork_count), Pair{rest_, 0});
     }
 
    private:
-    static_assert(std::endian::native == std::endian::little && offsetof(Fields, size) == 8 && offsetof(Fields, handle) == 24 &&
-                  offsetof(Fields, redeliveries) == 36 && offsetof(Fields, writable) == 38 && offsetof(Fields, traits) == 39 && offsetof(Fields, local) == 40);
+    static_assert(std::endian::native == std::endian::little && offsetof(Fields, size) == 8 &&
+                  offsetof(Fields, handle) == 24 && offsetof(Fields, redeliveries) == 36 &&
+                  offsetof(Fields, writable) == 38 && offsetof(Fields, traits) == 39 &&
+                  offsetof(Fields, local) == 40);
     std::uint64_t client_;
     std::uint64_t size_;
     std::uint64_t rest_;

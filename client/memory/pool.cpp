@@ -21,8 +21,9 @@ constexpr auto own_slot_grace = 2ms;
 constexpr std::uint64_t long_search = 1024;
 /// In slots: enough for a miss to another die. A small pool looks less far, since those slots are in use.
 constexpr std::uint64_t prefetch_distance = 16;
-/// A pool this small has its receiver close behind, whose hardware prefetch would take the lines of a neighbouring
-/// slot from the sender. So its round visits slots far apart. In a deep stream that prefetch helps both.
+/// A pool this small has its receiver close behind, whose hardware prefetch would take the lines of a
+/// neighbouring slot from the sender. So its round visits slots far apart. In a deep stream that prefetch
+/// helps both.
 constexpr std::uint64_t most_scattered = 256;
 constexpr std::uint64_t commit_step = std::uint64_t{256} << 10U;
 
@@ -154,16 +155,19 @@ Status Pool::allocate_batch(std::size_t size, Deadline& deadline, std::span<Mess
 std::size_t Pool::take_run(std::size_t size, std::span<Message> messages) {
   SizeClass& slots = classes_[proto::size_class(size)];
   const Lease lease = *slots.next.lease;
-  if (lease.stride != 1 || lease.slot_size < size || lease.committed < lease.slots * lease.slot_size) return 0;
+  if (lease.stride != 1 || lease.slot_size < size || lease.committed < lease.slots * lease.slot_size)
+    return 0;
   const std::uint32_t first = slots.next.slot;
-  const auto end = static_cast<std::uint32_t>(std::min<std::size_t>(lease.slots - 1, first + messages.size()));
+  const auto end =
+      static_cast<std::uint32_t>(std::min<std::size_t>(lease.slots - 1, first + messages.size()));
   Client& client = endpoint_.client();
   Claim claim{client.id(), client.clock(), lease.address + first * lease.slot_size, size};
   std::byte* data = lease.data + first * lease.slot_size;
   const MessageAccess::Mould mould(client, {size}, true);
   Cursor ahead = slots.ahead;
   std::uint32_t slot = first;
-  for (Message* message = messages.data(); slot < end; ++slot, claim.address += lease.slot_size, data += lease.slot_size) {
+  for (Message* message = messages.data(); slot < end;
+       ++slot, claim.address += lease.slot_size, data += lease.slot_size) {
     proto::Handle handle{lease.first_ticket + slot};
     prefetch(ahead);
     if (!take(lease.tickets[slot], lease.id, claim, handle)) break;
@@ -177,7 +181,8 @@ std::size_t Pool::take_run(std::size_t size, std::span<Message> messages) {
 }
 
 /// May time out ahead of the deadline, once it holds some.
-[[gnu::flatten]] Status Pool::allocate_all(std::size_t size, Deadline& deadline, std::span<Message> messages) {
+[[gnu::flatten]] Status Pool::allocate_all(std::size_t size, Deadline& deadline,
+                                           std::span<Message> messages) {
   Status status = messages.empty() ? Status::ok : allocate(size, deadline, messages.front());
   for (std::size_t i = 1; i < messages.size() && status == Status::ok; ++i) {
     i += take_run(size, messages.subspan(i));
@@ -255,7 +260,8 @@ bool Pool::search(SizeClass& slots, std::size_t size, Taken& taken) {
   // From the middle of a lease, a lap ends in the same lease again.
   std::uint64_t tried = 0;
   const std::size_t leases = slots.leases.size();
-  for (std::size_t finished = 0; leases != 0 && finished <= leases; finished += slots.next.slot == 0 ? 1 : 0) {
+  for (std::size_t finished = 0; leases != 0 && finished <= leases;
+       finished += slots.next.slot == 0 ? 1 : 0) {
     if (take_next(slots, size, taken)) {
       if (tried > long_search && (want_.urgency == Urgency::none || is_answered()) && slots.starved_at == 0) {
         post(size, Urgency::spare);
@@ -325,8 +331,8 @@ bool Pool::read_answer() {
   Client& client = endpoint_.client();
   const std::uint64_t size = proto::Want::unpack(word).size;
   const bool bare = size == proto::Want::bare;
-  if ((!bare && size > largest_) || lease.slots == 0 ||
-      (lease.slot_size == 0) != bare || lease.slot_size > proto::max_session_size / lease.slots ||
+  if ((!bare && size > largest_) || lease.slots == 0 || (lease.slot_size == 0) != bare ||
+      lease.slot_size > proto::max_session_size / lease.slots ||
       proto::Address::Memory::get(lease.address) >= proto::max_segments) {
     client.throw_corrupt();
   }
@@ -337,10 +343,12 @@ bool Pool::read_answer() {
 }
 
 void Pool::add(SizeClass& slots, Lease lease) const {
-  if (lease.slots == 0 || std::uint64_t{lease.first_ticket} + lease.slots > proto::max_tickets) endpoint_.client().throw_corrupt();
+  if (lease.slots == 0 || std::uint64_t{lease.first_ticket} + lease.slots > proto::max_tickets)
+    endpoint_.client().throw_corrupt();
   lease.tickets = &endpoint_.client().control().ticket(lease.first_ticket);
   // The new slots go in just behind the newest message, so that the round stays in order of age.
-  const std::ptrdiff_t place = slots.leases.empty() ? 0 : slots.next.lease - slots.leases.data() + (slots.next.slot != 0 ? 1 : 0);
+  const std::ptrdiff_t place =
+      slots.leases.empty() ? 0 : slots.next.lease - slots.leases.data() + (slots.next.slot != 0 ? 1 : 0);
   slots.leases.insert(slots.leases.begin() + place, lease);
   restart(slots, place);
   slots.starved_at = 0;
@@ -354,7 +362,8 @@ void Pool::restart(SizeClass& slots, std::ptrdiff_t lease) {
     one.stride = count > most_scattered ? 1 : one.slots * 5 / 13;  // near the golden section
     while (std::gcd(one.stride, one.slots) != 1) ++one.stride;
   }
-  for (std::uint64_t i = 0; i < std::min((count + 3) / 4, prefetch_distance); ++i) slots.ahead.step(slots.leases);
+  for (std::uint64_t i = 0; i < std::min((count + 3) / 4, prefetch_distance); ++i)
+    slots.ahead.step(slots.leases);
 }
 
 bool Pool::is_explained() const {

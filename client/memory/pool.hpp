@@ -73,7 +73,7 @@ class Pool {
     std::byte* data = nullptr;
     std::uint64_t committed = 0;  // bytes from its start that have pages in this mapping
     proto::Ticket* tickets = nullptr;
-    std::uint32_t stride = 1;     // of a round; it shares no factor with `slots`
+    std::uint32_t stride = 1;  // of a round; it shares no factor with `slots`
   };
   [[nodiscard]] const std::vector<Lease>& bare_leases() const { return bare_.leases; }
 
@@ -93,8 +93,8 @@ class Pool {
 
   struct SizeClass {
     std::vector<Lease> leases;
-    Cursor next;   // the slot to try
-    Cursor ahead;  // the slot to prefetch
+    Cursor next;                   // the slot to try
+    Cursor ahead;                  // the slot to prefetch
     std::uint64_t starved_at = 0;  // 1 + the unleased bytes when the daemon last had none for it, or 0
   };
 
@@ -109,7 +109,8 @@ class Pool {
   }
 
   bool take_quickly(std::size_t size, Taken& taken) {
-    if (size > largest_ || size == proto::Want::bare || endpoint_.client().control().header().fate.load(proto::relaxed) != 0) [[unlikely]]
+    if (size > largest_ || size == proto::Want::bare ||
+        endpoint_.client().control().header().fate.load(proto::relaxed) != 0) [[unlikely]]
       return false;
     SizeClass& slots = classes_[proto::size_class(size)];
     return slots.next.lease != nullptr && take_next(slots, size, taken);
@@ -135,7 +136,8 @@ class Pool {
     Taken next{{lease.first_ticket + slot}, lease.data + start, true};
     if (!take(ticket, lease.id, {client.id(), now, address, size}, next.handle)) [[unlikely]]
       return false;
-    if (lacks_pages) [[unlikely]] commit(lease, start + size, next.handle);
+    if (lacks_pages) [[unlikely]]
+      commit(lease, start + size, next.handle);
     taken = next;
     return true;
   }
@@ -149,8 +151,10 @@ class Pool {
   /// Gives `handle` its generation, if the ticket is free.
   static bool take(proto::Ticket& ticket, std::uint32_t lease, const Claim& claim, proto::Handle& handle) {
     const bool bare = claim.size == proto::Want::bare;
-    const auto generation = proto::allocate(ticket, lease, claim.client, bare ? proto::Phase::pending : proto::Phase::allocated);
-    if (!generation) [[unlikely]] return false;
+    const auto generation =
+        proto::allocate(ticket, lease, claim.client, bare ? proto::Phase::pending : proto::Phase::allocated);
+    if (!generation) [[unlikely]]
+      return false;
     proto::crash_point("allocate.taken");
     handle.generation = *generation;
     ticket.origin.store(0, proto::relaxed);
