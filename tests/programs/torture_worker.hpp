@@ -35,8 +35,9 @@ class Worker {
   /// Now and then it ends by itself, to mix in clean departures.
   void work(Role role) {
     open(role);
+    std::vector<Message> batch;  // what stays in it is released by the next call
     while (!chance(3000)) {
-      std::vector<Message> batch(chance(4) ? 1 + random_() % 6 : 1);
+      batch.resize(chance(4) ? 1 + random_() % 6 : 1);
       if (role == Role::producer) {
         produce(batch);
       } else if (const Result<std::size_t> count =
@@ -117,6 +118,7 @@ class Worker {
   void produce(std::vector<Message>& batch) {
     if (ledger_.winding_down) ::pause();
     const std::size_t size = 8 + random_() % (std::size_t{64} << random_() % (chance(8) ? 13 : 6));
+    if (size <= 64 && chance(50)) batch.resize(300);  // a deep pool has a way of its own
     if (out_.try_allocate_batch(size, batch, 20ms) != Status::ok) return let_go(0);
     const std::uint64_t first = ledger_.next.fetch_add(batch.size());
     for (std::uint64_t number = first; Message & message : batch) {

@@ -18,7 +18,7 @@ offers() {
 }
 
 offers 'doctor' shmctl doc
-offers 'send show' shmctl s
+offers 'send sampler sink show' shmctl s
 offers '--channel-config --chunk' shmctl send --c
 offers '--config --config-optional' shmbrokerd --con
 offers 'zeromq ring' shmctl recv s c --link ''
