@@ -19,7 +19,7 @@ constexpr std::size_t consumers = 2;
 constexpr std::size_t largest_batch = 64;
 
 struct Stamp {
-  std::uint64_t number;
+  std::uint64_t number = 0;
   Clock::time_point sent;
 };
 

@@ -93,7 +93,7 @@ class NetworkSender final : public OnSocket<SenderImpl> {
   bool is_ready(Look look) override;
 
  private:
-  Status send_one(Message& message, Deadline& deadline);
+  Status send_within(Message& message, Deadline& deadline);
   void finish();
   void mark_end(Deadline& deadline);
 

@@ -109,14 +109,14 @@ Status NetworkSender::send(std::span<Message> messages, Timeout timeout) {
         std::memcmp(message.bytes().data(), marker_magic.data(), marker_magic.size()) == 0;
     Message escaped = mistakable ? marked(Marker::escaped, message.bytes()) : Message();
     if (mistakable) session_->count_copy(message.size());
-    if (const Status status = send_one(mistakable ? escaped : message, deadline); status != Status::ok)
+    if (const Status status = send_within(mistakable ? escaped : message, deadline); status != Status::ok)
       return status;
     message.reset();
   }
   return Status::ok;
 }
 
-Status NetworkSender::send_one(Message& message, Deadline& deadline) {
+Status NetworkSender::send_within(Message& message, Deadline& deadline) {
   if (is_interrupted()) return Status::interrupted;
   const auto attempt = [&] { return with_subject([&] { return socket_->try_send(message); }); };
   const Status status = attempt() ? Status::ok : wait(Interest::sending, deadline, tick, attempt);
@@ -133,7 +133,7 @@ Result<Message> NetworkSender::request(Message& message, Timeout timeout) {
   const std::uint64_t left = peers_.left;
   if (left != 0 && peers_.connected() == 0) return Status::peer_lost;
   Message reply;
-  Status status = send_one(message, deadline);
+  Status status = send_within(message, deadline);
   // Nothing tells which peer has the request, so the loss of any ends it.
   if (status == Status::ok) {
     status = wait(Interest::receiving, deadline, tick, [&] {

@@ -91,12 +91,12 @@ Status SpreadSender::send(std::span<Message> messages, Timeout timeout) {
   if (pattern() == Pattern::request) throw_needs_request(subject());
   Deadline deadline(timeout);
   for (Message& message : messages) {
-    if (const Status status = send_one(message, deadline); status != Status::ok) return status;
+    if (const Status status = send_within(message, deadline); status != Status::ok) return status;
   }
   return Status::ok;
 }
 
-Status SpreadSender::send_one(Message& message, Deadline& deadline) {
+Status SpreadSender::send_within(Message& message, Deadline& deadline) {
   for (;;) {
     if (SenderImpl* end = pattern() == Pattern::queue ? next_ready(Look::quick) : nullptr)
       return end->send({&message, 1}, rest_of(deadline));

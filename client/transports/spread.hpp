@@ -62,7 +62,7 @@ class SpreadSender final : public Spread<SenderImpl> {
  private:
   /// Shared memory suits every transport, so it is preferred.
   [[nodiscard]] SenderImpl& allocator() const;
-  Status send_one(Message& message, Deadline& deadline);
+  Status send_within(Message& message, Deadline& deadline);
 };
 
 /// Its stream ends when that of every sub-channel has.

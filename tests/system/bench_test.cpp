@@ -17,7 +17,7 @@ json measure(Words words) {
   const Outcome outcome = run(words);
   INFO(outcome.errors);
   REQUIRE(outcome.status == 0);
-  const json suite = json::parse(read_file(folder / "out/results.json")).at("suites").at(0);
+  json suite = json::parse(read_file(folder / "out/results.json")).at("suites").at(0);
   for (const json& one : suite.at("cases")) CHECK_HAS(outcome.output, one.at("name").get<std::string>());
   return suite;
 }
