@@ -1,6 +1,10 @@
 // Every case, and every target.
 #include "suites.hpp"
 
+#include <sched.h>
+
+#include <system_error>
+
 #include <shmbroker/text.hpp>
 
 #include "drivers/drivers.hpp"
@@ -30,11 +34,20 @@ Case iceoryx_case(const std::string& name, bool spins, const Setup& setup) {
   return {.name = name, .driver = iceoryx(spins), .setup = setup, .service = start_iceoryx_daemon};
 }
 
+/// As under `chrt --batch`: libzmq's thread then does not take the core from its caller for every frame.
+Driver batch_scheduled(const Driver& driver) {
+  return [driver](const Setup& setup) {
+    const sched_param priority{};
+    if (::sched_setscheduler(0, SCHED_BATCH, &priority) != 0)
+      throw std::system_error(errno, std::generic_category(), "cannot set SCHED_BATCH");
+    driver(setup);
+  };
+}
+
 Suite rate(const Path& peers) {
   Suite suite{.name = "rate", .title = "messages a second", .figures = {"million_per_s"}, .plot = plot_bars};
   const Setup small{};
   const Setup large{.size = mib};
-  const Setup deep{.depth = 8192};  // about what bare ZeroMQ holds, in its two queues and the kernel's
   suite.cases = {{"bare ring", bare_ring(), small},
                  {"Aeron, 64 B", aeron(peers), small, 2, jvm_warm_ups},
                  {"ring, batches, 64 B", in_batches(spinning_ring), small},
@@ -51,8 +64,9 @@ Suite rate(const Path& peers) {
                  {"zeromq, 64 B", one_by_one(zeromq_link), small},
                  {"zeromq, 100 idle senders, 64 B", one_by_one(zeromq_link, 100), small},
                  {"zeromq, batches, 64 B", in_batches(zeromq_link), small},
-                 {"zeromq, 8,192 deep, 64 B", one_by_one(zeromq_link), deep},
-                 {"zeromq, batches, 8,192 deep, 64 B", in_batches(zeromq_link), deep}};
+                 {"SCHED_BATCH, bare ZeroMQ", batch_scheduled(bare_zeromq()), small},
+                 {"SCHED_BATCH, zeromq", batch_scheduled(one_by_one(zeromq_link)), small},
+                 {"SCHED_BATCH, zeromq, batches", batch_scheduled(in_batches(zeromq_link)), small}};
   suite.ratios = {{"ring, 64 B", "iceoryx2, 64 B", 6},
                   {"ring, adaptive, 64 B", "iceoryx2, 64 B"},
                   {"ring, 64 B", "iceoryx, 64 B", 10},
@@ -61,8 +75,8 @@ Suite rate(const Path& peers) {
                   {"ring, 100 idle senders, 64 B", "ring, 64 B", 0.9},
                   {"zeromq, 64 B", "bare ZeroMQ, 32 B", 0.75},
                   {"zeromq, batches, 64 B", "bare ZeroMQ, 32 B", 4},
-                  {"zeromq, 8,192 deep, 64 B", "bare ZeroMQ, 32 B", 0.75},
-                  {"zeromq, batches, 8,192 deep, 64 B", "bare ZeroMQ, 32 B", 4},
+                  {"SCHED_BATCH, zeromq", "SCHED_BATCH, bare ZeroMQ", 0.75},
+                  {"SCHED_BATCH, zeromq, batches", "SCHED_BATCH, bare ZeroMQ", 4},
                   {"zeromq, 100 idle senders, 64 B", "zeromq, 64 B", 0.9}};
   return suite;
 }
