@@ -3,7 +3,7 @@ add_library(shmbroker SHARED
   channel/broadcast_sender.cpp channel/endpoint.cpp channel/link_receiver.cpp channel/link_sender.cpp
   channel/poller.cpp channel/receiver.cpp channel/requester.cpp channel/responder.cpp channel/sender.cpp
   channel/typed.cpp channel/wake_set.cpp
-  links/inlet.cpp links/lookahead.cpp links/outlet.cpp links/zeromq.cpp
+  links/inlet.cpp links/linger.cpp links/lookahead.cpp links/outlet.cpp links/zeromq.cpp
   memory/allocators.cpp memory/local.cpp memory/memories.cpp memory/message.cpp memory/message_access.cpp
   memory/pool.cpp memory/preparation.cpp memory/region.cpp memory/sharing.cpp memory/shortage.cpp
   node/census.cpp node/node.cpp

@@ -85,7 +85,11 @@ class Endpoint {
   template <class Attempt>
   Status wait(proto::Activity activity, Deadline& deadline, unsigned pauses, Attempt attempt) {
     const Waiting waiting(*this, activity);
-    if (!deadline.is_immediate() && spin(deadline, pauses, attempt)) return Status::ok;
+    // After a yield the scheduler prefers libzmq's thread, which then takes the core for every single frame.
+    // So a sender that has filled its queue does not yield, and sleeps if it may.
+    const bool yields = yields_ && activity != proto::Activity::room;
+    if (!deadline.is_immediate() && yields == yields_ && spin(deadline, pauses, yields, attempt))
+      return Status::ok;
     for (bool woken = false;; woken = true) {
       if (client_->is_interrupted()) return Status::interrupted;
       const Clock::time_point now = Clock::now();
@@ -96,7 +100,7 @@ class Endpoint {
         if (expired) return Status::timeout;
       }
       if (wait_ == Wait::spin) {
-        if (spin(deadline, pauses, attempt)) return Status::ok;
+        if (spin(deadline, pauses, yields, attempt)) return Status::ok;
         continue;
       }
       const std::uint32_t futex = prepare_sleep(waiting);
@@ -124,13 +128,13 @@ class Endpoint {
   };
 
   template <class Attempt>
-  bool spin(Deadline& deadline, unsigned pauses, Attempt& attempt) {
+  bool spin(Deadline& deadline, unsigned pauses, bool yields, Attempt& attempt) {
     if (!spins()) return false;
     // The clock is first read after a round, so that a short wait does not pay for it.
     std::optional<Clock::time_point> end;
     do {
       for (unsigned paused = 0; paused < 64; paused += pauses) {
-        if (yields_) {
+        if (yields) {
           std::this_thread::yield();
         } else {
           for (unsigned pause = 0; pause < pauses; ++pause) relax_cpu();

@@ -35,6 +35,7 @@ LinkReceiver::LinkReceiver(Client& client, const Opening& opening, Wait wait)
   if (is_direct_ && run_ < longest_run && !endpoint_.has_changed() && !endpoint_.client().is_interrupted())
       [[likely]] {
     InLink& link = links_[current_];
+    linger_.allow(lingers_ && timeout.span() >= Linger::longest);
     const bool at_once = link.reader.has_next();
     bool is_there = at_once;
     if (!at_once && ++empty_looks_ % looks_per_trial == 0) in_stream_ = true;
@@ -44,7 +45,7 @@ LinkReceiver::LinkReceiver(Client& client, const Opening& opening, Wait wait)
     }
     if (is_there) [[likely]] {
       in_stream_ = at_once;
-      if (PlainClaim(endpoint_, writable_, at_once)
+      if (PlainClaim(endpoint_, linger_, writable_, at_once)
               .take(link.reader, link.lookahead, link.reader.peek(), message)) [[likely]] {
         run_ += links_.size() == 1 ? 0 : 1;
         acknowledge(link);
@@ -64,6 +65,7 @@ LinkReceiver::LinkReceiver(Client& client, const Opening& opening, Wait wait)
     responder_->abandon();
     messages = messages.first(1);
   }
+  linger_.allow(lingers_ && timeout.span() >= Linger::longest);
   Status status = Status::ok;
   try {
     const bool was_in_stream = std::exchange(in_stream_, true);
@@ -110,7 +112,7 @@ bool LinkReceiver::is_ready(Look look) {
 int LinkReceiver::fd() {
   WakeSet& wake_set = endpoint_.wake_set();
   endpoint_.set_polled();
-  is_direct_ = false;
+  is_direct_ = lingers_ = false;
   if (!std::exchange(watched_, true)) {
     wake_set.ring();
     fd_readable_ = true;
@@ -199,7 +201,7 @@ bool LinkReceiver::prolong_run() {
 [[gnu::flatten]] std::size_t LinkReceiver::read_journal(InLink& link, std::span<Message> messages) {
   std::size_t count = 0;
   if (!is_special_) {
-    PlainClaim plain(endpoint_, writable_, in_stream_);
+    PlainClaim plain(endpoint_, linger_, writable_, in_stream_);
     proto::JournalReader reader = link.reader;  // a copy can stay in registers
     while (plain.take(reader, link.lookahead, reader.peek(), messages[count]) && ++count < messages.size() &&
            reader.has_next()) {
@@ -266,15 +268,16 @@ LinkReceiver::InLink& LinkReceiver::eldest_sibling(InLink& link) {
 }
 
 bool LinkReceiver::claim(InLink& link, proto::Parcel parcel, Message& message) {
-  return (!is_special_ &&
-          PlainClaim(endpoint_, writable_, in_stream_).take(link.reader, link.lookahead, parcel, message)) ||
+  return (!is_special_ && PlainClaim(endpoint_, linger_, writable_, in_stream_)
+                              .take(link.reader, link.lookahead, parcel, message)) ||
          claim_any(link, parcel, message);
 }
 
 [[gnu::noinline]] bool LinkReceiver::claim_any(InLink& link, proto::Parcel parcel, Message& message) {
   Client& client = endpoint_.client();
   const proto::Journal& journal = link.reader.journal();
-  if (is_special_) link.lookahead.advance(journal, link.reader.next(), client.memories(), in_stream_);
+  if (is_special_)
+    link.lookahead.advance(journal, link.reader.next(), client.memories(), in_stream_, linger_);
   const auto handle = proto::Handle::unpack(parcel.handle);
   const auto extras = proto::Extras::unpack(parcel.extras);
   if ((extras.traits & proto::regional) != 0 && journal.is_waiting(handle))
@@ -343,7 +346,7 @@ void LinkReceiver::refresh() {
   attach_offered(endpoint_, &proto::LinkEnds::receiver, [&](HeldEnd end, const proto::Journal& journal) {
     if (inlet_ && !end.is_closing()) inlet_->add(end.link());
     links_.push_back({std::move(end), proto::JournalReader(journal, endpoint_.opened().lossy),
-                      journal.slot().sender_serial.load(relaxed), Lookahead(lingers_)});
+                      journal.slot().sender_serial.load(relaxed)});
   });
   const auto released = std::erase_if(links_, [&](InLink& link) {
     link.closing = link.end.is_closing();

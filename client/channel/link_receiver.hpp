@@ -30,11 +30,11 @@ class LinkReceiver final : public OnEndpoint<ReceiverImpl> {
   struct InLink {
     HeldEnd end;
     proto::JournalReader reader;
-    std::uint32_t sender;  // its serial
-    Lookahead lookahead;
+    std::uint32_t sender;       // its serial
     bool announced = false;     // frames tell of its entries, so its journal need not be polled
     bool closing = false;       // nothing more will be written
     bool has_siblings = false;  // another link here has the same sender
+    Lookahead lookahead{};
   };
 
   Status wait(std::span<Message> messages, Timeout timeout, std::size_t& count);
@@ -57,6 +57,7 @@ class LinkReceiver final : public OnEndpoint<ReceiverImpl> {
   std::optional<Responder> responder_;
   bool is_special_;  // lossy, or a responder
   bool lingers_;
+  Linger linger_;
   std::uint64_t missed_ = 0;
   std::vector<InLink> links_;  // in order of id
   std::size_t current_ = 0;

@@ -50,7 +50,8 @@ Status LinkSender::send_own(std::span<Message> messages, Deadline& deadline) {
   while (!messages.empty()) {
     if (endpoint_.client().is_interrupted()) [[unlikely]]
       return Status::interrupted;
-    std::size_t sent = send_some(messages, endpoint_.spins() && !deadline.is_immediate());
+    std::size_t sent = send_some(
+        messages, endpoint_.opened().link == Link::ring && endpoint_.spins() && !deadline.is_immediate());
     if (sent == 0) [[unlikely]] {
       const Status status =
           wait_for_room(deadline, [&](Look) { return (sent = send_some(messages, false)) != 0; });

@@ -10,8 +10,9 @@ namespace shmbroker::detail {
 
 class PlainClaim {
  public:
-  PlainClaim(Endpoint& endpoint, bool writable, bool in_stream)
+  PlainClaim(Endpoint& endpoint, Linger& linger, bool writable, bool in_stream)
       : endpoint_(endpoint),
+        linger_(linger),
         client_(endpoint.client()),
         id_(client_.id()),
         channel_(endpoint.opened().channel),
@@ -31,7 +32,7 @@ class PlainClaim {
     const proto::Journal& journal = reader.journal();
     const auto handle = proto::Handle::unpack(parcel.handle);
     const auto extras = proto::Extras::unpack(parcel.extras);
-    lookahead.advance(journal, reader.next(), client_.memories(), in_stream_);
+    lookahead.advance(journal, reader.next(), client_.memories(), in_stream_, linger_);
     if ((extras.traits & ~proto::frozen) != 0 || !journal.is_waiting(handle)) [[unlikely]]
       return false;
     std::byte* data = client_.memories().find(
@@ -42,22 +43,26 @@ class PlainClaim {
     reader.claim_waiting(parcel, id_, channel_, clock_);
     const bool writable = writable_ && extras.traits == 0;
     MessageAccess::Mould(client_, extras, writable).fill(message, handle, data);
-    if (in_stream_ && writable && extras.size != 0) dirty(data, extras.size);
+    if (in_stream_ && writable) dirty(data, extras.size);
     ++count_;
     bytes_ += extras.size;
     return true;
   }
 
  private:
-  /// Of a larger message only the header's line: if all of it is filled, one stall is little beside that.
-  static void dirty(std::byte* data, std::size_t size) {
+  /// A larger message may lie on a page that this process never reads. Its first line is worth a fault only
+  /// at the highest rates.
+  void dirty(std::byte* data, std::size_t size) const {
     constexpr std::size_t line = proto::slot_alignment;
-    dirty_line(data);
-    for (std::size_t offset = line; offset < size && size <= 4 * line; offset += line)
-      dirty_line(data + offset);
+    if (size <= 4 * line) {
+      for (std::size_t offset = 0; offset < size; offset += line) dirty_line(data + offset);
+    } else if (linger_.saw_fast_sender()) {
+      dirty_line(data);
+    }
   }
 
   Endpoint& endpoint_;
+  Linger& linger_;
   Client& client_;
   proto::ClientId id_;
   std::uint32_t channel_;

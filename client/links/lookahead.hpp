@@ -7,6 +7,7 @@
 #pragma once
 
 #include "client/channel/processor.hpp"
+#include "client/links/linger.hpp"
 #include "client/memory/memories.hpp"
 #include "proto/journal.hpp"
 
@@ -14,17 +15,15 @@ namespace shmbroker::detail {
 
 class Lookahead {
  public:
-  /// With `lingers`, it may spin for some microseconds to let a fast sender get ahead.
-  explicit Lookahead(bool lingers) : lingers_(lingers) {}
-
   /// Before the entry `next` is claimed. `in_stream`: it was there without a wait, so more are likely.
-  void advance(const proto::Journal& journal, std::uint64_t next, const Memories& memories, bool in_stream) {
+  void advance(const proto::Journal& journal, std::uint64_t next, const Memories& memories, bool in_stream,
+               Linger& linger) {
     if (next + distance < horizon_) [[likely]] {
       if (next + entry_distance < horizon_) __builtin_prefetch(&journal.entry(next + entry_distance));
       load(journal, next + distance, memories);
     } else if (next >= horizon_) {
       load(journal, next, memories);
-      if (in_stream) survey(journal, next, memories);
+      if (in_stream) survey(journal, next, memories, linger);
     }
   }
 
@@ -41,13 +40,9 @@ class Lookahead {
     __builtin_prefetch(memories.guess(entry.address.load(proto::relaxed)));
   }
 
-  void survey(proto::Journal journal, std::uint64_t next, const Memories& memories);
-  std::uint64_t linger(const proto::Journal& journal, std::uint64_t next, std::uint64_t known);
+  void survey(proto::Journal journal, std::uint64_t next, const Memories& memories, Linger& linger);
 
   std::uint64_t horizon_ = 0;  // the entries before it are published
-  std::uint32_t backoff_ = 0;
-  std::uint32_t skips_ = 0;  // surveys until it lingers again
-  bool lingers_;
 };
 
 }  // namespace shmbroker::detail

@@ -1,4 +1,6 @@
 // Deep and fast streams, which take the SDK's shortest paths.
+#include <sys/resource.h>
+
 #include <random>
 
 #include "support/fixture.hpp"
@@ -99,4 +101,22 @@ TEST_CASE("a busy sender among many idle ones does not keep a slow receiver from
   for (; number_of(in.receive().value()) != 5000; ++before) inspect();
   CHECK(before <= 64);
   CHECK(receive_numbers(in, 900 - before) == numbers(100 + before, 900 - before));
+}
+
+TEST_CASE("a receiver that only passes large messages on does not touch their pages") {
+  Fixture stream;
+  Receiver in = stream.receiver();
+  Sender out = stream.sender({}, "d");
+  const Actor producer({"open", "sender", "send count=1000 size=128KiB"});
+  const auto faults = [] {
+    rusage usage{};
+    ::getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_minflt;
+  };
+  out.send(in.receive().value());
+  const long before = faults();
+  for (int count = 1; count < 1000; ++count) out.send(in.receive().value());
+  CHECK(faults() - before < 500);
+  Receiver last = stream.receiver({}, "d");
+  CHECK(receive_numbers(last, 1000) == numbers(0, 1000));
 }
