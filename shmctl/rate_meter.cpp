@@ -4,6 +4,7 @@
 #include <ctime>
 #include <iostream>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 namespace shmctl {
 namespace {
@@ -24,6 +25,7 @@ RateMeter::RateMeter(const RateArguments& arguments) : arguments_(arguments) {
 bool RateMeter::goes_on() {
   // The fine clock would cost as much as a message.
   const double seconds = seconds_on(CLOCK_MONOTONIC_COARSE);
+  if (std::exchange(seen_, now_.messages) != now_.messages) last_message_ = seconds;
   if (seconds >= last_line_.seconds + 1) {
     read_clocks();
     if (!arguments_.json) std::cout << describe(since(last_line_)) << std::endl;
@@ -35,6 +37,10 @@ bool RateMeter::goes_on() {
 
 void RateMeter::finish(std::optional<std::uint64_t> out_of_sequence) {
   read_clocks();
+  // The wait for a signal, after a stream with no end, is not part of it.
+  if (seen_ == now_.messages &&
+      now_.seconds - last_message_ > std::chrono::duration<double>(patience).count())
+    now_.seconds = std::max(last_message_, start_.seconds);
   const Reading whole = since(start_);
   if (arguments_.json) {
     nlohmann::ordered_json json{{"messages", whole.messages},
@@ -45,8 +51,11 @@ void RateMeter::finish(std::optional<std::uint64_t> out_of_sequence) {
     std::cout << json.dump() << std::endl;
     return;
   }
+  // The time runs from the first message to the last, so the rates leave one out.
+  Reading between = whole;
+  if (whole.messages != 0) between.bytes -= whole.bytes / between.messages--;
   std::cout << "in all " << whole.messages << " messages and " << shmbroker::format_size(whole.bytes) << ": "
-            << describe(whole);
+            << describe(between);
   if (out_of_sequence.value_or(0) != 0) std::cout << ", " << *out_of_sequence << " out of sequence";
   std::cout << std::endl;
 }
@@ -63,8 +72,9 @@ RateMeter::Reading RateMeter::since(const Reading& before) const {
 
 std::string RateMeter::describe(const Reading& span) {
   const auto per_second = [&](auto amount) {
-    return static_cast<std::uint64_t>(
-        std::min(std::round(static_cast<double>(amount) / std::max(span.seconds, 1e-9)), 1e19));
+    return span.seconds <= 0 ? 0
+                             : static_cast<std::uint64_t>(
+                                   std::min(std::round(static_cast<double>(amount) / span.seconds), 1e19));
   };
   return std::to_string(per_second(span.messages)) + " messages/s, " +
          shmbroker::format_size(per_second(span.bytes)) + "/s, " +

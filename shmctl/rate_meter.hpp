@@ -42,6 +42,8 @@ class RateMeter {
   Reading now_;
   Reading start_;
   Reading last_line_;
+  std::uint64_t seen_ = 0;  // messages, at the last turn
+  double last_message_ = 0;
 };
 
 }  // namespace shmctl

@@ -52,6 +52,7 @@ int sampler(const RateArguments& arguments) {
     if (out.try_send(next, RateMeter::patience) == Status::ok) meter.add(arguments.size);
   }
   meter.finish();
+  session->resume();  // on a network, closing has to wait for what is under way
   return 0;
 }
 

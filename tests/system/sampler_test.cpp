@@ -78,6 +78,19 @@ TEST_CASE("a sink tells a sampler that was stopped from one that died, and count
   if (signal == SIGKILL) CHECK_HAS(sink.errors(), "peer_lost");
 }
 
+TEST_CASE("a sampler that is stopped still delivers what it has counted over a network") {
+  const Daemon daemon;
+  const std::string channel =
+      "name=c,transport=zeromq,endMarker=true,address=ipc://" + daemon.folder / "data";
+  Process sink(shmctl("sink", {"--json", "--channel-config", channel + ",type=pull,method=bind"}));
+  Process sampler(shmctl("sampler", {"--channel-config", channel + ",type=push,method=connect"}));
+  CHECK_HAS(sampler.read_line(), "messages/s");
+  sampler.signal(SIGINT);
+  const auto received = static_cast<std::uint64_t>(figure(sink.read_all(), "messages"));
+  CHECK_HAS(sampler.read_all(), "in all " + std::to_string(received) + " messages");
+  CHECK(sink.wait() == 0);
+}
+
 TEST_CASE("a sampler refuses what it cannot do before it waits") {
   const Daemon daemon;
   for (const Words& wrong : {Words{"--msg-rate", "nan"},
