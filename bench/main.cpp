@@ -1,5 +1,6 @@
 // shmbench: each round of a suite runs every case in turn, so that a change in the machine hits all alike.
 #include <CLI/CLI.hpp>
+#include <cmath>
 #include <iostream>
 
 #include <shmbroker/node.hpp>
@@ -114,10 +115,13 @@ int main(int argc, char** argv) try {
       ->check(CLI::Range(1, 50'000'000))
       ->capture_default_str();
   app.add_option("--peers", arguments.peers, "Where bench/peers/build.sh put its drivers")
+      ->check(CLI::ExistingDirectory)
       ->type_name("FOLDER");
   app.add_option("--out", arguments.out, "Write results.json and the plots there")->type_name("FOLDER");
   try {
     app.parse(argc, argv);
+    if (std::isnan(arguments.seconds))
+      throw CLI::ValidationError("--seconds", "give a number from 0.001 to 60");
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   }

@@ -1,10 +1,6 @@
 // Every case, and every target.
 #include "suites.hpp"
 
-#include <sched.h>
-
-#include <system_error>
-
 #include <shmbroker/text.hpp>
 
 #include "drivers/drivers.hpp"
@@ -34,16 +30,6 @@ Case iceoryx_case(const std::string& name, bool spins, const Setup& setup) {
   return {.name = name, .driver = iceoryx(spins), .setup = setup, .service = start_iceoryx_daemon};
 }
 
-/// As under `chrt --batch`: libzmq's thread then does not take the core from its caller for every frame.
-Driver batch_scheduled(const Driver& driver) {
-  return [driver](const Setup& setup) {
-    const sched_param priority{};
-    if (::sched_setscheduler(0, SCHED_BATCH, &priority) != 0)
-      throw std::system_error(errno, std::generic_category(), "cannot set SCHED_BATCH");
-    driver(setup);
-  };
-}
-
 Suite rate(const Path& peers) {
   Suite suite{.name = "rate", .title = "messages a second", .figures = {"million_per_s"}, .plot = plot_bars};
   const Setup small{};
@@ -63,10 +49,7 @@ Suite rate(const Path& peers) {
                  {"bare ZeroMQ, 32 B", bare_zeromq(), small},
                  {"zeromq, 64 B", one_by_one(zeromq_link), small},
                  {"zeromq, 100 idle senders, 64 B", one_by_one(zeromq_link, 100), small},
-                 {"zeromq, batches, 64 B", in_batches(zeromq_link), small},
-                 {"SCHED_BATCH, bare ZeroMQ", batch_scheduled(bare_zeromq()), small},
-                 {"SCHED_BATCH, zeromq", batch_scheduled(one_by_one(zeromq_link)), small},
-                 {"SCHED_BATCH, zeromq, batches", batch_scheduled(in_batches(zeromq_link)), small}};
+                 {"zeromq, batches, 64 B", in_batches(zeromq_link), small}};
   suite.ratios = {{"ring, 64 B", "iceoryx2, 64 B", 6},
                   {"ring, adaptive, 64 B", "iceoryx2, 64 B"},
                   {"ring, 64 B", "iceoryx, 64 B", 10},
@@ -75,8 +58,6 @@ Suite rate(const Path& peers) {
                   {"ring, 100 idle senders, 64 B", "ring, 64 B", 0.9},
                   {"zeromq, 64 B", "bare ZeroMQ, 32 B", 0.75},
                   {"zeromq, batches, 64 B", "bare ZeroMQ, 32 B", 4},
-                  {"SCHED_BATCH, zeromq", "SCHED_BATCH, bare ZeroMQ", 0.75},
-                  {"SCHED_BATCH, zeromq, batches", "SCHED_BATCH, bare ZeroMQ", 4},
                   {"zeromq, 100 idle senders, 64 B", "zeromq, 64 B", 0.9}};
   return suite;
 }
@@ -149,11 +130,11 @@ Suite sizes(const Path& peers) {
 Suite allocator() {
   Suite suite{.name = "allocator",
               .title = "sizes from 64 B to 16 MiB, released out of order, 256 deep",
-              .figures = {"million_per_s", "committed_mb", "most_in_use_mb"}};
+              .figures = {"million_per_s", "committed_mb", "full_queue_mb"}};
   suite.cases = {{"1 MiB, in order", one_by_one(spinning_ring), {.size = mib, .depth = 256}},
                  {"random", random_sizes(), {.size = 16 * mib, .depth = 256}, 2, 20}};
   suite.ratios = {{"random", "1 MiB, in order", 1.0 / 3},
-                  {"random", "random", any, any, "committed_mb", "most_in_use_mb"}};
+                  {"random", "random", any, any, "committed_mb", "full_queue_mb"}};
   return suite;
 }
 
@@ -184,7 +165,7 @@ Suite study(std::size_t frames) {
   Suite suite{.name = "study",
               .title = "the ring buffer study: frames of 40 kB to two consumers",
               .figures = {"p50_ns", "p99_ns", "within_200_ns_percent", "thousand_per_s",
-                          "producer_cpu_percent", "consumers_cpu_percent"},
+                          "producer_cpu_percent", "consumers_cpu_percent", "consumer_processes"},
               .by_placement = false,
               .once = true,
               .plot = [](const Suite& measured) { return plot_histograms(measured, ", 1024 slots"); }};

@@ -49,7 +49,7 @@ class RandomSizesPort {
       most = std::max(most, bytes);
     }
     const auto leased = static_cast<double>(Node::connect().session("shmbench").committed_bytes);
-    return {{"committed_mb", leased / 1e6}, {"most_in_use_mb", most / 1e6}};
+    return {{"committed_mb", leased / 1e6}, {"full_queue_mb", most / 1e6}};
   }
 
  private:

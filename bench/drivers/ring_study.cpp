@@ -148,6 +148,7 @@ Figures summarise(Board& board, const Plan& plan) {
   Figures figures{{"p50_ns", quantile(latencies, 0.5)},
                   {"p99_ns", quantile(latencies, 0.99)},
                   {"within_200_ns_percent", percent_within(200)},
+                  {"consumer_processes", plan.consumers_per_side == 1 ? 2 : 1},
                   {"consumers_cpu_percent", board.cpu_percent[0] + board.cpu_percent[1]}};
   double below = 0;
   for (const int bound : histogram_bounds_ns)

@@ -10,9 +10,11 @@ import io.aeron.driver.ThreadingMode;
 import io.aeron.logbuffer.BufferClaim;
 import io.aeron.logbuffer.FragmentHandler;
 import java.io.BufferedReader;
+import java.io.File;
 import java.io.IOException;
 import java.io.InputStreamReader;
 import java.util.Arrays;
+import org.agrona.IoUtil;
 import org.agrona.concurrent.UnsafeBuffer;
 
 public final class AeronDriver {
@@ -154,6 +156,9 @@ public final class AeronDriver {
       BufferedReader harness = new BufferedReader(new InputStreamReader(System.in));
       System.out.println("ready");
       while ("go".equals(harness.readLine())) {
+        if (side == 0) {
+          IoUtil.delete(new File(folder), true); // both sides have their mappings, and a kill would leave it
+        }
         System.out.println(driver.slice(arguments[0].equals("latency"), side, nanos));
       }
     }
