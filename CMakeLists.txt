@@ -1,8 +1,10 @@
 cmake_minimum_required(VERSION 3.21)
-project(shmbroker VERSION 0.1.0 LANGUAGES CXX
+project(shmbroker VERSION 1.0.0 LANGUAGES CXX
   DESCRIPTION "Zero-copy messaging between processes through shared memory")
 
-option(BUILD_TESTING "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+if(PROJECT_IS_TOP_LEVEL) # else the name is the parent project's
+  option(BUILD_TESTING "Build the tests" ON)
+endif()
 option(SHMBROKER_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(SHMBROKER_BENCH "Build the benchmarks" OFF)
 option(SHMBROKER_FUZZ "Build the fuzzers. Needs clang" OFF)

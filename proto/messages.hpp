@@ -332,11 +332,14 @@ struct Open {
   std::optional<RegionSettings> region{};  // for a creator
   std::optional<Link> default_link{};  // from a configuration: for a new channel, unless the above say otherwise
   std::optional<std::uint64_t> default_capacity{};
+  std::optional<std::uint64_t> default_senders{};  // these two also for a channel that has no value yet
+  std::optional<std::uint64_t> default_redeliver{};
   static void fields(auto& m, auto&& f) {
     f("role", m.role); f("channel", m.channel); f("pattern", m.pattern); f("link", m.link);
     f("capacity", m.capacity); f("senders", m.senders); f("redeliver", m.redeliver); f("lossy", m.lossy);
     f("backlog", m.backlog); f("tap", m.tap); f("type", m.type); f("segment", m.segment); f("region", m.region);
     f("default_link", m.default_link); f("default_capacity", m.default_capacity);
+    f("default_senders", m.default_senders); f("default_redeliver", m.default_redeliver);
   }
 };
 

@@ -19,7 +19,7 @@ int list(const SessionArguments& arguments) {
   for (const auto& session : sessions) {
     table.add({session.name, user_name(session.uid), format_size(session.size_bytes),
                format_size(session.used_bytes), format_size(session.committed_bytes),
-               std::to_string(session.client_count), session.persistent ? "yes" : "no"});
+               std::to_string(session.client_count), session.is_persistent ? "yes" : "no"});
   }
   table.print();
   return 0;

@@ -13,7 +13,7 @@ using shmbroker::Errc;
 
 void purge_one(shmbroker::Node& node, const std::string& name, const std::string& owner,
                const SessionArguments& arguments) {
-  node.purge(name, {.owner = owner, .force = arguments.force, .dry_run = arguments.dry_run});
+  node.purge(name, {.force = arguments.force, .dry_run = arguments.dry_run, .owner = owner});
   std::cout << (arguments.dry_run ? "would purge" : "purged") << " session " << shmbroker::quote(name)
             << " of user " << owner << '\n';
 }

@@ -32,8 +32,8 @@ Json memory_json(const SessionInfo& session, const MemoryInfo& memory) {
                {"used_bytes", memory.used_bytes},
                {"buffers", memory.buffers},
                {"prepared", memory.is_prepared},
-               {"prefault", memory.prefault},
-               {"lock", memory.lock},
+               {"prefaulted", memory.is_prefaulted},
+               {"locked", memory.is_locked},
                {"huge_pages", name_of(memory.huge_pages)},
                {"numa_node", or_null(memory.numa_node)}});
   return json;
@@ -61,8 +61,8 @@ Json details_json(const SessionInfo& session) {
                                {"oldest_held_seconds", client.oldest_held.count()},
                                {"uid", client.uid},
                                {"leased_bytes", client.leased_bytes},
-                               {"cap_bytes", or_null(client.cap)},
-                               {"reserve_bytes", client.reserve},
+                               {"cap_bytes", or_null(client.cap_bytes)},
+                               {"reserve_bytes", client.reserve_bytes},
                                {"waiting", waiting}});
   }
   for (const ChannelInfo& channel : session.channels) {
@@ -75,8 +75,8 @@ Json details_json(const SessionInfo& session) {
                                 {"capacity", channel.capacity},
                                 {"senders", channel.senders},
                                 {"receivers", channel.receivers},
-                                {"lost", channel.lost},
-                                {"redelivered", channel.redelivered},
+                                {"lost_messages", channel.lost_messages},
+                                {"redelivered_messages", channel.redelivered_messages},
                                 {"sent_messages", channel.sent_messages},
                                 {"sent_bytes", channel.sent_bytes},
                                 {"received_messages", channel.received_messages},
@@ -91,8 +91,8 @@ void print_clients(const SessionInfo& session) {
     table.add({client.name, to_string(client.pid), to_string(client.held_messages),
                format_size(client.held_bytes),
                client.held_messages == 0 ? "-" : format_age(client.oldest_held),
-               format_size(client.leased_bytes), client.cap ? format_size(*client.cap) : "-",
-               client.reserve == 0 ? "-" : format_size(client.reserve)});
+               format_size(client.leased_bytes), client.cap_bytes ? format_size(*client.cap_bytes) : "-",
+               client.reserve_bytes == 0 ? "-" : format_size(client.reserve_bytes)});
   }
   table.print();
 }
@@ -103,7 +103,8 @@ void print_channels(const SessionInfo& session) {
   for (const ChannelInfo& channel : session.channels) {
     table.add({channel.name, name_of(channel.pattern), name_of(channel.link), to_string(channel.senders),
                to_string(channel.receivers), to_string(channel.queued), format_size(channel.queued_bytes),
-               to_string(channel.capacity), to_string(channel.lost), to_string(channel.redelivered)});
+               to_string(channel.capacity), to_string(channel.lost_messages),
+               to_string(channel.redelivered_messages)});
   }
   table.print();
 }
@@ -148,7 +149,7 @@ int show(const SessionArguments& arguments) {
     return 0;
   }
   std::cout << "session    " << session.name << " (" << user_name(session.uid)
-            << (session.persistent ? ", persistent" : "") << ")\n"
+            << (session.is_persistent ? ", persistent" : "") << ")\n"
             << "used       " << format_size(session.used_bytes) << " of " << format_size(session.size_bytes)
             << ", in " << session.live_messages << (session.live_messages == 1 ? " message\n" : " messages\n")
             << "free       " << format_size(session.free_bytes) << ", largest block "

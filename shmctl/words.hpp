@@ -25,8 +25,8 @@ inline std::string describe_pages(const shmbroker::MemoryInfo& memory) {
   const auto add = [&](bool holds, const std::string& words) {
     text += holds ? (text.empty() ? "" : ", ") + words : "";
   };
-  add(memory.prefault, "prefaulted");
-  add(memory.lock, "locked");
+  add(memory.is_prefaulted, "prefaulted");
+  add(memory.is_locked, "locked");
   add(memory.huge_pages != shmbroker::HugePages::none,
       std::string(name_of(memory.huge_pages)) + " huge pages");
   add(memory.numa_node.has_value(), "NUMA node " + std::to_string(memory.numa_node.value_or(0)));

@@ -4,7 +4,7 @@ include(Catch)
 # Tests wait for other processes far more than they compute, so they are built for a quick build.
 add_compile_options(-O0)
 
-add_library(test_support STATIC support/daemon.cpp support/process.cpp)
+add_library(test_support STATIC support/daemon.cpp support/process.cpp support/snapshot.cpp)
 shmbroker_layer(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/support)
 target_link_libraries(test_support PUBLIC shmbroker shmbroker_os)
 
@@ -21,7 +21,9 @@ function(shmbroker_test name)
   add_executable(${name} ${ARGN})
   target_link_libraries(${name} PRIVATE test_main test_support)
   add_dependencies(${name} actor keeper shmbrokerd shmctl)
-  catch_discover_tests(${name} PROPERTIES SKIP_REGULAR_EXPRESSION "skipped, because")
+  # ctest puts a skip before a failure, and a test may skip one of its cases and fail another.
+  catch_discover_tests(${name} PROPERTIES
+    SKIP_REGULAR_EXPRESSION "skipped, because.*(All tests passed|assertions: - none -)")
 endfunction()
 
 shmbroker_test(unit_tests unit/core_test.cpp unit/properties_test.cpp unit/text_test.cpp)
@@ -51,6 +53,12 @@ set_source_files_properties(kits/simulation_test.cpp PROPERTIES COMPILE_OPTIONS 
 add_dependencies(timeframe_tests shmtimeframe shmbroker_plugins)
 shmbroker_test(workers_tests kits/workers_fault_test.cpp kits/workers_test.cpp)
 target_link_libraries(workers_tests PRIVATE shmbroker::workers)
+shmbroker_test(compatibility_tests
+  compatibility/control_test.cpp compatibility/options_test.cpp compatibility/state_test.cpp)
+target_link_libraries(compatibility_tests PRIVATE shmbroker::workers shmbroker_core nlohmann_json::nlohmann_json)
+set_source_files_properties(compatibility/options_test.cpp PROPERTIES COMPILE_OPTIONS -fno-access-control)
+target_compile_definitions(compatibility_tests PRIVATE SHMBROKER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+add_dependencies(compatibility_tests shmtimeframe)
 if(SHMBROKER_BENCH)
   shmbroker_test(bench_tests system/bench_test.cpp)
   target_link_libraries(bench_tests PRIVATE nlohmann_json::nlohmann_json)
@@ -77,4 +85,5 @@ if(SHMBROKER_EXAMPLES)
 endif()
 if(NOT SHMBROKER_SANITIZE)
   add_subdirectory(manual)
+  add_subdirectory(install)
 endif()

@@ -105,7 +105,7 @@ void count_in(ChannelInfo& channel, const proto::EndpointFacts& endpoint) {
 SessionInfo take_census(const proto::Description& description, proto::Control control) {
   SessionInfo info{{.name = description.key.name,
                     .uid = description.key.uid,
-                    .persistent = description.persistent,
+                    .is_persistent = description.persistent,
                     .size_bytes = description.size,
                     .committed_bytes = description.committed,
                     .free_bytes = description.free,
@@ -124,16 +124,16 @@ SessionInfo take_census(const proto::Description& description, proto::Control co
                                                               .uid = facts.uid,
                                                               .name = facts.name,
                                                               .leased_bytes = facts.leased,
-                                                              .cap = facts.cap,
-                                                              .reserve = facts.reserve});
+                                                              .cap_bytes = facts.cap,
+                                                              .reserve_bytes = facts.reserve});
   }
   for (const proto::ChannelFacts& facts : description.channels) {
     channels[facts.id] = &info.channels.emplace_back(ChannelInfo{.name = facts.name,
                                                                  .pattern = facts.pattern,
                                                                  .link = facts.link,
                                                                  .capacity = facts.capacity,
-                                                                 .lost = facts.lost,
-                                                                 .redelivered = facts.redelivered,
+                                                                 .lost_messages = facts.lost,
+                                                                 .redelivered_messages = facts.redelivered,
                                                                  .sent_messages = facts.sent.messages,
                                                                  .sent_bytes = facts.sent.bytes,
                                                                  .received_messages = facts.received.messages,

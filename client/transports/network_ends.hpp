@@ -36,13 +36,18 @@ class OnSocket : public Base {
   [[nodiscard]] const std::string& subject() const final { return plan_.subject; }
   [[nodiscard]] Pattern pattern() const final { return plan_.pattern; }
   int wake_fd() final { return wake_.fd(); }
-  void post_notice() final {}
-  void withdraw_notice() noexcept final {}
   [[nodiscard]] bool is_interrupted() const final { return interruption_.is_set(); }
   void check() final;
   void abort() noexcept final { aborted_ = true; }
 
  protected:
+  /// How often to look where no event may come.
+  static constexpr Clock::duration short_tick = std::chrono::milliseconds(2);
+
+  /// The other end of a pair may take a wake-up away.
+  [[nodiscard]] bool shares_socket() const {
+    return plan_.settings.type == transports::SocketType::pair && socket_.use_count() > 1;
+  }
   /// Calls `attempt` until it is true, at least every `tick`.
   Status wait(transports::Interest interest, Deadline& deadline, Clock::duration tick,
               const std::function<bool()>& attempt);
@@ -91,6 +96,8 @@ class NetworkSender final : public OnSocket<SenderImpl> {
   std::size_t lost_receivers() override;
   [[nodiscard]] bool joined_cut_off_stream() const override { return false; }
   bool is_ready(Look look) override;
+  void post_notice() override;
+  void withdraw_notice() noexcept override;
 
  private:
   Status send_within(Message& message, Deadline& deadline);
@@ -100,6 +107,8 @@ class NetworkSender final : public OnSocket<SenderImpl> {
   std::uint64_t sent_ = 0;
   std::uint64_t losses_ = 0;
   bool is_held_back_ = false;  // its last send did not go
+  /// A broadcast always claims to have room, so after a refusal it counts as full until then.
+  Clock::time_point full_until_{};
 };
 
 class NetworkReceiver final : public OnSocket<ReceiverImpl> {
@@ -115,6 +124,8 @@ class NetworkReceiver final : public OnSocket<ReceiverImpl> {
   [[nodiscard]] std::uint64_t missed() const override { return missed_; }
   [[nodiscard]] std::size_t lost_receivers() const override { return 0; }
   bool is_ready(Look look) override;
+  void post_notice() override {}
+  void withdraw_notice() noexcept override {}
 
  private:
   /// Whether `next_` is filled.
@@ -136,6 +147,7 @@ class NetworkReceiver final : public OnSocket<ReceiverImpl> {
   std::uint64_t missed_ = 0;
   std::uint64_t accounted_ = 0;  // peers that belong to earlier streams
   Clock::time_point lost_at_ = Clock::time_point::max();
+  bool is_alarm_set_ = false;
   bool owes_reply_ = false;
   bool watched_ = false;
 };

@@ -99,9 +99,10 @@ bool NetworkReceiver::is_at_end() {
   const std::uint64_t senders = peers_.joined - std::min(accounted_, peers_.joined);
   const bool all_ended = ended_.size() >= std::max(senders, plan_.senders);
   const bool all_gone = plan_.has_marker && senders >= plan_.senders && peers_.connected() == 0;
-  const bool was_set = lost_at_ != never;
   lost_at_ = all_gone && !all_ended ? std::min(lost_at_, Clock::now() + last_words_time) : never;
-  if (watched_ || was_set || lost_at_ != never) alarm_.set(lost_at_);
+  const Clock::time_point next_look = std::min(lost_at_, shares_socket() ? Clock::now() + short_tick : never);
+  const bool was_set = std::exchange(is_alarm_set_, next_look != never);
+  if (watched_ || was_set || is_alarm_set_) alarm_.set(next_look);
   return all_ended || (all_gone && Clock::now() >= lost_at_);
 }
 

@@ -121,6 +121,8 @@ Status NetworkSender::send_within(Message& message, Deadline& deadline) {
   const auto attempt = [&] { return with_subject([&] { return socket_->try_send(message); }); };
   const Status status = attempt() ? Status::ok : wait(Interest::sending, deadline, tick, attempt);
   is_held_back_ = status != Status::ok;
+  if (plan_.pattern == Pattern::broadcast)
+    full_until_ = is_held_back_ ? Clock::now() + short_tick : Clock::time_point{};
   sent_ += is_held_back_ ? 0 : 1;
   return status;
 }
@@ -166,7 +168,13 @@ std::size_t NetworkSender::lost_receivers() {
 
 bool NetworkSender::is_ready(Look look) {
   if (look != Look::quick) peers_ = socket_->peers();
-  return socket_->can_send();
+  return socket_->can_send() && (!is_held_back_ || Clock::now() >= full_until_);
 }
+
+void NetworkSender::post_notice() {
+  if (shares_socket() || full_until_ != Clock::time_point{}) alarm_.set(Clock::now() + short_tick);
+}
+
+void NetworkSender::withdraw_notice() noexcept { alarm_.set(Clock::time_point::max()); }
 
 }  // namespace shmbroker::detail

@@ -37,9 +37,7 @@ void OnSocket<Base>::check() {
 template <class Base>
 Status OnSocket<Base>::wait(Interest interest, Deadline& deadline, Clock::duration tick,
                             const std::function<bool()>& attempt) {
-  // The other end of a pair may be on another thread, and take a wake-up away.
-  if (plan_.settings.type == transports::SocketType::pair && socket_.use_count() > 1)
-    tick = std::min<Clock::duration>(tick, 2ms);
+  if (shares_socket()) tick = std::min(tick, short_tick);
   std::vector<pollfd> fds;
   for (;;) {
     if (is_interrupted()) return Status::interrupted;

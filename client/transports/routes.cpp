@@ -72,10 +72,10 @@ std::vector<Route> plan(const Membership& session, Role role, std::string_view c
     proto::Open request = to_open(role, channel, given);
     const SocketType type = type_for(socket, request);
     if (socket.type) request.pattern = pattern_of(type);
-    if (!request.senders) request.senders = socket.senders;
-    if (!request.redeliver) request.redeliver = socket.redeliver;
     if (!request.lossy && role == Role::receiver) request.lossy = socket.lossy;
     request.default_link = socket.link;
+    request.default_senders = socket.senders;
+    request.default_redeliver = socket.redeliver;
     request.default_capacity = role == Role::sender ? socket.send_buffer : socket.receive_buffer;
     const Wait wait = given[&ChannelOptions::wait].value_or(socket.wait.value_or(Wait::adaptive));
     const std::vector<transports::Address> addresses = resolve_addresses(socket);
@@ -106,7 +106,7 @@ Opening open_in_memory(Client& client, const Route& route, const std::string& su
 NetworkPlan plan_network(const Route& route, const std::string& subject) {
   const SocketConfig& socket = route.socket;
   const proto::Open& request = route.request;
-  if (request.redeliver.value_or(0) != 0)
+  if (request.redeliver.value_or(socket.redeliver.value_or(0)) != 0)
     refuse(Errc::conflict, "only shmem redelivers; give it transport=shmem, or leave `redeliver` out");
   const bool lossy = socket.lossy.value_or(socket.transport == Transport::nanomsg &&
                                            pattern_of(route.type) == Pattern::broadcast);
@@ -129,7 +129,7 @@ NetworkPlan plan_network(const Route& route, const std::string& subject) {
                        socket.send_kernel_buffer, socket.receive_kernel_buffer, socket.max_size, lossy},
           .has_marker = (socket.end_marker || socket.transport == Transport::ofi) &&
                         pattern_of(route.type) != Pattern::request,
-          .senders = request.senders.value_or(1),
+          .senders = request.senders.value_or(socket.senders.value_or(1)),
           .linger = socket.linger,
           .connect_timeout = socket.connect_timeout};
 }

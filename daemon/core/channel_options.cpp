@@ -7,6 +7,7 @@
 namespace shmbroker::core {
 namespace {
 constexpr std::uint32_t default_backlog = 16;
+constexpr std::uint32_t max_senders = 1U << 30U;
 
 std::optional<std::uint32_t> in_range(std::string_view option, std::optional<std::uint64_t> value,
                                       std::uint32_t least, std::uint32_t most) {
@@ -22,7 +23,6 @@ template <class T>
 std::string spell(const T& value) {
   if constexpr (std::is_enum_v<T>) {
     return std::string(proto::name_of(value));
-
   } else {
     return std::to_string(value);
   }
@@ -58,9 +58,12 @@ ChannelRecord apply_options(const ChannelRecord* existing, const proto::Open& re
   channel.link = agree("link", request.link, channel.link, exists);
   channel.capacity = agree("capacity", in_range("capacity", request.capacity, 1, proto::max_capacity),
                            channel.capacity, exists);
-  agree_once_set("senders", in_range("senders", request.senders, 1, 1U << 30U), channel.senders);
+  agree_once_set("senders", in_range("senders", request.senders, 1, max_senders), channel.senders);
   agree_once_set("redeliver", in_range("redeliver", request.redeliver, 0, proto::max_redeliver),
                  channel.redeliver);
+  if (!channel.senders) channel.senders = in_range("senders", request.default_senders, 1, max_senders);
+  if (!channel.redeliver)
+    channel.redeliver = in_range("redeliver", request.default_redeliver, 0, proto::max_redeliver);
   proto::check_type(request.type);
   if (request.type && channel.type && request.type != channel.type) {
     proto::refuse(Errc::conflict, "type ", proto::quote(*request.type), " conflicts with the channel's type ",

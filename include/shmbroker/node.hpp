@@ -24,8 +24,8 @@ struct ClientInfo {
   std::uint64_t held_bytes = 0;
   std::chrono::seconds oldest_held{};  ///< For how long it has held its oldest message, within a second.
   std::uint64_t leased_bytes = 0;      ///< What counts against its cap.
-  std::optional<std::uint64_t> cap{};
-  std::uint64_t reserve = 0;
+  std::optional<std::uint64_t> cap_bytes{};
+  std::uint64_t reserve_bytes = 0;
 };
 
 struct ChannelInfo {
@@ -37,8 +37,8 @@ struct ChannelInfo {
   std::uint64_t receivers = 0;
   std::uint64_t queued = 0;
   std::uint64_t queued_bytes = 0;
-  std::uint64_t lost = 0;  ///< Messages that a receiver held when it died, and that were not redelivered.
-  std::uint64_t redelivered = 0;
+  std::uint64_t lost_messages = 0;  ///< That a receiver held when it died, and that were not redelivered.
+  std::uint64_t redelivered_messages = 0;
   std::uint64_t sent_messages = 0;  ///< These four count from the channel's creation.
   std::uint64_t sent_bytes = 0;
   std::uint64_t received_messages = 0;
@@ -67,8 +67,8 @@ struct MemoryInfo {
   std::uint64_t buffers = 0;
   std::optional<std::uint32_t> creator{};  ///< Of a region, while it has one: ClientInfo::id.
   bool is_prepared = false;                ///< Until then, the rest is only what was asked for.
-  bool prefault = false;
-  bool lock = false;
+  bool is_prefaulted = false;
+  bool is_locked = false;
   HugePages huge_pages = HugePages::none;  ///< Never `any`.
   std::optional<std::uint32_t> numa_node{};
 };
@@ -87,14 +87,14 @@ struct WaiterInfo {
 struct SessionSummary {
   std::string name{};
   std::uint32_t uid = 0;
-  bool persistent = false;
+  bool is_persistent = false;
   std::uint64_t size_bytes = 0;
   std::uint64_t used_bytes = 0;       ///< In messages that are held or queued. A shared buffer counts once.
   std::uint64_t live_messages = 0;    ///< Held or queued.
   std::uint64_t committed_bytes = 0;  ///< What counts against the quota.
   std::uint64_t free_bytes = 0;       ///< What other allocations could have now; idle leases count as free.
   std::uint64_t largest_free_bytes = 0;
-  std::uint64_t lost_messages = 0;  ///< The sum of ChannelInfo::lost, past channels included.
+  std::uint64_t lost_messages = 0;  ///< Of all its channels, past ones included.
   std::uint64_t client_count = 0;
 };
 
@@ -118,12 +118,12 @@ struct QuotaInfo {
 };
 
 struct NodeSummary {
-  std::string release{};     ///< The daemon's.
+  std::string version{};     ///< The daemon's.
   bool keeps_state = false;  ///< A service manager gets the sessions, and has not said that it keeps none.
-  std::optional<std::string> manager{};       ///< "system" or "user", if a service manager runs the daemon.
-  std::optional<std::uint64_t> store_size{};  ///< How many descriptors that manager keeps, if it says.
-  std::optional<std::string> config_file{};   ///< As it was given to the daemon.
-  std::optional<std::string> config_fault{};  ///< Why the file was refused, while earlier limits apply.
+  std::optional<std::string> manager{};  ///< "system" or "user", if a service manager runs the daemon.
+  std::optional<std::uint64_t> store_capacity{};  ///< How many descriptors that manager keeps, if it says.
+  std::optional<std::string> config_file{};       ///< As it was given to the daemon.
+  std::optional<std::string> config_fault{};      ///< Why the file was refused, while earlier limits apply.
 };
 
 struct NodeInfo : NodeSummary {
@@ -132,9 +132,9 @@ struct NodeInfo : NodeSummary {
 };
 
 struct PurgeOptions {
-  std::optional<std::string> owner{};  ///< Default: the caller.
   std::optional<bool> force{};         ///< Also a session in use. Its clients get Errc::purged.
   std::optional<bool> dry_run{};       ///< Makes every check and removes nothing.
+  std::optional<std::string> owner{};  ///< Default: the caller.
 };
 
 namespace detail {
@@ -158,6 +158,7 @@ class SHMBROKER_API InfoSink {
 /// Root and the daemon's own user see every session, and others those that they may join.
 class SHMBROKER_API Node {
  public:
+  /// Throws Errc::no_daemon, Errc::permission_denied and Errc::version_mismatch.
   [[nodiscard]] static Node connect(const NodeOptions& options = {}) {
     return connect(options, sizeof options);
   }
@@ -167,6 +168,7 @@ class SHMBROKER_API Node {
   Node& operator=(Node&& other) noexcept;
   ~Node();
 
+  /// The daemon, and the quotas.
   [[nodiscard]] NodeInfo info() {
     Collector collector;
     inspect_node(collector);
@@ -191,11 +193,13 @@ class SHMBROKER_API Node {
   /// Makes a persistent session, which lasts with no client until it is purged. An existing session with
   /// matching options becomes persistent. Reads the options that describe a session, and
   /// `on_progress`. It prepares the memory first, so a failure or a kill leaves no new session.
+  /// Throws Errc::conflict, Errc::limit_exceeded and Errc::unavailable, as Session::open does.
   void create(std::string_view name, const SessionOptions& options = {}) {
     create(name, options, sizeof options);
   }
 
-  /// Removes a session and all that is queued in it. Throws Errc::in_use if it has clients.
+  /// Removes a session and all that is queued in it. Throws Errc::in_use if it has clients,
+  /// Errc::not_found, and Errc::permission_denied to a user who is only its guest.
   void purge(std::string_view name, const PurgeOptions& options = {}) {
     purge(name, options, sizeof options);
   }

@@ -60,9 +60,9 @@ struct MemoryRange {
 using MemoryNotice = std::function<void(const MemoryRange&)>;
 using ProgressNotice = std::function<void(std::uint64_t done_bytes, std::uint64_t total_bytes)>;
 
-/// An option that is left out takes the existing channel's value, or else the default.
-/// One that differs from the existing channel is an error. `wait`, `lossy`, `backlog`, `tap` and `segment`
-/// belong to each endpoint.
+/// An option that is left out takes the existing channel's value, or else the configuration's, or else the
+/// default. `pattern`, `link`, `capacity`, `senders`, `redeliver` and `type` describe the channel, and one
+/// that differs from the existing channel is an error. The others belong to each endpoint.
 struct ChannelOptions {
   std::optional<Pattern> pattern{};       ///< Default: queue.
   std::optional<Link> link{};             ///< Default: zeromq.
@@ -78,7 +78,7 @@ struct ChannelOptions {
   std::optional<bool> lossy{};
   /// How many of a sender's newest messages wait for a lossy receiver. Default: 16, or the capacity if less.
   std::optional<std::size_t> backlog{};
-  /// A lossy receiver that senders do not count. The channel must exist.
+  /// A lossy receiver that senders do not count. Opening throws Errc::not_found if there is no channel.
   std::optional<bool> tap{};
   /// What the messages hold; Producer and Consumer fill it in. The first endpoint that gives a value sets it.
   std::optional<std::string> type{};

@@ -33,6 +33,7 @@ class SHMBROKER_API Poller {
   /// Ready with one of `events` (POLLIN, POLLOUT), an error or a hang-up. Remove it before closing it.
   void add(int fd, short events, std::uint64_t tag);
 
+  /// These ignore what is no member.
   void remove(Receiver& receiver) noexcept;
   void remove(Sender& sender) noexcept;
   void remove(Region& region) noexcept;

@@ -31,7 +31,7 @@ class SHMBROKER_API Receiver {
   Result<Message> try_receive(Timeout timeout);
 
   /// Waits for one message, then fills the front of `messages` with what is queued, and returns the count.
-  /// Whatever `messages` held is released first.
+  /// Whatever `messages` held is released first. Throws Errc::invalid_argument if it has no element.
   Result<std::size_t> receive_batch(std::span<Message> messages);
   Result<std::size_t> try_receive_batch(std::span<Message> messages, Timeout timeout);
 
@@ -48,6 +48,7 @@ class SHMBROKER_API Receiver {
   [[nodiscard]] int fd();
 
   /// How many receivers have died or aborted during the latest stream, also before this one was opened.
+  /// On a network it cannot know, and gives 0.
   [[nodiscard]] std::size_t lost_receivers() const;
 
   /// Leaves without waiting. What was queued here goes to another receiver, or waits for the next;

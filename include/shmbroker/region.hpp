@@ -52,6 +52,7 @@ class SHMBROKER_API Region {
   /// The blocks that poll() has yet to report, an earlier creator's included, in order of offset.
   [[nodiscard]] std::vector<ReleasedBlock> outstanding() const;
 
+  /// Gives the region up without waiting. Blocks that are out stay valid, and are not reported.
   void close() noexcept;
   /// As close(), but a named region in a persistent session also ends with its last message.
   void remove() noexcept;

@@ -45,6 +45,10 @@ class [[nodiscard]] Result {
     if (status_ != Status::ok) detail::throw_status(status_);
     return value_;
   }
+  const T& value() const& {
+    if (status_ != Status::ok) detail::throw_status(status_);
+    return value_;
+  }
   T value() && { return std::move(value()); }
 
  private:

@@ -18,8 +18,9 @@ class SenderImpl;
 /// The sending end of a channel. It belongs to one thread at a time, and may outlive its Session.
 ///
 /// Each blocking call has a `try_` twin that returns Status::timeout or Status::interrupted. The blocking
-/// calls throw Errc::interrupted instead. A call that has to wait throws Errc::daemon_lost if the daemon is
-/// gone for good. docs/transports.md says what differs on a network, where close() waits.
+/// calls, but for request(), throw Errc::interrupted instead. A call that has to wait throws
+/// Errc::daemon_lost if the daemon is gone for good. docs/transports.md says what differs on a network, where
+/// close() waits.
 class SHMBROKER_API Sender {
  public:
   Sender() noexcept = default;
@@ -47,6 +48,7 @@ class SHMBROKER_API Sender {
   /// Waits while the channel is full. Once it returns, the message is delivered even if this process dies.
   /// Any message can be sent on, and is copied if it must be. On failure the message stays the caller's.
   /// A broadcast waits for room at every lossless receiver, so that a time-out reaches nobody.
+  /// Throws Errc::invalid_argument for an empty message, or with Pattern::request.
   void send(Message&& message);
   Status try_send(Message& message, Timeout timeout);
 
@@ -57,11 +59,11 @@ class SHMBROKER_API Sender {
   /// With Pattern::request, in place of send: waits for the reply. Status::peer_lost means that the receiver
   /// died, closed or went on without replying, or that the last one has died and none has come since. After a
   /// time-out, a request that no receiver has taken is void, and a late reply is dropped. `message`
-  /// stays the caller's if it was never queued.
+  /// stays the caller's if it was never queued. Throws Errc::invalid_argument with another pattern.
   Result<Message> request(Message&& message);
   Result<Message> try_request(Message& message, Timeout timeout);
 
-  /// Waits until the channel has `count` receivers.
+  /// Waits until the channel has `count` receivers. Lossy ones count, and taps do not.
   void wait_for_receivers(std::size_t count);
   Status try_wait_for_receivers(std::size_t count, Timeout timeout);
 
@@ -71,7 +73,7 @@ class SHMBROKER_API Sender {
 
   [[nodiscard]] Pattern pattern() const;
   [[nodiscard]] Transport transport() const;  ///< Of the first sub-channel that is on a network, else shmem.
-  [[nodiscard]] std::size_t receivers() const;
+  [[nodiscard]] std::size_t receivers() const;  ///< How many the channel has now.
   /// How many receivers have died or aborted since this sender was opened.
   [[nodiscard]] std::size_t lost_receivers() const;
   /// Whether the stream that this sender joined had lost a sender, and so will end with Status::peer_lost.

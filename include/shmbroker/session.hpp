@@ -35,6 +35,9 @@ class SHMBROKER_API Session {
   /// Joins the session of that name, and creates it if there is none. Waits for the daemon. If a
   /// configuration gives network channels alone, that is left to the first call that needs shared memory.
   /// A name is 1 to 255 bytes of UTF-8, without control characters or '/'.
+  /// Throws Errc::no_daemon after the time-out, Errc::conflict if an option differs from the session's,
+  /// Errc::limit_exceeded past a quota, Errc::unavailable for memory that the machine cannot give, and
+  /// Errc::not_found, Errc::permission_denied or Errc::version_mismatch.
   [[nodiscard]] static Session open(std::string_view name, const SessionOptions& options = {}) {
     return open(name, options, sizeof options);
   }
@@ -45,7 +48,10 @@ class SHMBROKER_API Session {
   ~Session();
 
   /// Opens an end of a channel, and creates the channel if there is none. Waits for the daemon.
-  /// A name is 1 to 255 bytes of UTF-8, without control characters.
+  /// A name is 1 to 255 bytes of UTF-8, without control characters. Throws Errc::conflict if an option
+  /// differs from the channel's, and Errc::limit_exceeded past a quota. On a network it throws Errc::in_use
+  /// for an address that is taken, Errc::not_found if no configuration names the channel, and
+  /// Errc::unavailable if the plugin is missing.
   [[nodiscard]] Sender sender(std::string_view channel, const ChannelOptions& options = {}) {
     return sender(channel, options, sizeof options);
   }
@@ -73,12 +79,14 @@ class SHMBROKER_API Session {
   /// Ends every wait of this client, and fails every later allocate, send and receive, until resume().
   /// Async-signal-safe.
   void interrupt() noexcept;
+  /// Undoes interrupt().
   void resume() noexcept;
 
   /// How many sockets the configuration gives that channel; 0 if it does not name it.
   [[nodiscard]] std::size_t sub_channels(std::string_view channel) const;
 
   [[nodiscard]] std::string name() const;
+  /// The ceiling. It waits for the daemon if the session is not yet joined.
   [[nodiscard]] std::uint64_t size() const;
   /// A count for this client since open().
   [[nodiscard]] std::uint64_t counter(Counter which) const;

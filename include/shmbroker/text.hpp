@@ -19,7 +19,7 @@ SHMBROKER_API std::string format_size(std::uint64_t bytes);
 /// Puts `text` in double quotes, and escapes what a terminal would act on.
 SHMBROKER_API std::string quote(std::string_view text);
 
-/// The library's release, such as "0.1.0".
+/// The library's version, such as "1.0.0".
 SHMBROKER_API std::string_view version() noexcept;
 
 }  // namespace shmbroker

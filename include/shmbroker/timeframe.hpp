@@ -1,7 +1,9 @@
 // Time frame building: each sender holds one part of every frame, and one builder gets all the parts of it.
 // Link shmbroker::timeframe, or pkg-config shmbroker-timeframe. See docs/timeframe.md.
 //
-// An object belongs to one thread at a time, unless a call says otherwise. Failures throw shmbroker::Error.
+// An object belongs to one thread at a time, unless a call says otherwise. A call blocks only if it says that
+// it waits. Failures throw shmbroker::Error: Errc::invalid_argument for an index, rank or place that the
+// topology does not have, and Errc::closed after a move or a second run().
 #pragma once
 
 #include <cstddef>
@@ -37,6 +39,11 @@ class SHMBROKER_API Topology {
   /// Throws Errc::invalid_argument, with the file, the key and the cause.
   [[nodiscard]] static Topology load(const std::string& path);
 
+  /// Copies share the content. It has no move, so it is never empty.
+  Topology(const Topology&) = default;
+  Topology& operator=(const Topology&) = default;
+  ~Topology() = default;
+
   [[nodiscard]] std::size_t count(Role role) const;
   /// How many processes it has. Ranks count the sampler, if there is one, then senders, then builders.
   [[nodiscard]] std::size_t ranks() const;
@@ -52,7 +59,7 @@ class SHMBROKER_API Topology {
   [[nodiscard]] std::optional<std::uint64_t> session_size() const;
   [[nodiscard]] std::string channel() const;
   /// The size of the parts that senders make up for a sampler's ids.
-  [[nodiscard]] std::size_t sample_size() const;
+  [[nodiscard]] std::size_t part_size() const;
 
  private:
   friend detail::Settings;
@@ -61,7 +68,7 @@ class SHMBROKER_API Topology {
 };
 
 /// Each is 0 in a role that does not count it.
-enum class Counter {
+enum class Count {
   parts_sent,         ///< Sender: handed to the transport.
   parts_overflowed,   ///< Sender: dropped because the buffer was full.
   parts_unrouted,     ///< Sender: dropped because no builder takes that frame.
@@ -94,7 +101,8 @@ class SHMBROKER_API PartSender {
   /// Closes, unless an exception unwinds.
   ~PartSender();
 
-  /// Memory that suits the transport. A message from any session or region can be sent as well.
+  /// Memory that suits the transport. Waits while it is in use. A message from any session or region can be
+  /// sent as well.
   [[nodiscard]] Message allocate(std::size_t size);
 
   /// Buffers this sender's part of frame `id`, which may be multipart. Ids must rise, and may have gaps.
@@ -107,7 +115,7 @@ class SHMBROKER_API PartSender {
   void close();
   /// Makes allocate, send and close throw Errc::interrupted, for good. Async-signal-safe.
   void interrupt() noexcept;
-  [[nodiscard]] std::uint64_t counter(Counter which) const;  ///< Thread-safe.
+  [[nodiscard]] std::uint64_t counter(Count which) const;  ///< Thread-safe.
 
  private:
   class Impl;
@@ -123,11 +131,12 @@ class SHMBROKER_API Builder {
   Builder& operator=(Builder&& other) noexcept;
   ~Builder();
 
-  /// Builds until every sender has closed and consumers have taken every frame, or until stop(). Once only.
+  /// Builds, and so waits, until every sender has closed and consumers have taken every frame, or until
+  /// stop(). Once only.
   void run();
   /// Hands its share over to the other builders, finishes its frames, and ends run(). Async-signal-safe.
   void stop() noexcept;
-  [[nodiscard]] std::uint64_t counter(Counter which) const;  ///< Thread-safe.
+  [[nodiscard]] std::uint64_t counter(Count which) const;  ///< Thread-safe.
 
  private:
   class Impl;
@@ -141,13 +150,16 @@ class SHMBROKER_API Frame {
   explicit Frame(Message message);
 
   [[nodiscard]] std::uint64_t id() const noexcept { return id_; }
-  [[nodiscard]] std::size_t senders() const noexcept { return starts_.size() - 1; }
+  [[nodiscard]] std::size_t senders() const noexcept { return starts_.empty() ? 0 : starts_.size() - 1; }
   /// The senders whose part did not come.
   [[nodiscard]] std::vector<std::size_t> missing() const;
   /// The bytes of each piece of that sender's part: one, unless it was multipart or is missing.
   [[nodiscard]] std::span<const std::span<const std::byte>> part(std::size_t sender) const;
-  /// To send it on.
-  [[nodiscard]] Message take() && noexcept { return std::move(message_); }
+  /// To send it on. That is a move.
+  [[nodiscard]] Message take() && noexcept {
+    starts_.clear();
+    return std::move(message_);
+  }
 
  private:
   Message message_;
@@ -189,7 +201,7 @@ class SHMBROKER_API Sampler {
   void run();
   /// Publishes no more. Async-signal-safe.
   void stop() noexcept;
-  [[nodiscard]] std::uint64_t counter(Counter which) const;  ///< Thread-safe.
+  [[nodiscard]] std::uint64_t counter(Count which) const;  ///< Thread-safe.
 
   /// From an id's publication to the report that its frame is built.
   [[nodiscard]] const Histogram& build_times() const;
@@ -210,6 +222,7 @@ class SHMBROKER_API IdReceiver {
   ~IdReceiver();
 
   /// Waits for an id, the end or the death of the sampler, or an interrupt.
+  /// Throws Errc::conflict if the sampler has another topology.
   Result<std::uint64_t> receive();
   void interrupt() noexcept;  ///< For good. Async-signal-safe.
 

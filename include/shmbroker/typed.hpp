@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <new>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -27,7 +28,7 @@ template <class T>
 ChannelOptions with_type(ChannelOptions options) {
   static_assert(std::is_trivially_copyable_v<T>, "another process reads these bytes as they are");
   options.type = describe_type(options.type, typeid(T).name(), sizeof(T), alignof(T));
-  options.alignment = alignof(T);
+  if (options.alignment.value_or(0) < alignof(T)) options.alignment = alignof(T);
   return options;
 }
 
@@ -104,8 +105,12 @@ class Producer {
   }
 
   void wait_for_receivers(std::size_t count) { out_.wait_for_receivers(count); }
+  Status try_wait_for_receivers(std::size_t count, Timeout timeout) {
+    return out_.try_wait_for_receivers(count, timeout);
+  }
   /// Ends the transmission: consumers get Status::end_of_stream.
   void close() noexcept { out_.close(); }
+  void abort() noexcept { out_.abort(); }
   [[nodiscard]] Sender& sender() noexcept { return out_; }
 
  private:

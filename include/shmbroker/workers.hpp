@@ -1,13 +1,14 @@
 // Worker pools: initialise once, fork workers that share that memory, and give them events.
 // Link shmbroker::workers, or pkg-config shmbroker-workers. See docs/workers.md.
 //
-// Job, Options and Report only ever grow at the end. run() passes their sizes to the library.
+// Event, Job, Options and Report only ever grow at the end. run() passes the sizes to the library.
 #pragma once
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -97,11 +98,11 @@ class SHMBROKER_API Strategy {
 
  private:
   friend detail::Plan;
-  Strategy(ChunkSize chunk_size, PickInput pick_input)
-      : chunk_size_(std::move(chunk_size)), pick_input_(std::move(pick_input)) {}
+  struct Rules;
+  Strategy() noexcept = default;
+  explicit Strategy(Rules rules);
 
-  ChunkSize chunk_size_;
-  PickInput pick_input_;
+  std::shared_ptr<const Rules> rules_;  // none for single events
 };
 
 struct Options {
@@ -154,7 +155,7 @@ SHMBROKER_API void run(const Job& job, std::size_t job_size, const Options& opti
                        Report& report, std::size_t report_size);
 }
 
-/// Runs the job to its end, and returns in the caller's process only. The process must have no other thread.
+/// Waits for the job to end, and returns in the caller's process only. The process must have no other thread.
 /// It takes SIGINT, SIGTERM and SIGCHLD meanwhile, if it has workers.
 ///
 /// It throws what `initialise` throws, and Error if it cannot begin: for bad options, an output that cannot

@@ -78,7 +78,7 @@ class Builder::Impl {
       out_.abort();
       throw;
     }
-    counters[Counter::frames_dropped] += assembler_.ended().size() + (outgoing_ ? 1 : 0);
+    counters[Count::frames_dropped] += assembler_.ended().size() + (outgoing_ ? 1 : 0);
     spare_header_.reset();
     outgoing_.reset();
     arrival_.reset();
@@ -198,7 +198,7 @@ class Builder::Impl {
   }
 
   void refuse(std::string_view cause) {
-    ++counters[Counter::parts_malformed];
+    ++counters[Count::parts_malformed];
     log_.complain(cause);
   }
 
@@ -237,7 +237,7 @@ class Builder::Impl {
         Result<Message> copy = out_.try_allocate(pieces[landed].size(), timeout);
         if (!copy) return log_.complain(out_.explain_shortage());
         copy_between_beats(pieces[landed].bytes(), copy->writable());
-        counters[Counter::copied_bytes] += copy->size();
+        counters[Count::copied_bytes] += copy->size();
         pieces[landed] = std::move(*copy);
       }
     } catch (const Error& error) {
@@ -257,7 +257,7 @@ class Builder::Impl {
       if (outgoing_->message && (out_.try_drain(most_frames_queued - 1, until - Clock::now()) != Status::ok ||
                                  out_.try_send(outgoing_->message, until - Clock::now()) != Status::ok))
         return false;
-      ++counters[outgoing_->report.values[1] != 0 ? Counter::frames_built : Counter::frames_incomplete];
+      ++counters[outgoing_->report.values[1] != 0 ? Count::frames_built : Count::frames_incomplete];
       if (reports_) post(*reports_, outgoing_->report);
       outgoing_.reset();
       ++unannounced_ends_;
@@ -319,7 +319,7 @@ Builder& Builder::operator=(Builder&& other) noexcept = default;
 Builder::~Builder() = default;
 
 void Builder::run() { usable(impl_).run(); }
-std::uint64_t Builder::counter(Counter which) const { return usable(impl_).counters.read(which); }
+std::uint64_t Builder::counter(Count which) const { return usable(impl_).counters.read(which); }
 
 void Builder::stop() noexcept {
   if (impl_) impl_->is_stopped = true;

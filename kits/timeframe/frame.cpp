@@ -23,6 +23,7 @@ std::vector<std::size_t> Frame::missing() const {
 }
 
 std::span<const std::span<const std::byte>> Frame::part(std::size_t sender) const {
+  if (starts_.empty()) throw Error(Errc::closed, "the frame was moved or taken; read its parts before that");
   if (sender >= senders()) {
     throw Error(Errc::invalid_argument, "the frame has no sender " + std::to_string(sender) + ", but " +
                                             std::to_string(senders()) + "; count from 0");

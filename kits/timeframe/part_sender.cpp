@@ -114,7 +114,7 @@ class PartSender::Impl {
     wait(lock, [&] { return settings_.drops_when_full || shaper_.has_room(size); });
     next_id_ = id + 1;
     if (!shaper_.has_room(size)) {
-      ++counters[Counter::parts_overflowed];
+      ++counters[Count::parts_overflowed];
       log_.complain("dropped its part of frame " + std::to_string(id) + ", because the buffer is full");
       part.reset();
       return false;
@@ -200,7 +200,7 @@ class PartSender::Impl {
       shaper_.forget(builder);
       log_.tell(name_of(builder) + " is silent, and gets no frames");
     }
-    counters[Counter::builders_up] = router_.takers();
+    counters[Count::builders_up] = router_.takers();
     const Shaper::Next next = shaper_.turn(Clock::now());
     if (last_prospect_ && shaper_.has_prospects(now)) last_prospect_ = now;
     if (last_prospect_ && now - *last_prospect_ > settings_.frame_timeout) shaper_.drop_all();
@@ -209,7 +209,7 @@ class PartSender::Impl {
 
   void hear_builders(Time now) {
     const auto refuse = [&](std::string_view cause) {
-      ++counters[Counter::parts_malformed];
+      ++counters[Count::parts_malformed];
       log_.complain(cause);
     };
     // Bounded, so that a flood cannot hold up the parts.
@@ -280,7 +280,7 @@ PartSender::~PartSender() = default;
 Message PartSender::allocate(std::size_t size) { return usable(impl_).allocate(size); }
 bool PartSender::send(std::uint64_t id, Message&& part) { return usable(impl_).send(id, part); }
 void PartSender::close() { usable(impl_).close(); }
-std::uint64_t PartSender::counter(Counter which) const { return usable(impl_).counters.read(which); }
+std::uint64_t PartSender::counter(Count which) const { return usable(impl_).counters.read(which); }
 
 void PartSender::interrupt() noexcept {
   if (impl_) impl_->interrupt();

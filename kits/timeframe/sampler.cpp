@@ -46,7 +46,7 @@ class Sampler::Impl {
     const Duration patience = 2 * settings_.heartbeat_timeout + settings_.frame_timeout;
     for (last_activity_ = Clock::now(); !outstanding_.empty() && Clock::now() < last_activity_ + patience;)
       listen(look_interval);
-    counters[Counter::frames_dropped] += outstanding_.size();
+    counters[Count::frames_dropped] += outstanding_.size();
     reports_.close();
   }
 
@@ -83,16 +83,16 @@ class Sampler::Impl {
       if (Clock::now() < due) continue;
       outstanding_[id] = Clock::now();
       ids_.send(encode(settings_, {Kind::id, 0, {id++}}, session_));
-      ++counters[Counter::frames_sent];
+      ++counters[Count::frames_sent];
       if (outstanding_.size() <= most_outstanding) continue;
       outstanding_.erase(outstanding_.begin());
-      ++counters[Counter::frames_dropped];
+      ++counters[Count::frames_dropped];
     }
   }
 
   void listen(Duration timeout) {
     const auto refuse = [&](std::string_view cause) {
-      ++counters[Counter::parts_malformed];
+      ++counters[Count::parts_malformed];
       log_.complain(cause);
     };
     const Result<Message> message = receive_from_peers(reports_, timeout, refuse);
@@ -114,7 +114,7 @@ class Sampler::Impl {
     if (frame == outstanding_.end()) return;
     if (is_whole && is_timed)
       build_times.add(static_cast<std::uint64_t>((Clock::now() - frame->second) / 1us));
-    ++counters[is_whole ? Counter::frames_built : Counter::frames_incomplete];
+    ++counters[is_whole ? Count::frames_built : Count::frames_incomplete];
     outstanding_.erase(frame);
   }
 
@@ -137,7 +137,7 @@ Sampler& Sampler::operator=(Sampler&& other) noexcept = default;
 Sampler::~Sampler() = default;
 
 void Sampler::run() { usable(impl_).run(); }
-std::uint64_t Sampler::counter(Counter which) const { return usable(impl_).counters.read(which); }
+std::uint64_t Sampler::counter(Count which) const { return usable(impl_).counters.read(which); }
 const Histogram& Sampler::build_times() const { return usable(impl_).build_times; }
 const Histogram& Sampler::intervals() const { return usable(impl_).intervals; }
 

@@ -84,7 +84,7 @@ std::string Topology::session() const { return settings_->session; }
 std::optional<std::uint64_t> Topology::session_size() const { return settings_->session_size; }
 std::string Topology::channel() const { return settings_->channel; }
 
-std::size_t Topology::sample_size() const {
+std::size_t Topology::part_size() const {
   return settings_->sampler.value_or(detail::SamplerSettings()).part_size;
 }
 

@@ -10,6 +10,12 @@
 #include "workers/output_files.hpp"
 
 namespace shmbroker::workers {
+
+struct Strategy::Rules {
+  ChunkSize chunk_size{};
+  PickInput pick_input{};
+};
+
 namespace detail {
 namespace {
 
@@ -58,8 +64,10 @@ Plan::Plan(const Job& given_job, std::size_t job_size, const Options& given, std
   inputs = option(&Options::inputs).value_or(std::vector<std::string>());
   workers = option(&Options::workers).value_or(std::min(usable_cpus(), most_workers));
   const Strategy strategy = option(&Options::strategy).value_or(Strategy::single_events());
-  chunk_size = strategy.chunk_size_;
-  pick_input = strategy.pick_input_;
+  if (strategy.rules_) {
+    chunk_size = strategy.rules_->chunk_size;
+    pick_input = strategy.rules_->pick_input;
+  }
   output = option(&Options::output).value_or("");
   output_per_worker = option(&Options::output_per_worker).value_or(false);
   ordered = option(&Options::ordered).value_or(job.key && !output_per_worker) && has_shared_writer();
@@ -108,7 +116,9 @@ void fail_system(const std::string& what, std::string_view remedy) {
 
 }  // namespace detail
 
-Strategy Strategy::single_events() { return {{}, {}}; }
+Strategy::Strategy(Rules rules) : rules_(std::make_shared<Rules>(std::move(rules))) {}
+
+Strategy Strategy::single_events() { return {}; }
 
 Strategy Strategy::chunks(std::size_t size) {
   detail::require(size != 0, "a chunk of 0 events would never end; give 1 or more");
@@ -117,13 +127,13 @@ Strategy Strategy::chunks(std::size_t size) {
 
 Strategy Strategy::chunks(ChunkSize size) {
   detail::require(static_cast<bool>(size), "the strategy's function is empty; give one");
-  return {std::move(size), {}};
+  return Strategy(Rules{.chunk_size = std::move(size)});
 }
 
 Strategy Strategy::whole_inputs(PickInput pick) {
   if (!pick)
     pick = [](std::span<const std::size_t> waiting, std::size_t /*worker*/) { return waiting.front(); };
-  return {{}, std::move(pick)};
+  return Strategy(Rules{.pick_input = std::move(pick)});
 }
 
 }  // namespace shmbroker::workers

@@ -91,9 +91,9 @@ Finding check_configuration(const NodeInfo& node) {
 }
 
 Finding check_versions(const NodeInfo& node) {
-  if (node.release == version()) return {Level::ok, "versions", "daemon and library are " + node.release};
+  if (node.version == version()) return {Level::ok, "versions", "daemon and library are " + node.version};
   return {Level::warning, "versions",
-          "the daemon is " + quote(node.release) + " and the library is " + quote(version()) +
+          "the daemon is " + quote(node.version) + " and the library is " + quote(version()) +
               "; they have a protocol in common",
           "upgrade the older one; after an upgrade of the daemon, " +
               (node.manager ? "run " + systemctl(node, "restart") : "start it anew")};
@@ -105,15 +105,15 @@ Finding check_restart(const NodeInfo& node) {
     return {Level::note, "restart", "sessions end with this daemon",
             "for sessions that outlive a crash or an upgrade, run it as shmbrokerd.service"};
   }
-  if (!node.store_size) {
+  if (!node.store_capacity) {
     return {Level::ok, "restart",
             "a service manager runs the daemon; it keeps the sessions across a restart if the unit has "
             "FileDescriptorStoreMax=, as the shipped ones do"};
   }
-  if (*node.store_size >= most_stored)
+  if (*node.store_capacity >= most_stored)
     return {Level::ok, "restart", "a service manager keeps the sessions across a restart"};
   return {Level::warning, "restart",
-          "the service manager keeps " + counted(*node.store_size, "descriptor") +
+          "the service manager keeps " + counted(*node.store_capacity, "descriptor") +
               ", and a restart ends the sessions that need more",
           "set FileDescriptorStoreMax=32768 in the daemon's unit"};
 }

@@ -79,7 +79,7 @@ std::map<std::string, std::string> print_channels(const SessionInfo& session,
     std::vector<std::string> lines{
         channel.name, to_string(channel.queued) + " queued, " + format_size(channel.queued_bytes),
         name_of(channel.pattern) + ", capacity " + to_string(channel.capacity) + " per link"};
-    if (channel.lost != 0) lines.push_back(to_string(channel.lost) + " lost");
+    if (channel.lost_messages != 0) lines.push_back(to_string(channel.lost_messages) + " lost");
     const bool unread = bottlenecks.unread_channels.contains(channel.name);
     if (unread) lines.emplace_back("no receiver");
     std::cout << "  " << node << " [" << label(lines) << ", shape=ellipse"

@@ -64,7 +64,7 @@ class Exposition {
 };
 
 void add_node(Exposition& out, const NodeInfo& node) {
-  out.add("build_info", "The daemon's release.", label("version", node.release), 1);
+  out.add("build_info", "The daemon's release.", label("version", node.version), 1);
   out.add("keeps_state", "1 if a service manager gets the sessions, to keep across a restart.", "",
           node.keeps_state ? 1 : 0);
   out.add("config_refused", "1 if the configuration file was refused, and earlier limits apply.", "",
@@ -91,8 +91,9 @@ void add_channel(Exposition& out, const ChannelInfo& channel, const std::string&
   add("sent_bytes_total", "Payload sent.", channel.sent_bytes);
   add("received_messages_total", "Messages received.", channel.received_messages);
   add("received_bytes_total", "Payload received.", channel.received_bytes);
-  add("lost_messages_total", "Messages that a receiver held when it died.", channel.lost);
-  add("redelivered_messages_total", "Messages delivered again after a receiver died.", channel.redelivered);
+  add("lost_messages_total", "Messages that a receiver held when it died.", channel.lost_messages);
+  add("redelivered_messages_total", "Messages delivered again after a receiver died.",
+      channel.redelivered_messages);
   add("queued_messages", "Messages sent and not yet received.", channel.queued);
   add("queued_bytes", "Payload sent and not yet received.", channel.queued_bytes);
   add("capacity_messages", "What each link of the channel holds.", channel.capacity);
@@ -149,7 +150,7 @@ void add_session(Exposition& out, const SessionInfo& session) {
   add("live_messages", "Messages that are held or queued.", session.live_messages);
   add("lost_messages_total", "Messages that receivers held when they died.", session.lost_messages);
   add("clients", "Clients in the session.", session.client_count);
-  add("persistent", "1 if the session lasts without clients.", session.persistent ? 1 : 0);
+  add("persistent", "1 if the session lasts without clients.", session.is_persistent ? 1 : 0);
   for (const ChannelInfo& channel : session.channels)
     add_channel(out, channel, label("channel", channel.name) + labels);
   add_memories(out, session, labels);

@@ -41,7 +41,7 @@ class View {
   void add_node(const Sample& sample) {
     std::uint64_t clients = 0;
     for (const SessionInfo& session : sample.sessions) clients += session.client_count;
-    add("shmbroker " + sample.node.release + ": " + counted(sample.sessions.size(), "session") + ", " +
+    add("shmbroker " + sample.node.version + ": " + counted(sample.sessions.size(), "session") + ", " +
             counted(clients, "client"),
         Style::title);
     const QuotaInfo budget = budget_of(sample.node);
@@ -53,7 +53,7 @@ class View {
     const Bottlenecks bottlenecks = find_bottlenecks(session);
     add("");
     add("session " + session.name + " (" + user_name(session.uid) +
-            (session.persistent ? ", persistent)" : ")"),
+            (session.is_persistent ? ", persistent)" : ")"),
         Style::title);
     add_memory(session);
     add_verdict(session, bottlenecks);
@@ -124,12 +124,12 @@ class View {
     std::vector<Row> rows;
     for (const ChannelInfo& channel : session.channels) {
       const Rate rate = rates ? rates->received.at(channel.name) : Rate{};
-      rows.push_back(
-          {bottlenecks.unread_channels.contains(channel.name),
-           {channel.name, to_string(channel.senders), to_string(channel.receivers),
-            rates ? format_count(rate.messages) : "-", rates ? format_bytes(rate.bytes) : "-",
-            bar(8, depths.at(channel.name).fill), to_string(channel.queued),
-            format_size(channel.queued_bytes), to_string(channel.capacity), to_string(channel.lost)}});
+      rows.push_back({bottlenecks.unread_channels.contains(channel.name),
+                      {channel.name, to_string(channel.senders), to_string(channel.receivers),
+                       rates ? format_count(rate.messages) : "-", rates ? format_bytes(rate.bytes) : "-",
+                       bar(8, depths.at(channel.name).fill), to_string(channel.queued),
+                       format_size(channel.queued_bytes), to_string(channel.capacity),
+                       to_string(channel.lost_messages)}});
     }
     add_table({"CHANNEL", ">SENDERS", ">RECEIVERS", ">MSG/S", ">BYTES/S", "QUEUE", ">QUEUED", ">BYTES",
                ">CAPACITY", ">LOST"},

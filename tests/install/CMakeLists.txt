@@ -1,7 +1,11 @@
-cmake_minimum_required(VERSION 3.16)
-project(hello CXX)
-find_package(shmbroker 0.1 REQUIRED)
-add_executable(hello main.cpp)
-target_link_libraries(hello PRIVATE shmbroker::shmbroker)
-add_executable(pool pool.cpp)
-target_link_libraries(pool PRIVATE shmbroker::workers shmbroker::timeframe)
+# The pipeline is a project of its own. Here it is only compiled, for the warnings and the linter.
+add_library(pipeline_programs OBJECT pipeline/filter.cpp pipeline/monitor.cpp pipeline/sink.cpp pipeline/source.cpp)
+target_link_libraries(pipeline_programs PRIVATE shmbroker)
+
+function(shmbroker_pipeline_test way name)
+  add_test(NAME "${name}" COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/pipeline.sh ${PROJECT_BINARY_DIR} ${way})
+  set_tests_properties("${name}" PROPERTIES SKIP_REGULAR_EXPRESSION "skipped, because" ${ARGN})
+endfunction()
+
+shmbroker_pipeline_test(deb "a user's pipeline builds against the Debian packages")
+shmbroker_pipeline_test(fetch "a user's pipeline builds by FetchContent" PROCESSORS 2 TIMEOUT 900)

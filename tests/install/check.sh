@@ -13,7 +13,7 @@ mv "$work/first" "$work/prefix"
 first_program() { sed -n '/^```cpp$/,/^```$/{/^```$/q;/^```/!p}' "$here/../../$1"; }
 first_program README.md >"$work/main.cpp"
 first_program docs/workers.md >"$work/pool.cpp"
-cp "$here/CMakeLists.txt" "$work"
+cp "$here/readme/CMakeLists.txt" "$work"
 
 cmake -S "$work" -B "$work/build" -DCMAKE_PREFIX_PATH="$work/prefix" -DCMAKE_CXX_COMPILER="$compiler" \
   -DCMAKE_CXX_FLAGS="${flags[*]}" >/dev/null
@@ -33,7 +33,7 @@ prefix/bin/shmctl run -- build/pool input 2>/dev/null
 read -ra package < <(PKG_CONFIG_PATH=${library%/*}/pkgconfig pkg-config --cflags --libs shmbroker-{workers,timeframe})
 "$compiler" -std=c++20 -Wall -Wextra -Werror "${flags[@]}" -include shmbroker/timeframe.hpp pool.cpp "${package[@]}" -o pool
 
-[[ $(readelf -d "$library") == *"soname: [libshmbroker.so.0]"* ]]
+[[ $(readelf -d "$library") == *"soname: [libshmbroker.so.1]"* ]]
 if nm -DC --defined-only "$library" | grep -E 'shmbroker::(os|proto)::|boost|nlohmann' ||
   grep -rE '#include <(boost|zmq|nlohmann)' "$work/prefix/include"; then
   echo "the lines above leak from the library" >&2

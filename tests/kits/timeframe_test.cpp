@@ -7,7 +7,6 @@
 
 using namespace testing;
 using namespace timeframe;
-using Count = timeframe::Counter;
 
 namespace {
 
@@ -133,13 +132,15 @@ TEST_CASE("parts on any transport become whole frames in shared memory") {
     std::array pieces{numbered(pieced.allocate(64), id + 1),
                       numbered(consumer.session.allocate(8 * kib), id + 2)};
     CHECK(pieced.send(id, Message::join(pieces)));
-    const Frame frame = consumer.next();
+    Frame frame = consumer.next();
     CHECK(frame.id() == id);
     CHECK(frame.missing().empty());
     REQUIRE(frame.part(0).size() == 1);
     REQUIRE(frame.part(1).size() == 2);
     CHECK(Numbers{number_in(frame.part(0)[0]), number_in(frame.part(1)[0]), number_in(frame.part(1)[1])} ==
           numbers(id, 3));
+    CHECK(std::move(frame).take());
+    CHECK(ERROR_OF(frame.part(0)).errc() == Errc::closed);  // NOLINT(bugprone-use-after-move)
   }
   plain.close();
   pieced.close();

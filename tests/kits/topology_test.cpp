@@ -18,7 +18,7 @@ TEST_CASE("ranks count the sampler, then senders, then builders") {
                  R"(, "sampler": {"address": "s:1", "reports": "s:2", "part_size": "2 KiB"},})");
   const Topology topology = Topology::load(folder / "t");
   CHECK(topology.ranks() == 5);
-  CHECK(topology.sample_size() == 2048);
+  CHECK(topology.part_size() == 2048);
   CHECK(topology.place_of(3).role == Role::sender);
   CHECK(topology.place_of(3).index == 2);
   CHECK(topology.place_of(4).role == Role::builder);
@@ -126,7 +126,7 @@ TEST_CASE("a sampler counts every frame, and times those after the warm-up") {
   const Process builder({program("shmtimeframe"), site.path(), "--role", "builder", "--check"});
   Sampler sampler(site.topology());
   sampler.run();
-  CHECK(sampler.counter(timeframe::Counter::frames_built) == 10);
+  CHECK(sampler.counter(timeframe::Count::frames_built) == 10);
   CHECK(sampler.build_times().count() == 6);
   CHECK(sampler.intervals().count() == 6);
 }

@@ -4,6 +4,8 @@
 // Variables, which the command gets too:
 //   KEEPER_LISTEN=PATH  passes it a listener at PATH, as a socket unit does
 //   KEEPER_PERSISTS=1   starts it again also after a failure, as Restart=always does
+//   KEEPER_LOAD=FILE    starts with the descriptors of that snapshot
+//   KEEPER_SAVE=FILE    writes a snapshot there when it is stopped
 //   KEEPER_TELLS=1      copies each message to standard error
 #include <fcntl.h>
 #include <poll.h>
@@ -18,15 +20,15 @@
 #include <array>
 #include <csignal>
 #include <iostream>
-#include <map>
 
 #include "os/socket.hpp"
+#include "support/snapshot.hpp"
 
 // NOLINTBEGIN(concurrency-mt-unsafe): it has one thread
 namespace {
 
 namespace os = shmbroker::os;
-using Store = std::map<std::string, os::Fd>;
+using Store = testing::StoredFds;
 
 pid_t start(char** command, const Store& store, const sigset_t& blocked) {
   const pid_t child = os::check(::fork(), "fork");
@@ -76,6 +78,7 @@ int main(int /*argc*/, char** argv) try {
   const os::Fd signal_fd(::signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
 
   Store store;
+  if (const char* path = std::getenv("KEEPER_LOAD")) store = testing::load_snapshot(path);
   if (const char* path = std::getenv("KEEPER_LISTEN")) store["control"] = os::listen_at(path, SOCK_SEQPACKET);
   bool stopping = false;
   for (pid_t child = start(argv + 2, store, signals);;) {
@@ -91,6 +94,8 @@ int main(int /*argc*/, char** argv) try {
     const bool ended = ::waitpid(child, &status, WNOHANG) == child;
     listen_to(socket, store, child);
     if (!ended) continue;
+    if (const char* path = std::getenv("KEEPER_SAVE"); path != nullptr && stopping)
+      testing::save_snapshot(store, path);
     if (stopping) return 0;
     if (status != 0 && status != SIGKILL && std::getenv("KEEPER_PERSISTS") == nullptr)
       return 1;  // it failed by itself

@@ -4,7 +4,8 @@ source "$(dirname "$0")/common.sh"
 need mandoc
 cd "$root/docs/man"
 
-mandoc -T lint -W warning shmctl.1 shmtimeframe.1 shmbrokerd.8 shmbrokerd.json.5 | grep -v 'date in the future' && fail "mandoc complains"
+{ mandoc -T lint -W warning shmctl.1 shmtimeframe.1 shmbrokerd.8 shmbrokerd.json.5 2>&1 || true; } |
+  grep -v 'date in the future' && fail "mandoc complains"
 text_of() { mandoc -T ascii -O width=1000 "$1" | sed 's/.\x08//g'; }
 
 # has TEXT WHERE WORD...

@@ -12,6 +12,8 @@ units=$prefix/lib/systemd
 for kind in system user; do
   grep -qF "ExecStart=\"$work/a 100%% prefix/bin/shmbrokerd\" " "$units/$kind/shmbrokerd.service" ||
     fail "the $kind service does not start the installed daemon"
+  setting() { sed -n "s/^$1=//p" "$units/$kind/shmbrokerd.service"; }
+  (($(setting LimitNOFILE) + 0 > $(setting FileDescriptorStoreMax))) || fail "the $kind service cannot get its full store back"
   complaints=$(systemd-analyze "--$kind" verify --recursive-errors=no "$units/$kind"/shmbrokerd.{socket,service} 2>&1) ||
     fail "$complaints"
   [[ $complaints != *shmbrokerd* ]] || fail "$complaints"

@@ -171,7 +171,7 @@ void work_the_daemon() {
   for (int change = 0; change < 120; ++change) session.sender("e", {.link = Link::ring}).close();
   const SessionInfo info = inspect();
   CHECK(info.client_count == 1);
-  CHECK(info.channels.at(0).redelivered == 3);
+  CHECK(info.channels.at(0).redelivered_messages == 3);
   CHECK(info.channels.at(0).receivers == 1);
   CHECK(accounts_are_zero());
 }

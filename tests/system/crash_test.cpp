@@ -103,8 +103,8 @@ TEST_CASE("a message that kills its receivers is redelivered up to the limit") {
   }
   for (int death = 0; death < 2; ++death) Actor({"open", "receiver", "take count=2", "check"}).kill();
   const ChannelInfo channel = inspect().channels.at(0);
-  CHECK(channel.redelivered == 5);
-  CHECK(channel.lost == 2);
+  CHECK(channel.redelivered_messages == 5);
+  CHECK(channel.lost_messages == 2);
   CHECK(accounts_are_zero());
 }
 

@@ -75,7 +75,7 @@ TEST_CASE("memory is locked or the error says which limit to raise") {
   Session session = Session::open("s");
   const Region region = session.create_region(64 * kib, nullptr, {.lock = true});
   CHECK(mapping_field(region.bytes().data(), "Locked") == 64 * kib);
-  CHECK(inspect().regions.at(0).lock);
+  CHECK(inspect().regions.at(0).is_locked);
 
   std::filesystem::permissions(daemon.folder.path(), std::filesystem::perms::others_exec,
                                std::filesystem::perm_options::add);

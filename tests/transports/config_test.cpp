@@ -57,6 +57,18 @@ TEST_CASE("explicit options and the existing channel go before the configuration
   CHECK(inspect().channels.at(1).capacity == 9);
 }
 
+TEST_CASE("a configuration's `senders` and `redeliver` yield to the channel's, and else become them") {
+  const Daemon daemon;
+  Session plain = Session::open("s");
+  Session configured = open_with({"a,senders=3,redeliver=3", "b,senders=3,redeliver=3"});
+  const Sender first = plain.sender("a", {.senders = 2, .redeliver = 2});
+  const Receiver yields = configured.receiver("a");
+  const Receiver sets = configured.receiver("b");
+  CHECK_HAS(ERROR_OF(plain.sender("a", {.senders = 3})).what(), "senders");
+  CHECK_HAS(ERROR_OF(plain.sender("b", {.senders = 2})).what(), "senders");
+  CHECK_HAS(ERROR_OF(plain.sender("b", {.redeliver = 2})).what(), "redeliver");
+}
+
 TEST_CASE("the default transport applies to channels that name none") {
   const Wire wire("zeromq/tcp");
   const std::string end = "name=c,method=bind,address=" + wire.address();

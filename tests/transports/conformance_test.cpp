@@ -193,6 +193,26 @@ TEST_CASE("on every transport a pair goes both ways") {
   CHECK(receive_numbers(in, 500) == numbers(0, 500));
 }
 
+TEST_CASE("on every transport the sender of a pair takes no wake-up from its receiver") {
+  WIRE("shmem/tcp", "zeromq/tcp", "nanomsg/tcp", "ofi/tcp");
+  Session session = open_with({wire.end("pair", "bind")});
+  Sender out = session.sender("c");
+  Receiver in = session.receiver("c");
+  Actor peer({"open", "sender"}, wire.environment("pair", "connect"));
+  pollfd readable{in.fd(), POLLIN, 0};
+  for (std::uint64_t number = 0; number < 50; ++number) {
+    REQUIRE(in.try_receive(0s).status() == Status::timeout);
+    peer.start("send");
+    for (int look = 0; look < 200; ++look) static_cast<void>(out.receivers());
+    Result<Message> message = Status::timeout;
+    while (!message) {
+      REQUIRE(::poll(&readable, 1, static_cast<int>(patience / 1ms)) == 1);
+      message = in.try_receive(0s);
+    }
+    CHECK(number_of(*message) == number);
+  }
+}
+
 TEST_CASE("on every transport that has one a broadcast reaches all and ends") {
   WIRE(WITH_ALL_PATTERNS, "zeromq/inproc");
   Session session = open_with({wire.end("pub", "bind", "", "out"), wire.end("sub", "connect", "", "in")});

@@ -3,6 +3,8 @@
 #include <nng/protocol/pipeline0/pull.h>
 #include <nng/protocol/pipeline0/push.h>
 
+#include <sys/wait.h>
+
 #include "wiring.hpp"
 
 using namespace testing;
@@ -35,4 +37,21 @@ TEST_CASE("plain nng sockets exchange messages of one part as they are") {
   CHECK(words_of(in.try_receive(patience).value()) == Words{"hello"});
   nng_close(pull);
   nng_close(push);
+}
+
+TEST_CASE("a child of a process that has used nanomsg gets an error from it and not an abort") {
+  const Wire wire("nanomsg/tcp");
+  open_with({wire.end("pull", "bind")}).receiver("c").close();
+  const pid_t child = os::check(::fork(), "fork");
+  if (child == 0) {
+    try {
+      open_with({wire.end("pull", "bind")}).receiver("c").close();
+    } catch (const Error& error) {
+      ::_exit(error.errc() == Errc::forked ? 0 : 2);
+    }
+    ::_exit(1);
+  }
+  int status = -1;
+  ::waitpid(child, &status, 0);
+  CHECK(status == 0);
 }

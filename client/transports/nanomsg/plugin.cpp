@@ -8,28 +8,20 @@
 #include <nng/protocol/reqrep0/rep.h>
 #include <nng/protocol/reqrep0/req.h>
 #include <poll.h>
+#include <unistd.h>
 
 #include <array>
-#include <atomic>
-#include <cstring>
-#include <map>
+#include <list>
 #include <mutex>
-#include <thread>
 
 #include "client/transports/ipc_path.hpp"
 #include "client/transports/nanomsg/packing.hpp"
-#include "os/epoll.hpp"
+#include "client/transports/nanomsg/watched_socket.hpp"
 
 namespace shmbroker::transports {
 namespace {
 
 using namespace std::chrono_literals;
-
-void check(int result, const std::string& action) {
-  if (result != 0)
-    throw Error(result == NNG_ENOMEM ? Errc::out_of_memory : Errc::system,
-                "nng cannot " + action + ": " + nng_strerror(result));
-}
 
 void free_body(void* body) { nng_msg_free(static_cast<nng_msg*>(body)); }
 
@@ -37,37 +29,19 @@ std::span<std::byte> bytes_of(nng_msg* body) {
   return {static_cast<std::byte*>(nng_msg_body(body)), nng_msg_len(body)};
 }
 
-/// How many messages each of a socket's pipes has written, by its id.
-std::map<std::uint64_t, std::uint64_t> written_by_pipes(nng_socket socket) {
-  std::map<std::uint64_t, std::uint64_t> written;
-  nng_stat* root = nullptr;
-  if (nng_stats_get(&root) != 0) return written;
-  for (nng_stat* scope = nng_stat_child(root); scope != nullptr; scope = nng_stat_next(scope)) {
-    nng_stat* owner =
-        std::strcmp(nng_stat_name(scope), "pipe") == 0 ? nng_stat_find(scope, "socket") : nullptr;
-    if (owner != nullptr && nng_stat_value(owner) == socket.id)
-      written[nng_stat_value(nng_stat_find(scope, "id"))] = nng_stat_value(nng_stat_find(scope, "tx_msgs"));
-  }
-  nng_stats_free(root);
-  return written;
-}
-
 /// Over inproc, what is under way lies in the sending socket and would go with it. So that one stays open
 /// behind its Sender, until its address is used again.
 class Lingerers {
  public:
-  static void add(const Address& address, nng_socket socket) {
+  static void add(const Address& address, std::unique_ptr<WatchedSocket> socket) {
     const std::lock_guard lock(all().mutex_);
-    all().sockets_.emplace_back(address.place, socket);
+    all().sockets_.emplace_back(address.place, std::move(socket));
   }
 
   static void make_way(const Address& address) {
     const std::lock_guard lock(all().mutex_);
-    std::erase_if(all().sockets_, [&](const auto& entry) {
-      const bool ends =
-          (address.binds && entry.first == address.place) || written_by_pipes(entry.second).empty();
-      if (ends) nng_close(entry.second);
-      return ends;
+    all().sockets_.remove_if([&](const auto& entry) {
+      return (address.binds && entry.first == address.place) || entry.second->written_by_pipes().empty();
     });
   }
 
@@ -78,20 +52,7 @@ class Lingerers {
   }
 
   std::mutex mutex_;
-  std::vector<std::pair<std::string, nng_socket>> sockets_;
-};
-
-struct OwnedSocket {
-  nng_socket handle = NNG_SOCKET_INITIALIZER;
-  OwnedSocket() = default;
-  OwnedSocket(const OwnedSocket&) = delete;
-  OwnedSocket& operator=(const OwnedSocket&) = delete;
-  ~OwnedSocket() {
-    // nng can deadlock if it closes a pipe while a callback of that pipe is under way, as one is when it has
-    // just woken this thread. Nothing tells when they are done.
-    if (nng_socket_id(handle) > 0) std::this_thread::sleep_for(20ms);
-    nng_close(handle);
-  }
+  std::list<std::pair<std::string, std::unique_ptr<WatchedSocket>>> sockets_;
 };
 
 class NanomsgSocket final : public Socket {
@@ -102,8 +63,8 @@ class NanomsgSocket final : public Socket {
                   "nanomsg's pub is always lossy; leave `lossy` out, or use another transport");
     constexpr std::array openers{nng_push0_open, nng_pull0_open, nng_pub0_open, nng_sub0_open,
                                  nng_req0_open,  nng_rep0_open,  nng_pair0_open};
-    check(openers.at(static_cast<std::size_t>(settings.type))(&socket_.handle), "open a socket");
-    const nng_socket socket = handle_ = socket_.handle;
+    socket_ = std::make_unique<WatchedSocket>(openers.at(static_cast<std::size_t>(settings.type)));
+    const nng_socket socket = socket_->handle();
     // Not every protocol has these two.
     nng_socket_set_int(socket, NNG_OPT_SENDBUF, std::min(settings.send_buffer, 8192));
     nng_socket_set_int(socket, NNG_OPT_RECVBUF, std::min(settings.receive_buffer, 8192));
@@ -117,8 +78,6 @@ class NanomsgSocket final : public Socket {
       check(nng_socket_set_ms(socket, NNG_OPT_REQ_RESENDTIME, NNG_DURATION_INFINITE), "stop resending");
     if (settings.type == SocketType::rep)
       check(nng_socket_set_ms(socket, NNG_OPT_SENDTIMEO, 1000), "bound its replies");
-    for (const nng_pipe_ev event : {NNG_PIPE_EV_ADD_POST, NNG_PIPE_EV_REM_POST})
-      check(nng_pipe_notify(socket, event, note_pipe, this), "watch its peers");
 
     const Address& address = settings.address;
     refuse_taken_path(address);
@@ -131,13 +90,11 @@ class NanomsgSocket final : public Socket {
   ~NanomsgSocket() override {
     if (sent_ == 0 || settings_.type == SocketType::req) return;
     if (settings_.address.scheme == "inproc") {
-      for (const nng_pipe_ev event : {NNG_PIPE_EV_ADD_POST, NNG_PIPE_EV_REM_POST})
-        nng_pipe_notify(socket_.handle, event, nullptr, nullptr);
-      Lingerers::add(settings_.address, std::exchange(socket_.handle, {}));
+      Lingerers::add(settings_.address, std::move(socket_));
     } else {
       // An nng peer that finds the end of the connection beside the last bytes may drop those.
       for (const auto end = os::Clock::now() + 100ms; peers().connected() != 0 && os::Clock::now() < end;)
-        os::poll_until(changed_.fd(), POLLIN, end);
+        os::poll_until(socket_->changed().fd(), POLLIN, end);
     }
   }
 
@@ -163,13 +120,13 @@ class NanomsgSocket final : public Socket {
 
   bool can_send() override {
     if (settings_.type == SocketType::pub || settings_.type == SocketType::rep) return true;
-    return joined_ != left_ &&
+    return socket_->peers().connected() != 0 &&
            (settings_.type == SocketType::req || os::poll_now(fd_for(NNG_OPT_SENDFD), POLLIN) != 0);
   }
 
   Message try_receive() override {
     nng_msg* body = nullptr;
-    if (nng_recvmsg(socket_.handle, &body, NNG_FLAG_NONBLOCK) != 0) return {};
+    if (nng_recvmsg(socket_->handle(), &body, NNG_FLAG_NONBLOCK) != 0) return {};
     return unpack(host_.wrap(bytes_of(body), settings_.type != SocketType::sub, body, free_body),
                   settings_.max_size, host_);
   }
@@ -178,61 +135,41 @@ class NanomsgSocket final : public Socket {
   /// broke. Where that can be, a count that has stood still for a while is taken as the end.
   std::size_t unsent() override {
     if (settings_.address.scheme == "inproc") return 0;
-    const std::uint64_t written = note_written();
+    const std::uint64_t written = socket_->count_written();
+    const Peers peers = socket_->peers();
     const auto now = os::Clock::now();
     if (std::exchange(progress_, written + sent_) != written + sent_) last_progress_ = now;
-    const bool exact = settings_.type != SocketType::pub && written + left_ < sent_;
+    const bool exact = settings_.type != SocketType::pub && written + peers.left < sent_;
     // A pub writes each message once for each peer.
-    const std::uint64_t due = sent_ * (settings_.type == SocketType::pub ? joined_.load() : 1);
+    const std::uint64_t due = sent_ * (settings_.type == SocketType::pub ? peers.joined : 1);
     return written >= due || (!exact && now - last_progress_ > 100ms) ? 0 : due - written;
   }
 
-  std::map<std::uint64_t, std::uint64_t> written_by_peer() override { return written_by_pipes(handle_); }
+  std::map<std::uint64_t, std::uint64_t> written_by_peer() override { return socket_->written_by_pipes(); }
 
   Peers peers() override {
-    changed_.clear();
+    socket_->changed().clear();
     if (epoll_event edge{}; room_) ::epoll_wait(room_->fd(), &edge, 1, 0);
-    const std::uint64_t left = left_;
-    return {joined_, left};
+    return socket_->peers();
   }
 
   std::vector<int> fds(Interest interest) override {
-    if (interest == Interest::receiving) return {changed_.fd(), fd_for(NNG_OPT_RECVFD)};
+    if (interest == Interest::receiving) return {socket_->changed().fd(), fd_for(NNG_OPT_RECVFD)};
     // nng's descriptor says that there is room even with no peer, so only its edges are used.
-    if (interest == Interest::sending) return {changed_.fd(), room().fd()};
-    return {changed_.fd()};
+    if (interest == Interest::sending) return {socket_->changed().fd(), room().fd()};
+    return {socket_->changed().fd()};
   }
 
  private:
-  static void note_pipe(nng_pipe /*pipe*/, nng_pipe_ev event, void* self) {
-    auto& socket = *static_cast<NanomsgSocket*>(self);
-    if (event == NNG_PIPE_EV_ADD_POST) ++socket.joined_;
-    if (event == NNG_PIPE_EV_REM_POST) socket.note_written();
-    if (event == NNG_PIPE_EV_REM_POST && socket.left_ < socket.joined_) ++socket.left_;
-    socket.changed_.ring();
-  }
-
   [[nodiscard]] int fd_for(const char* option) const {
     int fd = -1;
-    check(nng_socket_get_int(socket_.handle, option, &fd), "give its descriptor");
+    check(nng_socket_get_int(socket_->handle(), option, &fd), "give its descriptor");
     return fd;
   }
 
   const os::Epoll& room() {
     if (!room_) room_.emplace().add(fd_for(NNG_OPT_SENDFD), EPOLLIN | EPOLLET);
     return *room_;
-  }
-
-  /// Of all the pipes that there have been.
-  std::uint64_t note_written() {
-    const auto live = written_by_pipes(handle_);
-    const std::lock_guard lock(mutex_);
-    for (const auto& [pipe, count] : live) {
-      std::uint64_t& known = written_[pipe];
-      written_in_all_ += std::max(known, count) - known;
-      known = std::max(known, count);
-    }
-    return written_in_all_;
   }
 
   /// For the one reference to a body of nng's.
@@ -243,7 +180,7 @@ class NanomsgSocket final : public Socket {
     nng_msg_chop(body, nng_msg_len(body) - message.size());
     // A rep has one try, and its pipe may count as busy for a moment after the reply before has arrived.
     const int flags = settings_.type == SocketType::rep ? 0 : NNG_FLAG_NONBLOCK;
-    if (nng_sendmsg(socket_.handle, body, flags) != 0) return false;
+    if (nng_sendmsg(socket_->handle(), body, flags) != 0) return false;
     host_.disown(message);
     ++sent_;
     return true;
@@ -251,23 +188,21 @@ class NanomsgSocket final : public Socket {
 
   SocketSettings settings_;
   Host& host_;
-  os::Flag changed_;
-  std::atomic<std::uint64_t> joined_{0};
-  std::atomic<std::uint64_t> left_{0};
   std::uint64_t sent_ = 0;
   std::uint64_t progress_ = 0;
-  nng_socket handle_{};  // for nng's threads
-  std::mutex mutex_;
-  std::map<std::uint64_t, std::uint64_t> written_;
-  std::uint64_t written_in_all_ = 0;
   os::Clock::time_point last_progress_{};
   std::optional<os::Epoll> room_;
-  OwnedSocket socket_;  // last, since closing it calls note_pipe
+  std::unique_ptr<WatchedSocket> socket_;
 };
 
 }  // namespace
 
 extern "C" SHMBROKER_API Socket* shmbroker_open_socket(const SocketSettings& settings, Host& host) {
+  static const pid_t first_user = ::getpid();
+  if (::getpid() != first_user)  // nng would abort
+    throw Error(Errc::forked,
+                "nng cannot work in a child of a process that has used it; open nanomsg channels only after "
+                "the fork, or use zeromq");
   return new NanomsgSocket(settings, host);
 }
 

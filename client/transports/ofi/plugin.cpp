@@ -38,7 +38,15 @@ Owned<fi_info> find_provider(const Address& address) {
                                        " (" + fi_strerror(-result) +
                                        "); `fi_info -t FI_EP_MSG` lists those there are");
   }
-  return Owned<fi_info>(found);
+  Owned<fi_info> info(found);
+  // The cache notices this process's unmappings, but not that the daemon has given pages back.
+  if (const char* cached = ::secure_getenv("FI_MR_CACHE_MAX_COUNT");
+      address.scheme == "verbs" && (cached == nullptr || std::strcmp(cached, "0") != 0)) {
+    throw Error(Errc::conflict,
+                "libfabric's registration cache would keep pages that the session has given back; start "
+                "this program with FI_MR_CACHE_MAX_COUNT=0");
+  }
+  return info;
 }
 
 std::uint64_t size_of(const Message& message) {

@@ -17,7 +17,7 @@ bool Assembler::admit(std::size_t sender, std::uint64_t id) {
   const auto frame = by_id_.find(id);
   const bool is_open = frame != by_id_.end();
   if (is_open ? frame->second->parts[sender].empty() : id >= floor_ && !recent_.contains(id)) return true;
-  ++counters_[is_open ? Counter::parts_duplicate : Counter::parts_late];
+  ++counters_[is_open ? Count::parts_duplicate : Count::parts_late];
   return false;
 }
 
@@ -41,7 +41,7 @@ void Assembler::add(std::size_t sender, std::uint64_t id, std::vector<Message> p
   frame->parts[sender] = std::move(pieces);
   if (const std::optional<Time> last = std::exchange(source.last_arrival, now))
     frame->intervals_us.push_back(static_cast<std::uint64_t>((now - *last) / 1us));
-  ++counters_[Counter::parts_received];
+  ++counters_[Count::parts_received];
   counters_.note_bytes(bytes_);
   if (--frame->missing == 0) end(frame, Ending::whole);
   while (bytes_ > memory_) end(open_.begin(), Ending::too_large);

@@ -55,12 +55,12 @@ bool Shaper::has_room(std::uint64_t size) const {
 
 void Shaper::add_part(std::uint64_t id, std::uint64_t size, Message message, Time now) {
   const Duration transfer = times_.estimate(size);
-  counters_[Counter::transfer_time_us] = static_cast<std::uint64_t>(transfer / 1us);
+  counters_[Count::transfer_time_us] = static_cast<std::uint64_t>(transfer / 1us);
   // The first part to arrive starts the frame's time-out. All delays shrink alike to fit into it: senders
   // that were cut to the same delay would collide, measure that, and never part again.
   const Duration longest = settings_.frame_timeout / 2;
   const bool is_capped = weight_ > 0 && transfer * top_weight_ > longest;
-  counters_[Counter::delays_capped] += is_capped ? 1 : 0;
+  counters_[Count::delays_capped] += is_capped ? 1 : 0;
   const auto delay = is_capped ? longest * (weight_ / top_weight_) : transfer * weight_;
   waiting_.push_back({id, size, std::move(message), now + std::chrono::duration_cast<Duration>(delay),
                       transfer == Duration()});
@@ -98,7 +98,7 @@ bool Shaper::try_send(Waiting& item, std::size_t builder, Time now) {
   }
   std::deque<UnderWay>& link = under_way_[builder];
   link.push_back({item.size, link.empty() ? std::optional(now) : std::nullopt, item.is_blind});
-  counters_[Counter::parts_sent] += item.builder ? 0 : 1;
+  counters_[Count::parts_sent] += item.builder ? 0 : 1;
   return true;
 }
 
@@ -144,7 +144,7 @@ Shaper::Next Shaper::turn(Time now) {
       continue;
     }
     if (route.kind == Route::Kind::drop) {
-      ++counters_[Counter::parts_unrouted];
+      ++counters_[Count::parts_unrouted];
       bytes_ -= item->size;
     }
     if (!item->builder) router_.note_passed(item->id);
@@ -171,7 +171,7 @@ void Shaper::forget(std::size_t builder) {
 }
 
 void Shaper::drop_all() {
-  for (const Waiting& item : waiting_) counters_[Counter::parts_unrouted] += item.builder ? 0 : 1;
+  for (const Waiting& item : waiting_) counters_[Count::parts_unrouted] += item.builder ? 0 : 1;
   waiting_.clear();
   under_way_.clear();
   bytes_ = 0;

@@ -17,8 +17,6 @@
 namespace shmtimeframe {
 namespace {
 
-using Count = timeframe::Counter;
-
 /// While it lives, the first SIGINT or SIGTERM calls `stop`, and a second of the kind ends the process.
 class OnSignal {
  public:
@@ -58,9 +56,9 @@ class Checker {
   explicit Checker(const Topology& topology)
       : session_(
             Session::open(topology.session(), {.size = topology.session_size(), .client_name = "checker"})),
-        done_(std::async(std::launch::async,
-                         [this, in = session_.receiver(topology.channel()),
-                          size = topology.sample_size()]() mutable { consume(in, size); })) {}
+        done_(
+            std::async(std::launch::async, [this, in = session_.receiver(topology.channel()),
+                                            size = topology.part_size()]() mutable { consume(in, size); })) {}
   Checker(const Checker&) = delete;
   Checker& operator=(const Checker&) = delete;
   ~Checker() { session_.interrupt(); }
@@ -114,7 +112,7 @@ int play_sender(const Topology& topology, Place place, Report& report) {
   IdReceiver ids(topology);
   const OnSignal on_signal([&] { ids.interrupt(); });
   const auto make_part = [&](std::uint64_t id) {
-    Message part = sender.allocate(topology.sample_size());
+    Message part = sender.allocate(topology.part_size());
     fill_pattern(part.writable(), id, place.index);
     return part;
   };

@@ -1,0 +1,18 @@
+cmake_minimum_required(VERSION 3.21)
+project(newcomer LANGUAGES CXX)
+
+set(SHMBROKER_GIT_URL "" CACHE STRING "Fetch shmbroker from this repository instead of finding it")
+set(SHMBROKER_GIT_TAG HEAD CACHE STRING "The revision to fetch")
+if(SHMBROKER_GIT_URL)
+  include(FetchContent)
+  FetchContent_Declare(shmbroker GIT_REPOSITORY "${SHMBROKER_GIT_URL}" GIT_TAG "${SHMBROKER_GIT_TAG}")
+  FetchContent_MakeAvailable(shmbroker)
+else()
+  find_package(shmbroker REQUIRED)
+endif()
+include(CTest)
+
+foreach(program source filter sink monitor)
+  add_executable(${program} ${program}.cpp)
+  target_link_libraries(${program} PRIVATE shmbroker::shmbroker)
+endforeach()

@@ -1,0 +1,7 @@
+cmake_minimum_required(VERSION 3.16)
+project(hello CXX)
+find_package(shmbroker 1.0 REQUIRED)
+add_executable(hello main.cpp)
+target_link_libraries(hello PRIVATE shmbroker::shmbroker)
+add_executable(pool pool.cpp)
+target_link_libraries(pool PRIVATE shmbroker::workers shmbroker::timeframe)
