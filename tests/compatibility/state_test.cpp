@@ -75,6 +75,7 @@ TEST_CASE("the configurations of each release are still accepted") {
   INFO(checked.errors);
   CHECK(checked.status == 0);
   CHECK(run({program("shmtimeframe"), daemon_file.parent_path() / "topology.json", "--hosts"}).status == 0);
+  const Daemon daemon;
   const Session device = Session::open("s", {.mq_config = daemon_file.parent_path() / "devices.json"});
   CHECK(device.sub_channels("data") == 2);
 }
