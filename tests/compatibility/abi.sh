@@ -6,11 +6,12 @@ libraries=$1
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
-# The suppression hides every change in a struct that may grow, so a second pass looks at its old members.
+# The suppression hides every change in a struct that may grow, so a second pass looks at its old members and
+# their enumerators.
 keeps_abi() {
   abidiff --no-added-syms --suppressions "$here/growth.abignore" "$@" || return 1
   abidiff --no-added-syms --leaf-changes-only --harmless "$@" >"$work/report" || true
-  ! grep -E -A8 'data member (change|deletion)' "$work/report"
+  ! grep -E -A8 '(data member|enumerator) (change|deletion)' "$work/report"
 }
 
 # Another compiler describes the same standard types in other words.
