@@ -61,8 +61,8 @@ std::uint64_t random_term() {
 
 class Builder::Impl {
  public:
-  Impl(Topology topology, std::size_t index, LogNotice log)
-      : topology_(std::move(topology)), index_(index), log_(std::move(log)) {
+  Impl(const Topology& topology, std::size_t index, LogNotice log)
+      : topology_(topology), index_(index), log_(std::move(log)) {
     for (std::size_t sender = 0; sender < settings_.senders.size(); ++sender)
       heartbeats_.push_back(session_.sender(heartbeats_channel, {.sub_channel = sender}));
     if (settings_.sampler) reports_ = session_.sender(reports_channel);

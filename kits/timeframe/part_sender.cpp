@@ -69,8 +69,8 @@ Session open_session(const Settings& settings, const Member& self, std::size_t i
 
 class PartSender::Impl {
  public:
-  Impl(Topology topology, std::size_t index, LogNotice log)
-      : topology_(std::move(topology)), index_(index), log_(std::move(log)) {
+  Impl(const Topology& topology, std::size_t index, LogNotice log)
+      : topology_(topology), index_(index), log_(std::move(log)) {
     sigset_t all;  // the program's signals are for its own threads
     sigset_t before;
     sigfillset(&all);

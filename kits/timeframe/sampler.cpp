@@ -30,7 +30,7 @@ Session open_session(const Settings& settings, bool is_sampler) {
 
 class Sampler::Impl {
  public:
-  Impl(Topology topology, LogNotice log) : topology_(std::move(topology)), log_(std::move(log)) {}
+  Impl(const Topology& topology, LogNotice log) : topology_(topology), log_(std::move(log)) {}
 
   void run() {
     if (std::exchange(has_run_, true)) throw Error(Errc::closed, "this Sampler has run; make a new one");
@@ -147,7 +147,7 @@ void Sampler::stop() noexcept {
 
 class IdReceiver::Impl {
  public:
-  explicit Impl(Topology of) : topology(std::move(of)) {}
+  explicit Impl(const Topology& of) : topology(of) {}
 
   Topology topology;
   Session session = open_session(Settings::of(topology), false);

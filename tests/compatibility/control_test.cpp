@@ -18,15 +18,15 @@ Words lines_of(const std::string& path) {
   return lines;
 }
 
-/// What `now` has changed or dropped of `then`. It may have more.
-Words changes(const std::string& then, const std::string& now) {
-  Words found;
+/// `now` has changed and dropped nothing of `then`. It may have more.
+void check_kept(const std::string& then, const std::string& now) {
+  REQUIRE(nlohmann::json::parse(then).contains("op"));
   for (const auto& step : nlohmann::json::diff(nlohmann::json::parse(then), nlohmann::json::parse(now))) {
     const std::string path = step.at("path");
     const bool may_vary = path == "/release" || path == "/text" || path.ends_with("/limit");
-    if (step.at("op") == "remove" || (step.at("op") == "replace" && !may_vary)) found.push_back(step.dump());
+    INFO(step.dump());
+    CHECK((step.at("op") == "add" || (step.at("op") == "replace" && may_vary)));
   }
-  return found;
 }
 
 struct Conversation {
@@ -53,8 +53,8 @@ TEST_CASE("every field of each release's control messages is still read and writ
   for (const std::string& line : lines_of(GENERATE(from_range(of_each_release("control.txt"))))) {
     const std::string packet = line.substr(2);
     INFO(line);
-    CHECK(changes(packet, line[0] == '>' ? proto::encode(proto::decode_request(packet))
-                                         : proto::encode(proto::decode_reply(packet))) == Words{});
+    check_kept(packet, line[0] == '>' ? proto::encode(proto::decode_request(packet))
+                                      : proto::encode(proto::decode_reply(packet)));
   }
 }
 
@@ -64,8 +64,7 @@ TEST_CASE("each release's requests get the replies that they got then") {
   Conversation conversation;
   for (std::size_t at = 0; at < lines.size(); ++at) {
     INFO(lines[at]);
-    if (lines[at][0] == '>')
-      CHECK(changes(lines.at(at + 1).substr(2), conversation.answer(lines[at].substr(2))) == Words{});
+    if (lines[at][0] == '>') check_kept(lines.at(at + 1).substr(2), conversation.answer(lines[at].substr(2)));
   }
 }
 
