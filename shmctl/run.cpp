@@ -90,10 +90,10 @@ class PrivateDaemon {
   PrivateDaemon(const PrivateDaemon&) = delete;
   PrivateDaemon& operator=(const PrivateDaemon&) = delete;
   ~PrivateDaemon() {
+    // First, since it would cancel the stop by which a leak checker attaches to a daemon that exits.
+    if (pid_ != 0) ::kill(pid_, SIGCONT);
     ::close(lifeline_);
-    if (pid_ == 0) return;
-    ::kill(pid_, SIGCONT);
-    ::waitpid(pid_, nullptr, 0);
+    if (pid_ != 0) ::waitpid(pid_, nullptr, 0);
   }
 
   [[nodiscard]] bool wait_until_ready() const {

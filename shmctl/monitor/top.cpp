@@ -24,11 +24,16 @@ constexpr auto slow_answer = 2s;
 class Sampler {
  public:
   explicit Sampler(const WatchArguments& arguments) : shared_(std::make_shared<Shared>(arguments)) {}
+  Sampler(const Sampler&) = delete;
+  Sampler& operator=(const Sampler&) = delete;
+  ~Sampler() {
+    if (thread_.joinable()) thread_.detach();  // it may wait for a daemon that hangs
+  }
 
   void start() {
     std::promise<Sample> promise;
     next_ = promise.get_future();
-    std::thread([shared = shared_, promise = std::move(promise)]() mutable {
+    thread_ = std::thread([shared = shared_, promise = std::move(promise)]() mutable {
       try {
         shmbroker::Node node = connect_now();
         promise.set_value(take_sample(node, shared->arguments));
@@ -36,7 +41,7 @@ class Sampler {
         promise.set_exception(std::current_exception());
       }
       ::eventfd_write(shared->done, 1);
-    }).detach();
+    });
   }
 
   [[nodiscard]] bool is_busy() const { return next_.valid(); }
@@ -45,7 +50,9 @@ class Sampler {
   /// Throws what the look threw.
   std::optional<Sample> take() {
     eventfd_t count = 0;
-    return ::eventfd_read(fd(), &count) == 0 ? std::optional(next_.get()) : std::nullopt;
+    if (::eventfd_read(fd(), &count) != 0) return std::nullopt;
+    thread_.join();
+    return next_.get();
   }
 
  private:
@@ -63,6 +70,7 @@ class Sampler {
 
   std::shared_ptr<Shared> shared_;
   std::future<Sample> next_;
+  std::thread thread_;
 };
 
 class LiveView {

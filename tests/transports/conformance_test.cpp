@@ -191,6 +191,8 @@ TEST_CASE("on every transport a pair goes both ways") {
   echo.start("forward count=500");
   auto sending = std::async(std::launch::async, [&] { send_numbers(out, 0, 500); });
   CHECK(receive_numbers(in, 500) == numbers(0, 500));
+  sending.get();
+  out.close();  // while its peer lives: nng 1.5 can leak what it is given just as a pair's connection breaks
 }
 
 TEST_CASE("on every transport the sender of a pair takes no wake-up from its receiver") {
@@ -211,6 +213,7 @@ TEST_CASE("on every transport the sender of a pair takes no wake-up from its rec
     }
     CHECK(number_of(*message) == number);
   }
+  out.close();  // as above
 }
 
 TEST_CASE("on every transport that has one a broadcast reaches all and ends") {
