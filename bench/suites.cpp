@@ -132,7 +132,7 @@ Suite allocator() {
               .title = "sizes from 64 B to 16 MiB, released out of order, 256 deep",
               .figures = {"million_per_s", "committed_mb", "full_queue_mb"}};
   suite.cases = {{"1 MiB, in order", one_by_one(spinning_ring), {.size = mib, .depth = 256}},
-                 {"random", random_sizes(), {.size = 16 * mib, .depth = 256}, 2, 20}};
+                 {"random", random_sizes(), {.size = 16 * mib, .depth = 256}, 2, 100}};
   suite.ratios = {{"random", "1 MiB, in order", 1.0 / 3},
                   {"random", "random", any, any, "committed_mb", "full_queue_mb"}};
   return suite;

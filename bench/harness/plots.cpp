@@ -54,7 +54,7 @@ std::string plot_against_size(const Suite& suite) {
   }
   std::string script =
       terminal(420) + "set logscale xy\nset grid\nset key outside\nset ylabel '" + suite.figures.front() +
-      "'\nset xtics ('64 B' 64, '4 KiB' 4096, '64 KiB' 65536, '1 MiB' 2**20, '16 MiB' 2**24, "
+      "'\nset xtics rotate by -30 ('64 B' 64, '4 KiB' 4096, '64 KiB' 65536, '1 MiB' 2**20, '16 MiB' 2**24, "
       "'100 MiB' 100*2**20)\nplot ";
   for (const auto& [name, points] : lines)
     script += "'-' with linespoints lw 2 dt " + std::to_string(name.ends_with("far") ? 2 : 1) + " title '" +
