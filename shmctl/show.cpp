@@ -67,7 +67,7 @@ Json details_json(const SessionInfo& session) {
   }
   for (const ChannelInfo& channel : session.channels) {
     json["channels"].push_back({{"name", channel.name},
-                                {"queued", channel.queued},
+                                {"queued_messages", channel.queued_messages},
                                 {"queued_bytes", channel.queued_bytes},
                                 {"pattern", name_of(channel.pattern)},
                                 {"type", or_null(channel.type)},
@@ -102,9 +102,9 @@ void print_channels(const SessionInfo& session) {
                ">LOST", ">REDELIVERED"});
   for (const ChannelInfo& channel : session.channels) {
     table.add({channel.name, name_of(channel.pattern), name_of(channel.link), to_string(channel.senders),
-               to_string(channel.receivers), to_string(channel.queued), format_size(channel.queued_bytes),
-               to_string(channel.capacity), to_string(channel.lost_messages),
-               to_string(channel.redelivered_messages)});
+               to_string(channel.receivers), to_string(channel.queued_messages),
+               format_size(channel.queued_bytes), to_string(channel.capacity),
+               to_string(channel.lost_messages), to_string(channel.redelivered_messages)});
   }
   table.print();
 }

@@ -159,7 +159,7 @@ SessionInfo take_census(const proto::Description& description, proto::Control co
     ++info.live_messages;
     if (state.phase == Phase::sent) {
       if (ChannelInfo* channel = links[state.owner]) {
-        ++channel->queued;
+        ++channel->queued_messages;
         ++queued[state.owner];
         channel->queued_bytes += size;
       }

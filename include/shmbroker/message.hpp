@@ -24,7 +24,9 @@ SHMBROKER_API extern std::uint32_t fork_count;
 /// message is destroyed. It may outlive its Session, and belongs to one thread at a time. share, slice, join
 /// and split wait for the daemon when this client has more references than ever before; no other call blocks.
 ///
-/// Of a multipart message, size(), bytes() and writable() give the first part.
+/// Of a multipart message, size(), bytes() and writable() give the first part. A Message that was sent, reset
+/// or moved from is empty, which one of 0 bytes is not: it has no bytes, writable() throws Errc::read_only,
+/// and a call that needs a buffer throws Errc::invalid_argument.
 class SHMBROKER_API Message {
  public:
   class Parts;

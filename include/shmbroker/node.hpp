@@ -35,7 +35,7 @@ struct ChannelInfo {
   std::uint64_t capacity = 0;
   std::uint64_t senders = 0;
   std::uint64_t receivers = 0;
-  std::uint64_t queued = 0;
+  std::uint64_t queued_messages = 0;
   std::uint64_t queued_bytes = 0;
   std::uint64_t lost_messages = 0;  ///< That a receiver held when it died, and that were not redelivered.
   std::uint64_t redelivered_messages = 0;
@@ -54,7 +54,7 @@ struct EndpointInfo {
   bool is_sender = false;
   std::uint64_t messages = 0;  ///< That it has sent or received.
   std::uint64_t bytes = 0;
-  std::uint64_t queued = 0;  ///< From it or for it.
+  std::uint64_t queued_messages = 0;  ///< From it or for it.
   bool is_lossy = false;
 };
 

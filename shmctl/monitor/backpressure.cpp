@@ -116,7 +116,7 @@ std::map<std::string, Depth> depths_of(const SessionInfo& session) {
   std::map<std::string, std::uint64_t> fullest;
   for (const EndpointInfo& endpoint : session.endpoints) {
     if (!endpoint.is_sender && !endpoint.is_lossy)
-      fullest[endpoint.channel] = std::max(fullest[endpoint.channel], endpoint.queued);
+      fullest[endpoint.channel] = std::max(fullest[endpoint.channel], endpoint.queued_messages);
   }
   std::map<std::string, Depth> depths;
   for (const ChannelInfo& channel : session.channels) {
@@ -124,11 +124,11 @@ std::map<std::string, Depth> depths_of(const SessionInfo& session) {
     if (channel.pattern == Pattern::broadcast) {
       const std::uint64_t queued = fullest[channel.name];
       depths[channel.name] = {fill(queued, channel.capacity, senders), queued,
-                              channel.queued_bytes / at_least_one(channel.queued) * queued};
+                              channel.queued_bytes / at_least_one(channel.queued_messages) * queued};
     } else {
       depths[channel.name] = {
-          fill(channel.queued, channel.capacity, senders * at_least_one(channel.receivers)), channel.queued,
-          channel.queued_bytes};
+          fill(channel.queued_messages, channel.capacity, senders * at_least_one(channel.receivers)),
+          channel.queued_messages, channel.queued_bytes};
     }
   }
   return depths;
@@ -146,7 +146,7 @@ Bottlenecks find_bottlenecks(const SessionInfo& session) {
     if (endpoint.is_sender) {
       held_up.insert(endpoint.client);
     } else {
-      longest_queue[endpoint.channel] = std::max(longest_queue[endpoint.channel], endpoint.queued);
+      longest_queue[endpoint.channel] = std::max(longest_queue[endpoint.channel], endpoint.queued_messages);
     }
   }
 
@@ -170,7 +170,7 @@ Bottlenecks find_bottlenecks(const SessionInfo& session) {
       if (endpoint.is_sender || endpoint.is_lossy || !backlogs.contains(endpoint.channel) ||
           excused.contains(endpoint.client))
         continue;
-      if (endpoint.queued > longest_queue[endpoint.channel] / 2)
+      if (endpoint.queued_messages > longest_queue[endpoint.channel] / 2)
         found.clients.try_emplace(endpoint.client, backlogs.at(endpoint.channel));
     }
   };

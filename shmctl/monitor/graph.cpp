@@ -77,7 +77,7 @@ std::map<std::string, std::string> print_channels(const SessionInfo& session,
   for (const ChannelInfo& channel : session.channels) {
     const std::string& node = nodes.emplace(channel.name, "channel" + to_string(nodes.size())).first->second;
     std::vector<std::string> lines{
-        channel.name, to_string(channel.queued) + " queued, " + format_size(channel.queued_bytes),
+        channel.name, to_string(channel.queued_messages) + " queued, " + format_size(channel.queued_bytes),
         name_of(channel.pattern) + ", capacity " + to_string(channel.capacity) + " per link"};
     if (channel.lost_messages != 0) lines.push_back(to_string(channel.lost_messages) + " lost");
     const bool unread = bottlenecks.unread_channels.contains(channel.name);
@@ -115,7 +115,7 @@ int graph(const WatchArguments& arguments) {
     if (endpoint.is_sender) std::swap(from, to);
     const Rate rate = rates.endpoints.at(endpoint.id);
     std::vector<std::string> lines{format_count(rate.messages) + " msg/s", format_bytes(rate.bytes) + "/s"};
-    if (!endpoint.is_sender) lines.push_back(to_string(endpoint.queued) + " queued");
+    if (!endpoint.is_sender) lines.push_back(to_string(endpoint.queued_messages) + " queued");
     std::cout << "  " << from << " -> " << to << " [" << label(lines)
               << (endpoint.is_lossy ? ", style=dashed" : "") << "];\n";
   }

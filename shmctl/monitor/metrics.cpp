@@ -94,7 +94,7 @@ void add_channel(Exposition& out, const ChannelInfo& channel, const std::string&
   add("lost_messages_total", "Messages that a receiver held when it died.", channel.lost_messages);
   add("redelivered_messages_total", "Messages delivered again after a receiver died.",
       channel.redelivered_messages);
-  add("queued_messages", "Messages sent and not yet received.", channel.queued);
+  add("queued_messages", "Messages sent and not yet received.", channel.queued_messages);
   add("queued_bytes", "Payload sent and not yet received.", channel.queued_bytes);
   add("capacity_messages", "What each link of the channel holds.", channel.capacity);
   add("senders", "Open senders.", channel.senders);

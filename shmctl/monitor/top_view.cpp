@@ -127,7 +127,7 @@ class View {
       rows.push_back({bottlenecks.unread_channels.contains(channel.name),
                       {channel.name, to_string(channel.senders), to_string(channel.receivers),
                        rates ? format_count(rate.messages) : "-", rates ? format_bytes(rate.bytes) : "-",
-                       bar(8, depths.at(channel.name).fill), to_string(channel.queued),
+                       bar(8, depths.at(channel.name).fill), to_string(channel.queued_messages),
                        format_size(channel.queued_bytes), to_string(channel.capacity),
                        to_string(channel.lost_messages)}});
     }

@@ -25,7 +25,7 @@ TEST_CASE("the state that each release saved opens with its session, channels an
   const SessionInfo session = inspect();
   CHECK((session.is_persistent && session.uid == 0 && session.size_bytes == 16 * mib));
   std::map<std::string, std::uint64_t> queued;
-  for (const ChannelInfo& channel : session.channels) queued[channel.name] = channel.queued;
+  for (const ChannelInfo& channel : session.channels) queued[channel.name] = channel.queued_messages;
   CHECK(queued == decltype(queued){{"again", 3}, {"blocks", 1}, {"closed", 5}, {"cut", 3}, {"parts", 1}});
   CHECK(session.lost_messages == 1);
   CHECK(session.regions.at(0).name == "card");

@@ -45,7 +45,7 @@ struct Pipeline {
   /// Returns when the stage has taken `count` more, and the source waits for it again.
   void forward(std::uint64_t count) {
     stage.tell("forward count=" + std::to_string(count));
-    REQUIRE(eventually([] { return inspect().channels.at(0).queued == 8; }));
+    REQUIRE(eventually([] { return inspect().channels.at(0).queued_messages == 8; }));
     REQUIRE(comes_to_wait(WaitReason::room));
   }
 

@@ -58,7 +58,7 @@ TEST_CASE("top marks who has the memory that another waits for") {
   Actor slow({"open name=slow size=1M", "receiver"});
   Actor source({"open name=source", "sender"});
   source.start("send count=100 size=200k");
-  REQUIRE(eventually([] { return inspect().channels.at(0).queued >= 4; }));
+  REQUIRE(eventually([] { return inspect().channels.at(0).queued_messages >= 4; }));
   REQUIRE(comes_to_wait(WaitReason::memory));
   CHECK(marked() == Words{"slow"});
   CHECK_HAS(look(), "is queued on \"c\"");

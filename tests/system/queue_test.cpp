@@ -38,7 +38,7 @@ TEST_CASE("the counts of traffic outlast the endpoints that made it") {
   CHECK(info.channels.at(0).sent_messages == 5);
   CHECK(info.channels.at(0).sent_bytes == 400);
   CHECK(info.channels.at(0).received_messages == 1);
-  CHECK(std::ranges::find(info.endpoints, false, &EndpointInfo::is_sender)->queued == 4);
+  CHECK(std::ranges::find(info.endpoints, false, &EndpointInfo::is_sender)->queued_messages == 4);
   CHECK(std::ranges::find(info.endpoints, true, &EndpointInfo::is_sender)->bytes == 100);
   receive_numbers(in, 4);
 }
@@ -125,7 +125,7 @@ TEST_CASE("a full channel holds the sender back and leaves it the message") {
   CHECK(out.try_send(extra, 0ms) == Status::timeout);
   CHECK(out.try_send(extra, 5ms) == Status::timeout);
   CHECK(number_of(extra) == 5);
-  CHECK(inspect().channels.at(0).queued == 5);
+  CHECK(inspect().channels.at(0).queued_messages == 5);
   CHECK(out.try_drain(4, 0ms) == Status::timeout);
 
   Actor consumer({"open", "receiver"});
@@ -241,7 +241,7 @@ TEST_CASE("a stream does not end before its senders have come and every queue is
   send_numbers(out, 0, 2);
   out.close();
   CHECK(receive_numbers(in, 1).size() == 1);
-  CHECK(inspect().channels.at(0).queued == 1);
+  CHECK(inspect().channels.at(0).queued_messages == 1);
   CHECK(in.try_receive(2ms).status() == Status::timeout);
   CHECK(receive_numbers(other, 1).size() == 1);
   CHECK(in.receive().status() == Status::end_of_stream);

@@ -154,7 +154,7 @@ TEST_CASE("list and show print aligned tables and JSON") {
   const std::string json = run(shmctl({"show", "探\"x", "--json"})).output;
   for (const std::string& part :
        Words{R"("name": "探\"x")", R"("live_messages": 3)", "\"pid\": " + std::to_string(client.pid()),
-             R"("held_messages": 1)", R"("held_bytes": 48)", R"("queued": 2)", R"("regions": [])"}) {
+             R"("held_messages": 1)", R"("held_bytes": 48)", R"("queued_messages": 2)", R"("regions": [])"}) {
     CHECK_HAS(json, part);
   }
 }

@@ -110,7 +110,7 @@ coproc client { "${as_bob[@]}" /test/actor; }
 tell open
 eventually has "3 sessions, 6 clients" property StatusText
 before=$(facts)
-[[ $before == *'"queued": 100'* && $before == *'"broadcast"'* && $before == *'"card"'* ]]
+[[ $before == *'"queued_messages": 100'* && $before == *'"broadcast"'* && $before == *'"card"'* ]]
 [[ $before == *'shmbroker_user_committed_bytes{uid="1003"}'* && $before == *'resource="fds",uid="1002"'* ]]
 has 'region_used_bytes{region="card",session="parked",uid="1003"} 640' shmctl metrics
 
