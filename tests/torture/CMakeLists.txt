@@ -1,0 +1,39 @@
+add_executable(torture
+  audit.cpp block_audit.cpp broadcast_audit.cpp call_audit.cpp crew.cpp debt_audit.cpp inspector.cpp ledger.cpp
+  main.cpp producer.cpp queue_audit.cpp receivers.cpp replay.cpp torturer.cpp worker.cpp)
+target_link_libraries(torture PRIVATE test_support shmbroker_proto)
+add_dependencies(torture keeper shmbrokerd shmctl)
+
+foreach(link ring zeromq)
+  add_test(NAME "a short torture on the ${link} link" COMMAND torture --link ${link} --kills 400 --daemon-kills 40)
+endforeach()
+
+# The test passes if the torture fails with those words. It prints "torture:" only when it fails.
+function(torture_must_fail name plant words)
+  add_test(NAME "${name}" COMMAND torture --kills 0 --plant ${plant})
+  set_tests_properties("${name}" PROPERTIES PASS_REGULAR_EXPRESSION "${words}")
+endfunction()
+
+function(torture_must_find what plant words)
+  torture_must_fail("the torture finds ${what}" ${plant} "fault: [^\n]*${words}.*torture: ")
+endfunction()
+
+torture_must_find("a silent drop" drop "never arrived on relayed")
+torture_must_find("a duplicate" duplicate "came twice on relayed")
+torture_must_find("messages out of order" reorder "came out of order on raw")
+torture_must_find("a wrong number of redeliveries" redeliveries "the wrong number of redeliveries")
+torture_must_find("an uncounted loss" uncounted-loss "counts too few messages as lost on relayed")
+torture_must_find("a count that is too high" count-too-high "counts too many messages as lost on relayed")
+torture_must_find("a gap in a broadcast" broadcast-gap "a gap in a broadcast")
+torture_must_find("a wrong count of missed messages" missed "missed.. does not balance")
+torture_must_find("a reply to the wrong request" wrong-reply "a reply went to the wrong request")
+torture_must_find("a block that is reported twice" block-twice "was reported to producer [0-9]+ when it was not out")
+torture_must_find("a block that is never reported" block-unreported "was never reported")
+torture_must_find("a damaged payload" damage "the payload is damaged")
+torture_must_fail("the torture finds a leak" leak "torture: memory leaked")
+
+# Known faults of the product. These tests fail once it counts such a loss; then make them plain tests.
+foreach(remains share parts)
+  torture_must_fail("expected failure: a message that lives on as its ${remains} is counted when its holder dies"
+    death-with-${remains} "fault: the daemon counts too few messages as lost on relayed.*torture: ")
+endforeach()
