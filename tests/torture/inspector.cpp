@@ -50,7 +50,7 @@ class TicketSearch {
 
  private:
   [[nodiscard]] TicketState state_at(TicketId id) const {
-    return TicketState::unpack(control_.ticket(id).state);
+    return TicketState::unpack(control_.ticket(id).state.load());
   }
   [[nodiscard]] Kind kind_at(TicketId id) const { return static_cast<Kind>(control_.ticket(id).kind.load()); }
 
@@ -66,7 +66,8 @@ class TicketSearch {
     const bool is_new_join =
         kind_at(id) == Kind::head && state.phase != Phase::taken &&
         state.generation == proto::Handle::unpack(ticket.address).generation + (is_half_sent ? 1 : 0);
-    if (ticket.state != state.pack()) return;  // it was fully sent, and a receiver has taken it meanwhile
+    if (ticket.state.load() != state.pack())
+      return;  // it was fully sent, and a receiver has taken it meanwhile
     if (is_new_join) return examine_parts(id);
     if (state.phase != Phase::allocated && origin != 0) add(id);
   }
