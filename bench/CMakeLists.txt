@@ -1,10 +1,11 @@
-add_executable(shmbench main.cpp suites.cpp
+add_executable(shmbench suites.cpp
   drivers/fan_out.cpp drivers/floors.cpp drivers/memory.cpp drivers/network.cpp drivers/node.cpp drivers/peers.cpp
   drivers/ring_study.cpp drivers/shmbroker.cpp drivers/workers.cpp drivers/zeromq.cpp
   harness/cores.cpp harness/plots.cpp harness/report.cpp harness/sides.cpp)
 target_include_directories(shmbench PRIVATE .)
 target_link_libraries(shmbench PRIVATE
-  shmbroker::workers Boost::boost PkgConfig::zmq CLI11::CLI11 nlohmann_json::nlohmann_json Threads::Threads)
+  shmbroker::workers Boost::boost PkgConfig::zmq nlohmann_json::nlohmann_json Threads::Threads)
+shmbroker_command_line(shmbench main.cpp)
 
 # A peer is optional: without it the table says so.
 find_package(iceoryx_posh QUIET)

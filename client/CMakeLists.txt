@@ -1,26 +1,36 @@
-add_library(shmbroker SHARED
-  config_file.cpp error.cpp text.cpp
-  channel/broadcast_sender.cpp channel/endpoint.cpp channel/link_receiver.cpp channel/link_sender.cpp
-  channel/poller.cpp channel/receiver.cpp channel/requester.cpp channel/responder.cpp channel/sender.cpp
-  channel/typed.cpp channel/wake_set.cpp
-  links/inlet.cpp links/linger.cpp links/lookahead.cpp links/outlet.cpp links/zeromq.cpp
-  memory/allocators.cpp memory/local.cpp memory/memories.cpp memory/message.cpp memory/message_access.cpp
-  memory/pool.cpp memory/preparation.cpp memory/region.cpp memory/sharing.cpp memory/shortage.cpp
-  node/census.cpp node/node.cpp
-  session/client.cpp session/client_memory.cpp session/connection.cpp session/forks.cpp session/membership.cpp
-  session/options.cpp session/session.cpp
-  transports/addresses.cpp transports/channel_config.cpp transports/network_receiver.cpp
-  transports/network_sender.cpp transports/on_socket.cpp transports/routes.cpp transports/socket_fields.cpp
-  transports/sockets.cpp transports/spread.cpp transports/zeromq_peers.cpp transports/zeromq_socket.cpp)
+# The SDK is made of layers. Each has only itself and the layers before it on its include path, so an include
+# that points upward does not compile. docs/architecture.md says what each is for.
+set(layers "")
+function(client_layer name)
+  list(TRANSFORM ARGN PREPEND ${name}/)
+  add_library(client_${name} OBJECT ${ARGN})
+  shmbroker_layer(client_${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/${name} client/${name})
+  target_link_libraries(client_${name} PUBLIC ${layers} shmbroker_os shmbroker_proto PRIVATE PkgConfig::zmq)
+  set(layers ${layers} client_${name} PARENT_SCOPE)
+endfunction()
+
+client_layer(base config_file.cpp error.cpp forks.cpp options.cpp zeromq.cpp)
+client_layer(member client.cpp client_memory.cpp connection.cpp endpoint.cpp memories.cpp preparation.cpp
+  wake_set.cpp)
+client_layer(memory allocators.cpp local.cpp message.cpp message_access.cpp pool.cpp region_impl.cpp
+  sharing.cpp shortage.cpp)
+client_layer(links inlet.cpp linger.cpp lookahead.cpp out_links.cpp outlet.cpp)
+client_layer(channel broadcast_sender.cpp delivery.cpp in_links.cpp link_receiver.cpp link_sender.cpp
+  queue_sender.cpp requester.cpp responder.cpp spread.cpp)
+client_layer(network addresses.cpp channel_config.cpp membership.cpp network_receiver.cpp network_sender.cpp
+  on_socket.cpp socket_fields.cpp sockets.cpp zeromq_peers.cpp zeromq_socket.cpp)
+client_layer(api census.cpp node.cpp poller.cpp receiver.cpp region.cpp routes.cpp sender.cpp session.cpp
+  text.cpp typed.cpp)
+
+add_library(shmbroker SHARED)
 add_library(shmbroker::shmbroker ALIAS shmbroker)
-shmbroker_layer(shmbroker PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(shmbroker PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(shmbroker PUBLIC cxx_std_20)
-target_link_libraries(shmbroker PRIVATE shmbroker_os shmbroker_proto PkgConfig::zmq ${CMAKE_DL_LIBS})
+target_link_libraries(shmbroker PRIVATE ${layers} ${CMAKE_DL_LIBS})
 # The fork handlers cannot be unregistered, so the library stays loaded.
 target_link_options(shmbroker PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:-z,nodelete)
 set_target_properties(shmbroker PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
-add_subdirectory(transports)
+add_subdirectory(network)

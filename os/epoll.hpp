@@ -33,9 +33,10 @@ class Flag {
   [[nodiscard]] int fd() const { return fd_.get(); }
 
   void ring() const noexcept { ::eventfd_write(fd(), 1); }
-  void clear() const noexcept {
+  /// Whether it had been rung.
+  bool clear() const noexcept {
     eventfd_t count = 0;
-    ::eventfd_read(fd(), &count);
+    return ::eventfd_read(fd(), &count) == 0;
   }
 
  private:

@@ -16,9 +16,13 @@ void futex_wait(const std::atomic<std::uint32_t>& word, std::uint32_t expected, 
   ::syscall(SYS_futex, &word, FUTEX_WAIT_BITSET, expected, &until, nullptr, bits);
 }
 
+void futex_wake(const std::atomic<std::uint32_t>& word, std::uint32_t bits) noexcept {
+  ::syscall(SYS_futex, &word, FUTEX_WAKE_BITSET, INT_MAX, nullptr, nullptr, bits);
+}
+
 void futex_ring(std::atomic<std::uint32_t>& word, std::uint32_t bits) noexcept {
   word.fetch_add(1);
-  ::syscall(SYS_futex, &word, FUTEX_WAKE_BITSET, INT_MAX, nullptr, nullptr, bits);
+  futex_wake(word, bits);
 }
 
 }  // namespace shmbroker::os

@@ -14,7 +14,9 @@ constexpr std::uint32_t every_bit = 0xffffffff;
 void futex_wait(const std::atomic<std::uint32_t>& word, std::uint32_t expected, std::uint32_t bits,
                 Clock::time_point deadline) noexcept;
 
-/// Changes `word` and wakes its sleepers that share a bit. Async-signal-safe.
+/// Wakes the sleepers on `word` that share a bit. The caller has changed it. Async-signal-safe.
+void futex_wake(const std::atomic<std::uint32_t>& word, std::uint32_t bits) noexcept;
+/// Changes `word` and wakes them.
 void futex_ring(std::atomic<std::uint32_t>& word, std::uint32_t bits) noexcept;
 
 }  // namespace shmbroker::os

@@ -11,4 +11,8 @@ namespace shmbroker::os {
 std::optional<std::uint32_t> find_user(const std::string& name);
 std::optional<std::uint32_t> find_group(const std::string& name);
 
+/// The name for an id, or the id as a decimal number if it has none.
+std::string user_name(std::uint32_t uid);
+std::string group_name(std::uint32_t gid);
+
 }  // namespace shmbroker::os

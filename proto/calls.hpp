@@ -6,7 +6,7 @@
 #pragma once
 
 #include "proto/crash_point.hpp"
-#include "proto/tickets.hpp"
+#include "proto/transitions.hpp"
 
 namespace shmbroker::proto {
 
@@ -24,20 +24,19 @@ inline bool mail_reply(Control control, EndpointId requester, Call served, Handl
                        ClientId server) {
   Ticket& ticket = control.ticket(held.ticket);
   ticket.extras.store(extras.pack(), relaxed);
-  ticket.sequence.store(requester, relaxed);
-  ticket.order.store(served.number, relaxed);
-  set_state(ticket, {held.generation + 1, Phase::mailed, server});
+  set_call(ticket, requester, served.number);
+  Transition::mail(ticket, held.generation + 1, server);
   crash_point("reply.mailed");
   if (change_call(control, requester, served, {served.number, Stage::answered, held.ticket})) return true;
-  set_state(ticket, {held.generation + 1, Phase::allocated, server});
+  Transition::recall(ticket, held.generation + 1, server);
   return false;
 }
 
 /// For a mailed ticket.
 inline bool is_delivered(Control control, TicketId id) {
   const Ticket& ticket = control.ticket(id);
-  return call_of(control, ticket.sequence.load(relaxed)).pack() ==
-         Call{ticket.order.load(relaxed), Stage::answered, id}.pack();
+  return call_of(control, requester_of(ticket)).pack() ==
+         Call{call_number(ticket), Stage::answered, id}.pack();
 }
 
 }  // namespace shmbroker::proto

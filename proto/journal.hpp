@@ -14,7 +14,7 @@
 
 #include "proto/crash_point.hpp"
 #include "proto/layout.hpp"
-#include "proto/tickets.hpp"
+#include "proto/transitions.hpp"
 
 namespace shmbroker::proto {
 
@@ -76,14 +76,14 @@ class Journal {
   }
   /// Takes a waiting ticket away from the reader, to let go of it.
   [[nodiscard]] bool evict(Handle handle, ClientId owner) const {
-    if (!seize(control_.ticket(handle.ticket), {handle.generation, Phase::sent, link_}, owner)) return false;
+    if (!Transition::evict(control_.ticket(handle.ticket), handle.generation, link_, owner)) return false;
     crash_point("lossy.evicted");
     return true;
   }
 
   /// For a ticket that is marked as sent on this link, whose writer is dead.
   [[nodiscard]] bool is_published(const Ticket& ticket) const {
-    const std::uint32_t sequence = ticket.sequence.load(relaxed);
+    const std::uint32_t sequence = journal_place(ticket);
     const std::uint64_t stamp = entry(sequence).stamp.load(acquire);
     return stamp != 0 && static_cast<std::uint32_t>(stamp - 1) == sequence;
   }
@@ -123,11 +123,10 @@ class JournalWriter {
     Ticket& ticket = journal_.control().ticket(held.ticket);
     const Handle sent{held.ticket, held.generation + 1};
     const Parcel parcel{sent.pack(), extras.pack()};
-    const std::uint64_t address = ticket.address.load(relaxed);
-    ticket.sequence.store(static_cast<std::uint32_t>(head_), relaxed);
-    ticket.order.store(order, relaxed);
+    const std::uint64_t address = address_of(ticket);
+    set_place_and_order(ticket, head_, order);
     crash_point("send.numbered");
-    ticket.state.store(TicketState{sent.generation, Phase::sent, journal_.link()}.pack(), release);
+    Transition::mark_sent(ticket, sent.generation, journal_.link());
     crash_point("send.marked");
     Entry& entry = journal_.entry(head_);
     entry.handle.store(parcel.handle, relaxed);
@@ -179,7 +178,7 @@ class JournalReader {
     ticket.origin.store(channel, relaxed);
     ticket.since.store(clock, relaxed);
     crash_point("receive.noted");
-    ticket.state.store(TicketState{handle.generation, Phase::taken, client}.pack(), release);
+    Transition::claim(ticket, handle.generation, client);
     crash_point("receive.claimed");
   }
 
@@ -188,12 +187,9 @@ class JournalReader {
     const std::uint64_t sequence = next_++;
     const Handle handle = Handle::unpack(parcel.handle);
     Ticket& ticket = journal_.control().ticket(handle.ticket);
-    std::uint64_t sent = TicketState{handle.generation, Phase::sent, journal_.link()}.pack();
     // The sequence tells the parcel of this entry from one that was being written over it.
-    if (ticket.state.load(acquire) != sent ||
-        ticket.sequence.load(relaxed) != static_cast<std::uint32_t>(sequence) ||
-        !ticket.state.compare_exchange_strong(
-            sent, TicketState{handle.generation, Phase::allocated, client}.pack())) {
+    if (!journal_.is_waiting(handle) || journal_place(ticket) != static_cast<std::uint32_t>(sequence) ||
+        !Transition::claim_lossy(ticket, handle.generation, journal_.link(), client)) {
       const std::uint64_t stamp = journal_.entry(sequence).stamp.load(relaxed);
       if (stamp > next_ + journal_.capacity()) next_ = stamp - journal_.capacity();
       return false;

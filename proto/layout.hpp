@@ -162,22 +162,33 @@ enum class Kind : std::uint16_t {
   block,      // of a region
 };
 
-/// One reference to memory. Only the owner that `state` names writes to it, but for `shares`.
+/// A ticket's TicketState. Anyone may read it, and only the functions of transitions.hpp write it.
+class StateWord {
+ public:
+  [[nodiscard]] std::uint64_t load(std::memory_order order = std::memory_order_seq_cst) const {
+    return word_.load(order);
+  }
+
+ private:
+  friend class Transition;
+  Word64 word_;
+};
+
+/// One reference to memory. Only the owner that `state` names writes to it, but for `shares`. The meaning of
+/// `address`, `sequence`, `order` and `kin` depends on the kind and the phase: tickets.hpp has the table.
 struct alignas(64) Ticket {
-  Word64 state;  // TicketState
-  Word64
-      address;    // holder: Address; of a head, a Handle with its first generation and the count of its parts
-  Word64 extras;  // holder: Extras
-  Word32 lease;   // daemon: 0 once revoked
+  StateWord state;
+  Word64 address;   // holder
+  Word64 extras;    // holder: Extras
+  Word32 lease;     // daemon: 0 once revoked
   Word16 endpoint;  // daemon: whose lease it is
   Word16 kind;      // daemon, and the holder of a bare ticket: Kind
-  Word32 sequence;  // sender: the low bits of its place in the journal; of a part, the next; of a reply, the
-                    // requester
-  Word32 order;     // sender: its place among that sender's messages on all links; of a part, its head
+  Word32 sequence;  // holder
+  Word32 order;     // holder
   Word32 since;     // holder: Header::clock
   Word32 origin;    // holder: the channel that it was received from, or 0
   Word64 shares;    // of a root, the holders of its references: Shares
-  Word64 kin;       // holder: the Handle of a reference's root, or a head's PartList
+  Word64 kin;       // holder
 };
 static_assert(offsetof(Ticket, lease) == 24 && offsetof(Ticket, sequence) == 32 &&
               offsetof(Ticket, shares) == 48 && sizeof(Ticket) == 64);

@@ -1,16 +1,29 @@
-// The changes of owner that involve no link. Each is one atomic write of the ticket's state, so that a
-// process can die between any two instructions and the tickets still tell who has what.
+// The fields of a ticket, each under the name of what it means. transitions.hpp changes a ticket's state.
+//
+// A ticket is one cache line, so four of its fields serve more than one purpose:
+//
+//   field     when the ticket is       it holds                                          read it with
+//   address   a head                   its first generation and its count of parts       shape_of
+//             anything else            where its bytes are                               address_of
+//   sequence  sent                     the low bits of its place in the journal          journal_place
+//             a part                   the next part                                     next_part
+//             mailed                   the requester                                     requester_of
+//             being released           the next ticket that its holder has to release    next_to_release
+//   order     sent or taken            its place among its sender's messages             send_order
+//             a request, or mailed     the number of the call                            call_number
+//             a part                   its head                                          head_of
+//   kin       a reference              its root                                          root_of
+//             a head                   its parts                                         parts_of
 #pragma once
 
 #include <cstdint>
-#include <optional>
 
 #include "proto/layout.hpp"
 
 namespace shmbroker::proto {
 
 inline TicketState state_of(const Ticket& ticket) {
-  return TicketState::unpack(ticket.state.load(acquire));  // pairs with the write of the previous owner
+  return TicketState::unpack(ticket.state.load(acquire));  // pairs with the previous owner's transition
 }
 
 inline Kind kind_of(const Ticket& ticket) { return static_cast<Kind>(ticket.kind.load(relaxed)); }
@@ -18,44 +31,55 @@ inline void set_kind(Ticket& ticket, Kind kind) {
   ticket.kind.store(static_cast<std::uint16_t>(kind), relaxed);
 }
 inline Extras extras_of(const Ticket& ticket) { return Extras::unpack(ticket.extras.load(relaxed)); }
+/// The channel that its holder received it from, or 0.
+inline std::uint32_t origin_of(const Ticket& ticket) { return ticket.origin.load(relaxed); }
 
-/// By whoever alone may change it.
-inline void set_state(Ticket& ticket, TicketState state) {
-  ticket.state.store(state.pack(), release);  // pairs with state_of
+inline std::uint64_t address_of(const Ticket& ticket) { return ticket.address.load(relaxed); }
+
+struct HeadShape {
+  std::uint32_t parts = 0;
+  std::uint64_t first_generation = 0;  // the head's own, when it was made
+};
+inline HeadShape shape_of(const Ticket& head) {
+  const Handle packed = Handle::unpack(head.address.load(relaxed));
+  return {packed.ticket, packed.generation};
+}
+inline void set_shape(Ticket& head, HeadShape shape) {
+  head.address.store(Handle{shape.parts, shape.first_generation}.pack(), relaxed);
 }
 
-/// Takes a ticket that others may be after as well. A head is taken only to be taken apart.
-inline bool seize(Ticket& ticket, TicketState seen, ClientId owner) {
-  std::uint64_t word = seen.pack();
-  const Phase phase = kind_of(ticket) == Kind::head ? Phase::pending : Phase::allocated;
-  return ticket.state.compare_exchange_strong(word, TicketState{seen.generation, phase, owner}.pack());
+inline std::uint32_t journal_place(const Ticket& sent) { return sent.sequence.load(relaxed); }
+inline std::uint32_t send_order(const Ticket& ticket) { return ticket.order.load(relaxed); }
+inline void set_place_and_order(Ticket& ticket, std::uint64_t journal_place, std::uint32_t send_order) {
+  ticket.sequence.store(static_cast<std::uint32_t>(journal_place), relaxed);
+  ticket.order.store(send_order, relaxed);
 }
 
-/// Takes a free slot of `lease`, and returns its new generation.
-/// The daemon raises the generation before it puts a ticket in another lease, so the swap succeeds only if
-/// the lease that was read before it still holds.
-inline std::optional<std::uint64_t> allocate(Ticket& ticket, std::uint32_t lease, ClientId client,
-                                             Phase phase = Phase::allocated) {
-  std::uint64_t word = ticket.state.load(acquire);  // pairs with make_free
-  const TicketState state = TicketState::unpack(word);
-  if (state.phase != Phase::free || ticket.lease.load(relaxed) != lease) return std::nullopt;
-  const TicketState mine{state.generation + 1, phase, client};
-  if (!ticket.state.compare_exchange_strong(word, mine.pack())) return std::nullopt;
-  return mine.generation;
+inline TicketId next_part(const Ticket& part) { return part.sequence.load(relaxed); }
+inline TicketId head_of(const Ticket& part) {
+  return part.order.load(acquire);  // so that a second look at the state comes after this one
+}
+inline void set_next_and_head(Ticket& part, TicketId next, TicketId head) {
+  part.sequence.store(next, relaxed);
+  part.order.store(head, relaxed);
 }
 
-/// By the holder, or by the daemon once the holder is dead. Sequentially consistent, because the caller goes
-/// on to read who waits for memory.
-inline void make_free(Ticket& ticket, std::uint64_t generation) {
-  ticket.state.store(TicketState{generation, Phase::free, 0}.pack());
+inline EndpointId requester_of(const Ticket& reply) { return reply.sequence.load(relaxed); }
+inline std::uint32_t call_number(const Ticket& ticket) { return ticket.order.load(relaxed); }
+inline void set_call(Ticket& reply, EndpointId requester, std::uint32_t number) {
+  reply.sequence.store(requester, relaxed);
+  reply.order.store(number, relaxed);
 }
 
-/// By the daemon, in a race with allocate.
-inline bool revoke(Ticket& ticket) {
-  std::uint64_t word = ticket.state.load(acquire);  // pairs with make_free
-  const TicketState state = TicketState::unpack(word);
-  return state.phase == Phase::free &&
-         ticket.state.compare_exchange_strong(word, TicketState{state.generation, Phase::unleased, 0}.pack());
+inline TicketId next_to_release(const Ticket& ticket) { return ticket.sequence.load(relaxed); }
+inline void set_next_to_release(Ticket& ticket, TicketId next) { ticket.sequence.store(next, relaxed); }
+
+inline Handle root_of(const Ticket& reference) { return Handle::unpack(reference.kin.load(relaxed)); }
+inline void set_root(Ticket& reference, Handle root) { reference.kin.store(root.pack(), relaxed); }
+
+inline PartList parts_of(const Ticket& head) { return PartList::unpack(head.kin.load(relaxed)); }
+inline void set_parts(Ticket& head, PartList parts) {
+  head.kin.store(parts.pack(), release);  // so that whoever takes over the head finds the part's own fields
 }
 
 }  // namespace shmbroker::proto

@@ -5,6 +5,8 @@
 #include <span>
 #include <string>
 
+#include "os/fd.hpp"
+
 namespace shmctl {
 
 /// A file that gets its name only when it is whole; until then an older one of that name stays as it was.
@@ -25,7 +27,7 @@ class OutputFile {
   std::filesystem::path target_;  // empty if it is written directly
   std::filesystem::path draft_;
   bool draft_exists_ = false;
-  int fd_ = -1;
+  shmbroker::os::Fd fd_;
   std::size_t written_ = 0;
 };
 

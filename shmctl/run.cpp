@@ -3,16 +3,15 @@
 // command if the daemon dies.
 #include <fcntl.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <array>
 #include <csignal>
 #include <filesystem>
 #include <functional>
 #include <iostream>
 
+#include "os/socket.hpp"
 #include "transfer.hpp"
 
 // NOLINTBEGIN(concurrency-mt-unsafe): this command has one thread
@@ -20,6 +19,7 @@ namespace shmctl {
 namespace {
 
 namespace fs = std::filesystem;
+namespace os = shmbroker::os;
 
 constexpr unsigned grace_seconds = 2;
 
@@ -49,8 +49,7 @@ class PrivateFolder {
 
 /// `prepare` runs in the child. The exit statuses of a failed exec are the shell's.
 pid_t spawn(std::vector<std::string> words, const std::function<void()>& prepare) {
-  const pid_t child = ::fork();
-  if (child < 0) throw std::system_error(errno, std::generic_category(), "cannot start a process");
+  const pid_t child = os::check(::fork(), "start a process");
   if (child != 0) return child;
   prepare();
   std::vector<char*> argv;
@@ -67,16 +66,13 @@ pid_t spawn(std::vector<std::string> words, const std::function<void()>& prepare
 class PrivateDaemon {
  public:
   PrivateDaemon(const std::string& socket, const std::optional<std::string>& config) {
-    std::array<int, 2> ends{};
-    if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) < 0) {
-      throw std::system_error(errno, std::generic_category(), "cannot create a socket pair");
-    }
-    lifeline_ = ends[0];
+    os::SocketPair ends = os::stream_pair();
+    lifeline_ = std::move(ends.first);
     std::error_code ignored;
     const fs::path beside = fs::read_symlink("/proc/self/exe", ignored).parent_path() / "shmbrokerd";
-    const int inherited = ::fcntl(ends[1], F_DUPFD, STDERR_FILENO + 1);
+    const os::Fd inherited(::fcntl(ends.second.get(), F_DUPFD, STDERR_FILENO + 1));
     std::vector<std::string> words{fs::exists(beside, ignored) ? beside.string() : "shmbrokerd", "--socket",
-                                   socket, "--supervisor-fd", std::to_string(inherited)};
+                                   socket, "--supervisor-fd", std::to_string(inherited.get())};
     if (config) words.insert(words.end(), {"--config", *config});
     pid_ = spawn(words, [] {
       ::setsid();  // Ctrl-C is for the command, which needs the daemon while it winds down
@@ -84,21 +80,19 @@ class PrivateDaemon {
       for (const int fd : {STDIN_FILENO, STDOUT_FILENO}) ::dup2(null, fd);
       for (const char* name : {"NOTIFY_SOCKET", "LISTEN_FDS"}) ::unsetenv(name);
     });
-    ::close(inherited);
-    ::close(ends[1]);
   }
   PrivateDaemon(const PrivateDaemon&) = delete;
   PrivateDaemon& operator=(const PrivateDaemon&) = delete;
   ~PrivateDaemon() {
     // First, since it would cancel the stop by which a leak checker attaches to a daemon that exits.
     if (pid_ != 0) ::kill(pid_, SIGCONT);
-    ::close(lifeline_);
+    lifeline_.reset();
     if (pid_ != 0) ::waitpid(pid_, nullptr, 0);
   }
 
   [[nodiscard]] bool wait_until_ready() const {
     char ready = 0;
-    return ::read(lifeline_, &ready, 1) == 1;
+    return ::read(lifeline_.get(), &ready, 1) == 1;
   }
 
   /// True once.
@@ -110,7 +104,7 @@ class PrivateDaemon {
 
  private:
   pid_t pid_ = 0;
-  int lifeline_ = -1;
+  os::Fd lifeline_;
 };
 
 int supervise(pid_t command, PrivateDaemon& daemon, const sigset_t& signals) {

@@ -18,7 +18,7 @@ constexpr std::uint64_t default_chunk = std::uint64_t{4} << 20U;
 /// Enough to keep a receiver busy. More would only commit more memory.
 constexpr std::uint64_t bytes_ahead = std::uint64_t{16} << 20U;
 /// How often a wait looks for a lost receiver.
-constexpr auto patience = 100ms;
+constexpr auto receiver_check_interval = 100ms;
 
 class Input {
  public:
@@ -104,7 +104,7 @@ Message allocate(Sender& out, std::uint64_t chunk, const TransferArguments& argu
                  const Progress& progress) {
   const std::chrono::duration<double> limit(arguments.memory_timeout);
   for (auto since = std::chrono::steady_clock::now();;) {
-    Result<Message> message = out.try_allocate(chunk, patience);
+    Result<Message> message = out.try_allocate(chunk, receiver_check_interval);
     check_receivers(out, arguments, progress);
     if (message) return std::move(*message);
     // While chunks are queued, the memory is ours and this is back-pressure.
@@ -137,7 +137,7 @@ int send(const TransferArguments& arguments) {
   };
 
   progress.announce("waiting for a receiver");
-  until([&] { return out.try_wait_for_receivers(arguments.receivers, patience); });
+  until([&] { return out.try_wait_for_receivers(arguments.receivers, receiver_check_interval); });
   if (const std::size_t receivers = out.receivers();
       receivers > arguments.receivers && out.pattern() == Pattern::queue) {
     progress.announce("");
@@ -149,15 +149,15 @@ int send(const TransferArguments& arguments) {
     until([&] {
       return out.try_drain(
           std::max<std::uint64_t>(bytes_ahead / chunk, 1) * std::max<std::size_t>(out.receivers(), 1),
-          patience);
+          receiver_check_interval);
     });
     Message message = allocate(out, chunk, arguments, progress);
     const std::size_t size = input.fill(message.writable());
     message.shrink(size);
-    until([&] { return out.try_send(message, patience); });
+    until([&] { return out.try_send(message, receiver_check_interval); });
     progress.add(size);
   }
-  until([&] { return out.try_drain(0, patience); });
+  until([&] { return out.try_drain(0, receiver_check_interval); });
   out.close();
   progress.finish();
   return 0;

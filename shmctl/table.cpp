@@ -1,7 +1,5 @@
 #include "table.hpp"
 
-#include <pwd.h>
-
 #include <algorithm>
 #include <array>
 #include <clocale>
@@ -92,14 +90,6 @@ std::vector<std::string> Table::lines(std::size_t width, const std::vector<std::
     lines.push_back(cut_to(line.erase(line.find_last_not_of(' ') + 1), width));
   }
   return lines;
-}
-
-std::string user_name(std::uint32_t uid) {
-  passwd entry{};
-  passwd* found = nullptr;
-  std::array<char, 16384> buffer{};
-  ::getpwuid_r(uid, &entry, buffer.data(), buffer.size(), &found);
-  return found != nullptr ? entry.pw_name : std::to_string(uid);
 }
 
 std::string format_age(std::chrono::seconds age) {

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "os/users.hpp"
+
 namespace shmctl {
 
 class Table {
@@ -33,7 +35,7 @@ std::size_t width_of(std::string_view text);
 std::string cut_to(std::string_view text, std::size_t width);
 
 /// The name, or the number if it has none.
-std::string user_name(std::uint32_t uid);
+using shmbroker::os::user_name;
 std::string format_age(std::chrono::seconds age);
 
 }  // namespace shmctl

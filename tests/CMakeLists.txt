@@ -2,39 +2,51 @@ find_package(Catch2 REQUIRED)
 include(Catch)
 
 # Tests wait for other processes far more than they compute, so they are built for a quick build.
-add_compile_options(-O0)
+add_compile_options(-O0 -g1 $<$<BOOL:${SHMBROKER_FUZZ}>:-fno-sanitize=fuzzer-no-link>)
 
 add_library(test_support STATIC support/daemon.cpp support/process.cpp support/snapshot.cpp)
 shmbroker_layer(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/support)
 target_link_libraries(test_support PUBLIC shmbroker shmbroker_os)
 
-add_library(test_main STATIC support/catch_main.cpp)
-target_link_libraries(test_main PUBLIC $<IF:$<VERSION_LESS:${Catch2_VERSION},3>,Catch2::Catch2,Catch2::Catch2WithMain>)
+# Catch2 2 has a library with its main only where its packager has built one.
+if(TARGET Catch2::Catch2WithMain)
+  add_library(test_main INTERFACE)
+  target_link_libraries(test_main INTERFACE Catch2::Catch2WithMain)
+else()
+  add_library(test_main STATIC support/catch_main.cpp)
+  target_link_libraries(test_main PUBLIC Catch2::Catch2)
+endif()
 
-foreach(name actor keeper torture)
+foreach(name actor keeper)
   add_executable(${name} programs/${name}.cpp)
   target_link_libraries(${name} PRIVATE test_support)
 endforeach()
-add_dependencies(torture keeper shmbrokerd shmctl)
 
 function(shmbroker_test name)
   add_executable(${name} ${ARGN})
   target_link_libraries(${name} PRIVATE test_main test_support)
+  target_compile_definitions(${name} PRIVATE SHMBROKER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   add_dependencies(${name} actor keeper shmbrokerd shmctl)
   # ctest puts a skip before a failure, and a test may skip one of its cases and fail another.
-  catch_discover_tests(${name} PROPERTIES
+  catch_discover_tests(${name} PROPERTIES LABELS ${name}
     SKIP_REGULAR_EXPRESSION "skipped, because.*(All tests passed|assertions: - none -)")
 endfunction()
 
 shmbroker_test(unit_tests unit/core_test.cpp unit/properties_test.cpp unit/text_test.cpp)
 target_link_libraries(unit_tests PRIVATE shmbroker_core)
-shmbroker_test(system_tests
-  system/broadcast_test.cpp system/crash_point_test.cpp system/crash_test.cpp system/hardware_test.cpp
-  system/host_test.cpp system/memory_test.cpp system/poller_test.cpp system/queue_test.cpp system/region_test.cpp
-  system/request_test.cpp system/sampler_test.cpp system/sharing_test.cpp system/shmctl_test.cpp
+shmbroker_test(pattern_tests
+  system/broadcast_test.cpp system/poller_test.cpp system/queue_test.cpp system/request_test.cpp
   system/stream_test.cpp system/typed_test.cpp)
-target_link_libraries(system_tests PRIVATE shmbroker_proto)
-target_compile_definitions(system_tests PRIVATE SHMBROKER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+shmbroker_test(memory_tests
+  system/hardware_test.cpp system/memory_test.cpp system/region_test.cpp system/sharing_test.cpp)
+shmbroker_test(process_tests
+  system/crash_test.cpp system/host_test.cpp system/sampler_test.cpp system/shmctl_test.cpp)
+foreach(name pattern_tests memory_tests process_tests)
+  target_link_libraries(${name} PRIVATE shmbroker_proto)
+endforeach()
+if(SHMBROKER_CRASH_POINTS)
+  shmbroker_test(crash_point_tests system/crash_point_test.cpp)
+  endif()
 shmbroker_test(transport_tests transports/config_test.cpp transports/conformance_test.cpp transports/wire_test.cpp)
 target_link_libraries(transport_tests PRIVATE PkgConfig::zmq)
 add_dependencies(transport_tests shmbroker_plugins)
@@ -49,15 +61,13 @@ set_tests_properties("a file crosses two network namespaces" PROPERTIES
 shmbroker_test(steady_test system/steady_test.cpp)
 shmbroker_test(timeframe_tests kits/simulation_test.cpp kits/timeframe_test.cpp kits/topology_test.cpp)
 target_link_libraries(timeframe_tests PRIVATE shmbroker::timeframe timeframe_core)
-set_source_files_properties(kits/simulation_test.cpp PROPERTIES COMPILE_OPTIONS -O1)
 add_dependencies(timeframe_tests shmtimeframe shmbroker_plugins)
 shmbroker_test(workers_tests kits/workers_fault_test.cpp kits/workers_test.cpp)
 target_link_libraries(workers_tests PRIVATE shmbroker::workers)
 shmbroker_test(compatibility_tests
   compatibility/control_test.cpp compatibility/options_test.cpp compatibility/state_test.cpp)
 target_link_libraries(compatibility_tests PRIVATE shmbroker::workers shmbroker_core nlohmann_json::nlohmann_json)
-set_source_files_properties(compatibility/options_test.cpp PROPERTIES COMPILE_OPTIONS -fno-access-control)
-target_compile_definitions(compatibility_tests PRIVATE SHMBROKER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_compile_options(compatibility_tests PRIVATE -fno-access-control)
 add_dependencies(compatibility_tests shmtimeframe)
 if(SHMBROKER_BENCH)
   shmbroker_test(bench_tests system/bench_test.cpp)
@@ -65,9 +75,9 @@ if(SHMBROKER_BENCH)
   add_dependencies(bench_tests shmbench)
 endif()
 
-foreach(link ring zeromq)
-  add_test(NAME "a short torture on the ${link} link" COMMAND torture --link ${link} --kills 400 --daemon-kills 40)
-endforeach()
+add_subdirectory(service)
+add_subdirectory(torture)
+
 if(SHMBROKER_SANITIZE)
   set(sanitize_flag -fsanitize=${SHMBROKER_SANITIZE})
 endif()

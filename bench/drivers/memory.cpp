@@ -9,7 +9,7 @@ namespace {
 
 using namespace shmbroker;
 
-ChannelOptions spinning_ring(const Setup& setup) {
+ChannelOptions ring_that_spins(const Setup& setup) {
   return {.link = Link::ring, .capacity = setup.depth, .wait = Wait::spin};
 }
 
@@ -23,10 +23,10 @@ class RandomSizesPort {
       draw = static_cast<std::uint32_t>(setup.first() ? std::exp(exponent(random))
                                                       : static_cast<double>(random() % kept_.size()));
     if (!setup.first()) {
-      in_ = session_.receiver("forth", spinning_ring(setup));
+      in_ = session_.receiver("forth", ring_that_spins(setup));
       return;
     }
-    out_ = session_.sender("forth", spinning_ring(setup));
+    out_ = session_.sender("forth", ring_that_spins(setup));
     out_->wait_for_receivers(1);
   }
 

@@ -15,50 +15,46 @@ BroadcastSender::BroadcastSender(Client& client, const Opening& opening, Wait wa
   pool_.on_shortage([this] { return shed(); });
 }
 
-Status BroadcastSender::send_own(std::span<Message> messages, Deadline& deadline) {
-  while (!messages.empty()) {
-    if (endpoint_.client().is_interrupted()) [[unlikely]]
-      return Status::interrupted;
-    std::size_t count = room(messages.size());
-    Status status = count != 0
-                        ? Status::ok
-                        : wait_for_room(deadline, [&](Look) { return (count = room(messages.size())) != 0; });
-    std::size_t blanks = 0;
-    for (const Message& message : messages.first(count))
-      blanks += blanks_to_share(message, std::max<std::size_t>(links_.size(), 1) - 1);
-    if (status == Status::ok && blanks != 0) status = pool_.take_blanks(blanks, deadline);
-    if (status != Status::ok) return status;
-    send_to_all(messages.first(count));
-    messages = messages.subspan(count);
+/// Also takes the bare tickets that the references need, so that pass_on cannot fail half way.
+Status BroadcastSender::make_room(std::span<Message>& run, Deadline& deadline) {
+  std::size_t count = 0;
+  const auto attempt = [&](Look) { return (count = room(run.size())) != 0; };
+  if (!attempt(Look::quick)) {
+    if (const Status status = wait_for_room(deadline, attempt); status != Status::ok) return status;
   }
-  return Status::ok;
+  run = run.first(count);
+  const std::size_t references = std::max<std::size_t>(links_.open().size(), 1) - 1;
+  std::size_t blanks = 0;
+  for (const Message& message : run) blanks += blanks_to_share(message, references);
+  return blanks == 0 ? Status::ok : pool_.take_blanks(blanks, deadline);
 }
 
 std::size_t BroadcastSender::room(std::size_t wanted) {
-  refresh_if_due();
-  wanted = std::min({wanted, parcels_.size(), 1 + most_blanks / (links_.size() + 1)});
-  for (OutLink& link : links_) {
+  links_.refresh_if_due();
+  wanted = std::min({wanted, OutLinks::longest_run, 1 + most_blanks / (links_.open().size() + 1)});
+  for (OutLink& link : links_.open()) {
     if (!link.lossy) wanted = std::min<std::size_t>(wanted, link.writer.room(wanted));
   }
   return wanted;
 }
 
-void BroadcastSender::send_to_all(std::span<Message> messages) {
-  for (OutLink& link : links_) {
-    for (std::size_t i = 0; i < messages.size(); ++i) {
+void BroadcastSender::pass_on(std::span<Message> run) {
+  const std::span<OutLink> links = links_.open();
+  for (OutLink& link : links) {
+    for (Message& message : run) {
       if (link.lossy) evict_oldest(link);
-      freeze(messages[i]);
-      if (&link == &links_.back()) {
-        parcels_[i] = publish(link, messages[i]);
+      freeze(message);
+      if (&link == &links.back()) {
+        links_.publish(link, message);
       } else {
-        const proto::Extras extras = MessageAccess::extras(messages[i]);
-        parcels_[i] = link.writer.publish(add_reference(pool_, messages[i], address_of(messages[i]), extras),
-                                          extras, order_++);
+        const proto::Extras extras = MessageAccess::extras(message);
+        links_.publish(link, add_reference(pool_, message, address_of(message), extras), extras);
       }
     }
-    announce(link, messages.size());
+    links_.announce(link);
   }
-  for (Message& unheard : links_.empty() ? messages : std::span<Message>()) {
+  if (!links.empty()) return;
+  for (Message& unheard : run) {
     endpoint_.count_message(MessageAccess::extras(unheard).size);
     unheard.reset();
   }
@@ -74,9 +70,9 @@ void BroadcastSender::evict_oldest(OutLink& link) {
 /// Takes the oldest message away from each lossy receiver, where only lossy receivers keep it.
 bool BroadcastSender::shed() {
   Client& client = endpoint_.client();
-  const auto rivals = static_cast<std::uint64_t>(std::ranges::count(links_, true, &OutLink::lossy));
+  const auto rivals = static_cast<std::uint64_t>(std::ranges::count(links_.open(), true, &OutLink::lossy));
   bool any = false;
-  for (OutLink& link : links_) {
+  for (OutLink& link : links_.open()) {
     const proto::Journal& journal = link.writer.journal();
     const std::uint64_t head = link.writer.head();
     for (std::uint64_t place = head - std::min<std::uint64_t>(head, journal.capacity());

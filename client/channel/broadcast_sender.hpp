@@ -13,10 +13,10 @@ class BroadcastSender final : public LinkSender {
   bool is_ready(Look /*look*/) override { return room(1) != 0; }
 
  private:
-  Status send_own(std::span<Message> messages, Deadline& deadline) override;
+  Status make_room(std::span<Message>& run, Deadline& deadline) override;
+  void pass_on(std::span<Message> run) override;
   /// How many of `wanted` every lossless link has room for.
   std::size_t room(std::size_t wanted);
-  void send_to_all(std::span<Message> messages);
   void evict_oldest(OutLink& link);
   bool shed();
 };

@@ -7,7 +7,7 @@ namespace shmbroker::detail {
 using proto::Stage;
 
 Requester::Requester(Client& client, const Opening& opening, Wait wait)
-    : LinkSender(client, opening, wait), losses_seen_(opening.opened.lost_receivers) {}
+    : QueueSender(client, opening, wait), losses_seen_(opening.opened.lost_receivers) {}
 
 Status Requester::send(std::span<Message> /*messages*/, Timeout /*timeout*/) {
   throw_needs_request(subject());
@@ -35,25 +35,29 @@ Status Requester::ask(Message& message, Deadline& deadline) {
     if (const Status status = wait_for_room(deadline, can_go); status != Status::ok) return status;
   }
   if (is_deserted()) return Status::peer_lost;
-  order_ = proto::call_of(control, self).number + 1;
-  endpoint_.slot().call.store(proto::Call{order_, Stage::asked}.pack());
+  const std::uint32_t number = proto::call_of(control, self).number + 1;
+  links_.set_order(number);
+  endpoint_.slot().call.store(proto::Call{number, Stage::asked}.pack());
   proto::crash_point("call.asked");
   prefer_idle_receiver();
-  const Status status = send_own({&message, 1}, deadline);
-  if (status != Status::ok) return status;
+  if (endpoint_.client().is_interrupted()) return Status::interrupted;
+  std::span<Message> run(&message, 1);
+  if (const Status status = make_room(run, deadline); status != Status::ok) return status;
+  pass_on(run);
   return endpoint_.wait(proto::Activity::reply, deadline, 1, [&](Look) {
-    if (endpoint_.has_changed()) refresh_if_due();
+    if (endpoint_.has_changed()) links_.refresh_if_due();
     return proto::call_of(control, self).stage >= Stage::answered || is_deserted();
   });
 }
 
 void Requester::prefer_idle_receiver() {
-  refresh_if_due();
-  for (std::size_t step = 0; links_.size() > 1 && step < links_.size(); ++step) {
-    OutLink& link = links_[(next_ + step + 1) % links_.size()];
+  links_.refresh_if_due();
+  const std::span<OutLink> links = links_.open();
+  for (std::size_t step = 0; links.size() > 1 && step < links.size(); ++step) {
+    OutLink& link = links[(chosen_ + step + 1) % links.size()];
     const proto::EndpointSlot& receiver = endpoint_.client().control().endpoint(link.end.other());
     if (receiver.serving.load(proto::relaxed) == 0 && link.writer.queued() == 0) {
-      next_ = (next_ + step) % links_.size();
+      chosen_ = (chosen_ + step) % links.size();
       return;
     }
   }
@@ -80,7 +84,7 @@ Message Requester::hang_up() {
   const proto::Handle handle{call.subject, proto::state_of(ticket).generation};
   ticket.origin.store(endpoint_.opened().channel, proto::relaxed);
   ticket.since.store(client.clock(), proto::relaxed);
-  proto::set_state(ticket, {handle.generation, proto::Phase::taken, client.id()});
+  proto::Transition::take_reply(ticket, handle.generation, client.id());
   proto::crash_point("reply.taken");
   endpoint_.slot().call.store(proto::Call{call.number}.pack());
   Message reply;

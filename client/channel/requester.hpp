@@ -1,11 +1,11 @@
 // The sender of requests. They travel as on a queue, one at a time, and replies come as proto/calls.hpp says.
 #pragma once
 
-#include "client/channel/link_sender.hpp"
+#include "client/channel/queue_sender.hpp"
 
 namespace shmbroker::detail {
 
-class Requester final : public LinkSender {
+class Requester final : public QueueSender {
  public:
   Requester(Client& client, const Opening& opening, Wait wait);
 

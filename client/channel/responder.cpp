@@ -8,7 +8,7 @@ namespace shmbroker::detail {
 using proto::Stage;
 
 bool Responder::accept(proto::EndpointId requester, const proto::Ticket& request) {
-  const proto::Call served{request.order.load(proto::relaxed), Stage::served, endpoint_.opened().endpoint};
+  const proto::Call served{proto::call_number(request), Stage::served, endpoint_.opened().endpoint};
   if (requester == proto::nobody ||
       !proto::change_call(endpoint_.client().control(), requester, {served.number, Stage::asked}, served))
     return false;
@@ -25,7 +25,7 @@ bool Responder::reply(Message& message) {
   Client& client = endpoint_.client();
   if (!MessageAccess::is_in(message, client)) {
     Deadline deadline(Timeout::never());
-    require_ok(Allocators::Loan(client.allocators()).pool().adopt(message, deadline));
+    require_ok(Allocators::Loan(client).pool().adopt(message, deadline));
   }
   client.check_fate();
   const proto::Handle held = MessageAccess::handle(message);

@@ -10,7 +10,7 @@
 #include <map>
 #include <optional>
 
-#include "client/channel/endpoint.hpp"
+#include "client/member/endpoint.hpp"
 #include "proto/frame.hpp"
 
 namespace shmbroker::detail {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "client/channel/processor.hpp"
+#include "client/base/processor.hpp"
 #include "os/fd.hpp"
 
 namespace shmbroker::detail {

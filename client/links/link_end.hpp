@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "client/channel/endpoint.hpp"
+#include "client/member/endpoint.hpp"
 #include "proto/journal.hpp"
 
 namespace shmbroker::detail {

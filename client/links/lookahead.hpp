@@ -6,9 +6,9 @@
 // there nothing beyond is touched.
 #pragma once
 
-#include "client/channel/processor.hpp"
+#include "client/base/processor.hpp"
 #include "client/links/linger.hpp"
-#include "client/memory/memories.hpp"
+#include "client/member/memories.hpp"
 #include "proto/journal.hpp"
 
 namespace shmbroker::detail {

@@ -3,7 +3,7 @@
 #include <memory>
 #include <span>
 
-#include "client/session/client.hpp"
+#include "client/member/client.hpp"
 #include "proto/frame.hpp"
 
 namespace shmbroker::detail {

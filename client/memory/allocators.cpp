@@ -2,15 +2,15 @@
 
 namespace shmbroker::detail {
 
-Allocators::Loan::Loan(Allocators& lender) : lender_(lender) {
-  std::unique_lock lock(lender.mutex_);
-  if (lender.idle_.empty()) {
-    lender.idle_.reserve(lender.idle_.capacity() + 1);  // so that giving it back cannot fail
+Allocators::Loan::Loan(Client& client) : lender_(static_cast<Allocators&>(client.attachment())) {
+  std::unique_lock lock(lender_.mutex_);
+  if (lender_.idle_.empty()) {
+    lender_.idle_.reserve(lender_.idle_.capacity() + 1);  // so that giving it back cannot fail
     lock.unlock();
-    allocator_ = std::make_unique<Allocator>(lender.client_);
+    allocator_ = std::make_unique<Allocator>(client);
   } else {
-    allocator_ = std::move(lender.idle_.back());
-    lender.idle_.pop_back();
+    allocator_ = std::move(lender_.idle_.back());
+    lender_.idle_.pop_back();
   }
 }
 

@@ -10,15 +10,14 @@
 
 namespace shmbroker::detail {
 
-class Allocators {
+class Allocators final : public Client::Attachment {
   struct Allocator;
 
  public:
-  explicit Allocators(Client& client) : client_(client) {}
-
   class Loan {
    public:
-    explicit Loan(Allocators& lender);
+    /// The client has Allocators attached.
+    explicit Loan(Client& client);
     Loan(const Loan&) = delete;
     Loan& operator=(const Loan&) = delete;
     ~Loan();
@@ -38,7 +37,6 @@ class Allocators {
     Pool pool;
   };
 
-  Client& client_;
   std::mutex mutex_;
   std::vector<std::unique_ptr<Allocator>> idle_;
 };

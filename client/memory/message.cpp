@@ -1,7 +1,7 @@
 #include <shmbroker/message.hpp>
 
+#include "client/member/client.hpp"
 #include "client/memory/local.hpp"
-#include "client/session/client.hpp"
 #include "proto/tickets.hpp"
 
 namespace shmbroker {

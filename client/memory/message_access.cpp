@@ -28,7 +28,7 @@ void release_all(std::span<Message> messages) noexcept {
       client = fields.client;
       lessee = owner;
     }
-    proto::set_state(*ticket, {handle.generation, proto::Phase::free, 0});
+    proto::Transition::release_unfenced(*ticket, handle.generation);
     proto::crash_point("release.freed");
     fields = {};
     ++count;
@@ -45,7 +45,7 @@ void map_regions_of(Client& client, proto::TicketId id, proto::Extras extras) {
     id = proto::first_part(head);
   }
   for (; count > 0; --count, id = proto::next_part(control.ticket(id)))
-    client.map_region(proto::Address::Memory::get32(control.ticket(id).address.load(proto::relaxed)));
+    client.map_region(proto::Address::Memory::get32(proto::address_of(control.ticket(id))));
 }
 
 }  // namespace shmbroker::detail

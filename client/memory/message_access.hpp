@@ -5,7 +5,7 @@
 
 #include <shmbroker/message.hpp>
 
-#include "client/channel/endpoint.hpp"
+#include "client/member/endpoint.hpp"
 #include "proto/sharing.hpp"
 
 namespace shmbroker::detail {
@@ -78,8 +78,7 @@ struct MessageAccess {
       extras.size = proto::extras_of(*ticket).size;
       writable = writable && (proto::extras_of(*ticket).traits & proto::frozen) == 0;
     }
-    fill(message, endpoint, handle, client.locate(ticket->address.load(proto::relaxed), extras.size), extras,
-         writable);
+    fill(message, endpoint, handle, client.locate(proto::address_of(*ticket), extras.size), extras, writable);
   }
 
   /// Empties a message whose ticket has been passed on.

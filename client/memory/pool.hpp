@@ -11,7 +11,7 @@
 #include "client/memory/message_access.hpp"
 #include "client/memory/shortage.hpp"
 #include "proto/size_classes.hpp"
-#include "proto/tickets.hpp"
+#include "proto/transitions.hpp"
 
 namespace shmbroker::detail {
 
@@ -151,8 +151,8 @@ class Pool {
   /// Gives `handle` its generation, if the ticket is free.
   static bool take(proto::Ticket& ticket, std::uint32_t lease, const Claim& claim, proto::Handle& handle) {
     const bool bare = claim.size == proto::Want::bare;
-    const auto generation =
-        proto::allocate(ticket, lease, claim.client, bare ? proto::Phase::pending : proto::Phase::allocated);
+    const auto generation = bare ? proto::Transition::take_blank(ticket, lease, claim.client)
+                                 : proto::Transition::allocate(ticket, lease, claim.client);
     if (!generation) [[unlikely]]
       return false;
     proto::crash_point("allocate.taken");

@@ -4,7 +4,7 @@
 
 #include <shmbroker/region.hpp>
 
-#include "client/channel/on_endpoint.hpp"
+#include "client/member/on_endpoint.hpp"
 #include "client/memory/pool.hpp"
 
 namespace shmbroker::detail {

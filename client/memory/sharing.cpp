@@ -25,7 +25,7 @@ void take_blanks(Pool& pool, std::size_t count) {
 }
 
 Message refer(const Message& message, std::uint64_t offset, proto::Extras extras) {
-  const Allocators::Loan loan(MessageAccess::fields(message).client->allocators());
+  const Allocators::Loan loan(*MessageAccess::fields(message).client);
   take_blanks(loan.pool(), blanks_to_share(message, 1));
   extras.traits |= proto::frozen;
   Message reference;
@@ -55,7 +55,7 @@ proto::Extras sum_up(std::span<const Message> parts, Endpoint& endpoint) {
 void split_own(Message& whole, Endpoint& endpoint, std::span<Message> parts) {
   Client& client = endpoint.client();
   const proto::Handle head = MessageAccess::handle(whole);
-  proto::set_state(ticket_of(whole), {head.generation, proto::Phase::pending, client.id()});
+  proto::Transition::dismantle(ticket_of(whole), head.generation, client.id());
   for (Message& part : parts) {
     const auto handle = proto::detach_part(client.control(), head.ticket, client.id());
     if (!handle) client.throw_corrupt();
@@ -75,9 +75,8 @@ void split_shared(Message& whole, Pool& pool, std::span<Message> parts) {
     proto::Extras extras = proto::extras_of(ticket);
     extras.redeliveries = MessageAccess::fields(whole).redeliveries;
     extras.traits |= proto::frozen;
-    MessageAccess::fill_from_ticket(part, pool.endpoint(),
-                                    add_reference(pool, whole, ticket.address.load(relaxed), extras), extras,
-                                    false);
+    MessageAccess::fill_from_ticket(
+        part, pool.endpoint(), add_reference(pool, whole, proto::address_of(ticket), extras), extras, false);
     id = proto::next_part(ticket);
   }
 }
@@ -145,7 +144,7 @@ Message Message::join(std::span<Message> parts) {
   if (parts.size() == 1) return std::move(parts.front());
   if (!together) return detail::Local::join(parts);
   detail::Client& client = *host;
-  const detail::Allocators::Loan loan(client.allocators());
+  const detail::Allocators::Loan loan(client);
   detail::Endpoint& endpoint = loan.pool().endpoint();
   const proto::Extras sum = detail::sum_up(parts, endpoint);
   detail::take_blanks(loan.pool(), 1);
@@ -184,7 +183,7 @@ std::span<const std::byte> Message::next_part(std::uint64_t& cursor) const {
                                                          : static_cast<proto::TicketId>(cursor - 1));
   cursor = std::uint64_t{proto::next_part(part)} + 1;
   const std::uint64_t size = proto::extras_of(part).size;
-  return {client.locate(part.address.load(proto::relaxed), size), size};
+  return {client.locate(proto::address_of(part), size), size};
 }
 
 void Message::split(std::span<Message> parts) {
@@ -201,7 +200,7 @@ void Message::split(std::span<Message> parts) {
   }
   try {
     if (client == nullptr) return detail::Local::split(whole, parts);
-    const detail::Allocators::Loan loan(client->allocators());
+    const detail::Allocators::Loan loan(*client);
     if (proto::kind_of(detail::ticket_of(whole)) == proto::Kind::head) {
       detail::split_own(whole, loan.pool().endpoint(), parts);
     } else {

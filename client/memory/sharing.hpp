@@ -14,10 +14,8 @@ proto::Handle add_reference(Pool& pool, const Message& message, std::uint64_t ad
 std::size_t blanks_to_share(const Message& message, std::size_t references);
 
 inline std::uint64_t address_of(const Message& message) {
-  return MessageAccess::fields(message)
-      .client->control()
-      .ticket(MessageAccess::handle(message).ticket)
-      .address.load(proto::relaxed);
+  const proto::Control control = MessageAccess::fields(message).client->control();
+  return proto::address_of(control.ticket(MessageAccess::handle(message).ticket));
 }
 
 }  // namespace shmbroker::detail

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "client/channel/endpoint.hpp"
+#include "client/member/endpoint.hpp"
 
 namespace shmbroker::detail {
 

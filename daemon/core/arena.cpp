@@ -89,10 +89,7 @@ LeaseId Arena::lend(EndpointId endpoint, Shape shape, const Fit& fit) {
     proto::set_kind(ticket, shape.slot_size == 0 ? proto::Kind::blank : proto::Kind::slot);
     ticket.lease.store(id, relaxed);
     ticket.endpoint.store(static_cast<std::uint16_t>(endpoint), relaxed);
-    const std::uint64_t generation =
-        std::max(proto::state_of(ticket).generation, store_.session().generation_floor);
-    // release: pairs with the acquire in proto::allocate
-    ticket.state.store(proto::TicketState{generation + 1, Phase::free, 0}.pack(), proto::release);
+    proto::Transition::lend(ticket, store_.session().generation_floor);
   }
   proto::crash_point("lease.prepared");
   const EndpointRecord& lessee = store_.endpoints.at(endpoint);
@@ -116,7 +113,7 @@ LeaseId Arena::lend(EndpointId endpoint, Shape shape, const Fit& fit) {
 bool Arena::revoke(LeaseId id) {
   const LeaseRecord lease = store_.leases.at(id);
   for (std::uint32_t slot = 0; slot < lease.slots; ++slot) {
-    if (!proto::revoke(context_.control.ticket(lease.first_ticket + slot))) {
+    if (!proto::Transition::revoke(context_.control.ticket(lease.first_ticket + slot))) {
       busy_slot_[id] = slot;
       roll_back(lease, slot);
       // It may have looked for a free slot while these were withheld.
@@ -260,7 +257,7 @@ bool Arena::is_flowing(const LeaseRecord& lease, const std::set<TicketId>& held)
     const proto::Ticket& ticket = context_.control.ticket(id);
     const Phase phase = proto::state_of(ticket).phase;
     if (phase == Phase::allocated || phase == Phase::taken ||
-        held.contains(phase == Phase::part ? ticket.order.load(relaxed) : id))
+        held.contains(phase == Phase::part ? proto::head_of(ticket) : id))
       return false;
   }
   return true;
@@ -313,11 +310,8 @@ ExtentSet& Arena::space_around(const LeaseRecord& lease) {
 }
 
 void Arena::roll_back(const LeaseRecord& lease, std::uint32_t slots) {
-  for (std::uint32_t slot = 0; slot < slots; ++slot) {
-    proto::Ticket& ticket = context_.control.ticket(lease.first_ticket + slot);
-    const proto::TicketState state = proto::state_of(ticket);
-    if (state.phase == Phase::unleased) proto::make_free(ticket, state.generation);
-  }
+  for (std::uint32_t slot = 0; slot < slots; ++slot)
+    proto::Transition::restore(context_.control.ticket(lease.first_ticket + slot));
 }
 
 void Arena::note_committed(Extent extent) {

@@ -259,7 +259,7 @@ void Channels::end_calls(EndpointId leaver, const EndpointRecord& endpoint) {
     const proto::Call call = proto::call_of(control, leaver);
     if (call.stage == Stage::answered &&
         proto::state_of(control.ticket(call.subject)).phase == proto::Phase::mailed &&
-        control.ticket(call.subject).sequence.load(relaxed) == leaver) {
+        proto::requester_of(control.ticket(call.subject)) == leaver) {
       sweeper_.discard(call.subject);
     }
     if (proto::change_call(control, leaver, call, {call.number})) return;

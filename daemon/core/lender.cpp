@@ -62,7 +62,8 @@ std::optional<TimePoint> Lender::serve(const Shed& shed) {
   if (start < next_pressing_) return next_pressing_;
 
   pressure.store(static_cast<std::uint64_t>(start.time_since_epoch().count()) | 1U, relaxed);
-  proto::fence();  // pairs with make_free: either that release sees the pressure, or we see its slot
+  proto::fence();  // pairs with Transition::release: either that release sees the pressure, or we see its
+                   // slot
   bool again = false;
   for (const Request& request : waiting) {
     const Relief relief = press(request, shed);

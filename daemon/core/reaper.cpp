@@ -9,7 +9,6 @@ namespace shmbroker::core {
 namespace {
 
 using proto::Phase;
-using proto::relaxed;
 
 constexpr std::size_t tickets_per_step = 16384;
 
@@ -69,7 +68,7 @@ void Reaper::examine(TicketId id) {
     case Phase::mailed:
       // The swap fails if the requester took it between the two looks.
       if (estate_of(state.owner) != nullptr && !proto::is_delivered(context_.control, id) &&
-          proto::seize(ticket, state, state.owner))
+          proto::Transition::recall_for_dead(ticket, state))
         settle(state.owner, id, false);
       return;
     case Phase::allocated:
@@ -99,7 +98,7 @@ void Reaper::examine_sent(TicketId id, proto::TicketState state) {
   if (channels_.links().journal(state.owner).is_published(ticket)) {
     ++estate->sent;
   } else if (ticket.state.load() == state.pack()) {  // or else a receiver has taken it since we looked
-    settle(link->writer, id, ticket.origin.load(relaxed) != 0);
+    settle(link->writer, id, proto::origin_of(ticket) != 0);
   }
 }
 
@@ -126,7 +125,7 @@ void Reaper::settle(ClientId client, TicketId id, bool received) {
 
 void Reaper::note_taken(ClientId client, TicketId id) {
   const proto::Ticket& ticket = context_.control.ticket(id);
-  ChannelId origin = ticket.origin.load(relaxed);
+  ChannelId origin = proto::origin_of(ticket);
   const ChannelRecord* channel = context_.store.channels.find(origin);
   if (channel == nullptr) origin = 0;
   const bool again =
@@ -182,8 +181,7 @@ void Reaper::redeliver(ClientId client, ChannelId channel, const std::vector<Tic
 
   std::vector<std::pair<std::uint32_t, TicketId>> in_order;
   in_order.reserve(tickets.size());
-  for (const TicketId id : tickets)
-    in_order.emplace_back(context_.control.ticket(id).order.load(relaxed), id);
+  for (const TicketId id : tickets) in_order.emplace_back(proto::send_order(context_.control.ticket(id)), id);
   std::ranges::sort(in_order);
   proto::JournalWriter writer(channels_.links().journal(*link));
   for (const auto& [order, id] : in_order) {

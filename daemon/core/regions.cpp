@@ -4,7 +4,7 @@
 
 #include "core/access.hpp"
 #include "proto/crash_point.hpp"
-#include "proto/tickets.hpp"
+#include "proto/transitions.hpp"
 
 namespace shmbroker::core {
 
@@ -126,7 +126,7 @@ bool Regions::return_leases(MemoryId region) {
   for (const proto::LeaseFacts& lease : leases) {
     for (TicketId id = lease.first_ticket; id < lease.first_ticket + lease.slots; ++id) {
       proto::Ticket& ticket = context_.control.ticket(id);
-      proto::make_free(ticket, proto::state_of(ticket).generation);
+      proto::Transition::collect_block(ticket, proto::state_of(ticket).generation);
     }
     if (!arena_.revoke(lease.id)) return false;
   }

@@ -46,7 +46,7 @@ void shed_for_regions(const Context& context, const Links& links) {
     proto::Word32& starved = context.control.endpoint(*memory.creator).starved;
     if (starved.load() == 0 || starved.exchange(0) == 0) continue;
     shed(context, links, 1, [region = id](const proto::Ticket& buffer) {
-      return proto::Address::Memory::get(buffer.address.load(relaxed)) == region;
+      return proto::Address::Memory::get(proto::address_of(buffer)) == region;
     });
   }
 }

@@ -8,7 +8,7 @@ namespace {
 using proto::Kind;
 using proto::Phase;
 
-constexpr std::size_t tickets_per_step = 16384;
+constexpr std::size_t tickets_per_sweep = 16384;
 
 }  // namespace
 
@@ -24,11 +24,10 @@ void Sweeper::discard(TicketId id) {
       note_suspect(root);
     }
     wake(ticket.endpoint.load(proto::relaxed));
-    proto::make_free(ticket, state.generation);
+    proto::Transition::release(ticket, state.generation);
     return proto::crash_point("sweep.freed");
   }
-  proto::set_state(ticket,
-                   {state.generation, kind == Kind::head ? Phase::pending : Phase::allocated, nobody});
+  proto::Transition::inherit(ticket, state.generation);
   proto::crash_point("sweep.held");
   hold(id);
 }
@@ -36,7 +35,7 @@ void Sweeper::discard(TicketId id) {
 void Sweeper::step() {
   if (!cursor_) begin_search();
   if (cursor_) search();
-  for (std::size_t done = 0; done < tickets_per_step && !held_.empty(); ++done) {
+  for (std::size_t done = 0; done < tickets_per_sweep && !held_.empty(); ++done) {
     const TicketId id = held_.back();
     held_.pop_back();
     // A scan may have listed it a second time.
@@ -64,7 +63,7 @@ void Sweeper::begin_search() {
 void Sweeper::search() {
   const auto& leases = context_.store.leases;
   auto next = leases.from(cursor_.value_or(0));
-  for (std::size_t seen = 0; next != leases.end() && seen < tickets_per_step; ++next, ++seen) {
+  for (std::size_t seen = 0; next != leases.end() && seen < tickets_per_sweep; ++next, ++seen) {
     const LeaseRecord& lease = next->second;
     for (TicketId id = lease.first_ticket; lease.slot_size == 0 && id < lease.first_ticket + lease.slots;
          ++id, ++seen) {
@@ -85,7 +84,7 @@ void Sweeper::end_search() {
     const auto root = proto::Handle::unpack(word);
     proto::Ticket& ticket = context_.control.ticket(root.ticket);
     if (!suspect.witness && suspect.shares == ticket.shares.load() &&
-        proto::seize(ticket, {root.generation, Phase::shared, 0}, nobody)) {
+        proto::Transition::take_root(ticket, root.generation, nobody)) {
       proto::crash_point("sweep.seized");
       hold(root.ticket);
     }
@@ -97,7 +96,7 @@ void Sweeper::end_search() {
 std::optional<std::uint64_t> Sweeper::root_named_by(TicketId id) const {
   const proto::Ticket& ticket = context_.control.ticket(id);
   const Phase phase =
-      proto::TicketState::unpack(ticket.state.load()).phase;  // pairs with make_free in let_go
+      proto::TicketState::unpack(ticket.state.load()).phase;  // pairs with the release in let_go
   if (phase == Phase::free || phase == Phase::unleased || proto::kind_of(ticket) != Kind::reference)
     return std::nullopt;
   return proto::root_of(ticket).pack();

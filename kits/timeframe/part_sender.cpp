@@ -1,40 +1,17 @@
 // The user's thread fills the shaper, and the sender's own thread empties it. One mutex covers both.
 #include <poll.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
 
 #include <condition_variable>
-#include <csignal>
 #include <mutex>
 #include <thread>
 
+#include "os/epoll.hpp"
+#include "os/thread.hpp"
 #include "timeframe/core/shaping.hpp"
 #include "timeframe/wire.hpp"
 
 namespace shmbroker::timeframe {
-namespace {
-
-using namespace detail;
-
-class Bell {
- public:
-  Bell() {
-    if (fd_ < 0) throw Error(Errc::system, "cannot make an eventfd; raise this process's limit (ulimit -n)");
-  }
-  Bell(const Bell&) = delete;
-  Bell& operator=(const Bell&) = delete;
-  ~Bell() { ::close(fd_); }
-
-  [[nodiscard]] int fd() const { return fd_; }
-  void ring() const noexcept { ::eventfd_write(fd_, 1); }
-  void clear() const {
-    eventfd_t count = 0;
-    ::eventfd_read(fd_, &count);
-  }
-
- private:
-  int fd_ = ::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-};
+namespace detail {
 
 class Connections final : public Links {
  public:
@@ -56,6 +33,16 @@ class Connections final : public Links {
   std::vector<Sender> senders_;
 };
 
+}  // namespace detail
+
+namespace {
+
+using namespace detail;
+
+os::Flag make_bell() try { return {}; } catch (const std::system_error&) {
+  throw Error(Errc::system, "cannot make an eventfd; raise this process's limit (ulimit -n)");
+}
+
 Session open_session(const Settings& settings, const Member& self, std::size_t index) {
   return Session::open(settings.session,
                        {.size = settings.session_size,
@@ -71,13 +58,7 @@ class PartSender::Impl {
  public:
   Impl(const Topology& topology, std::size_t index, LogNotice log)
       : topology_(topology), index_(index), log_(std::move(log)) {
-    sigset_t all;  // the program's signals are for its own threads
-    sigset_t before;
-    sigfillset(&all);
-    ::pthread_sigmask(SIG_SETMASK, &all, &before);
-    const std::unique_ptr<sigset_t, void (*)(sigset_t*)> restore(
-        &before, [](sigset_t* mask) { ::pthread_sigmask(SIG_SETMASK, mask, nullptr); });
-    thread_ = std::jthread([this](const std::stop_token& stop) { serve(stop); });
+    thread_ = os::start_without_signals([this](const std::stop_token& stop) { serve(stop); });
   }
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
@@ -181,7 +162,7 @@ class PartSender::Impl {
         const Duration pause = std::max<Duration>(turn() - Clock::now(), {});
         changed_.notify_all();
         lock.unlock();
-        const timespec time{pause / 1s, pause % 1s / 1ns};
+        const timespec time = os::to_timespec(pause);
         ::ppoll(fds.data(), fds.size(), &time, nullptr);
         lock.lock();
       }
@@ -256,7 +237,7 @@ class PartSender::Impl {
   bool is_closed_ = false;     // the user's thread only
   std::uint64_t next_id_ = 0;  // the same
   std::atomic<bool> is_interrupted_ = false;
-  Bell bell_;
+  os::Flag bell_ = make_bell();
   Session session_ = open_session(settings_, self_, index_);
 
   std::mutex mutex_;

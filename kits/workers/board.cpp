@@ -1,16 +1,21 @@
 #include "workers/board.hpp"
 
-#include <linux/futex.h>
-#include <sys/eventfd.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 
-#include <climits>
+#include "os/futex.hpp"
 
 namespace shmbroker::workers::detail {
 
-Board::Board(std::size_t workers) : bell_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
-  if (!bell_) fail_system("cannot make an eventfd", "raise this process's limit (ulimit -n)");
+namespace {
+
+os::Flag make_bell() try { return {}; } catch (const std::system_error& error) {
+  errno = error.code().value();
+  fail_system("cannot make an eventfd", "raise this process's limit (ulimit -n)");
+}
+
+}  // namespace
+
+Board::Board(std::size_t workers) : bell_(make_bell()) {
   // Each worker may be stuck in a block of its own, and the others still need some.
   const std::size_t shelf_count = workers + 32;
   size_ = sizeof(Notices) + (workers + 1) * sizeof(Seat) + shelf_count * sizeof(Shelf);
@@ -23,21 +28,14 @@ Board::Board(std::size_t workers) : bell_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOC
 
 Board::~Board() { ::munmap(notices, size_); }
 
-void Board::ring() const { ::eventfd_write(bell_.get(), 1); }
-
-void Board::clear_bell() const {
-  eventfd_t count = 0;
-  ::eventfd_read(bell_.get(), &count);
-}
-
 // std::atomic's wait counts its waiters per process, so it cannot serve here.
 void Board::sleep(std::uint32_t seen) const {
-  ::syscall(SYS_futex, &notices->news, FUTEX_WAIT, seen, nullptr);
+  os::futex_wait(notices->news, seen, os::every_bit, os::Clock::time_point::max());
 }
 
 void Board::announce() const {
   if ((notices->news.exchange((notices->news.load() | 1U) + 1) & 1U) != 0)
-    ::syscall(SYS_futex, &notices->news, FUTEX_WAKE, INT_MAX);
+    os::futex_wake(notices->news, os::every_bit);
 }
 
 std::optional<Claim> Claimer::try_claim(std::size_t shelf, std::uint64_t number) {

@@ -9,6 +9,7 @@
 #include <array>
 #include <atomic>
 
+#include "os/epoll.hpp"
 #include "workers/output_files.hpp"
 
 namespace shmbroker::workers::detail {
@@ -116,18 +117,18 @@ class Board {
   [[nodiscard]] bool has_sleepers() const {
     return (notices->news.load(std::memory_order_relaxed) & 1U) != 0;
   }
-  void ring() const;
+  void ring() const { bell_.ring(); }
 
   // For the parent.
   void announce() const;
-  [[nodiscard]] int bell() const { return bell_.get(); }
-  void clear_bell() const;
+  [[nodiscard]] int bell() const { return bell_.fd(); }
+  void clear_bell() const { bell_.clear(); }
 
  private:
   void sleep(std::uint32_t seen) const;
 
   std::size_t size_ = 0;
-  OwnedFd bell_;
+  os::Flag bell_;
 };
 
 struct Claim {

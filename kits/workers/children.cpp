@@ -71,7 +71,7 @@ Children::Children(Heritage heritage) : heritage_(std::move(heritage)), pids_(he
     ::sigaction(signal, nullptr, &action);
     if (action.sa_handler != SIG_IGN) sigaddset(&watched, signal);
   }
-  signals_ = OwnedFd(::signalfd(-1, &watched, SFD_CLOEXEC | SFD_NONBLOCK));
+  signals_ = os::Fd(::signalfd(-1, &watched, SFD_CLOEXEC | SFD_NONBLOCK));
   if (!signals_) fail_system("cannot make a signalfd", "raise this process's limit (ulimit -n)");
   // If it were ignored, the kernel would keep no exit status.
   const struct sigaction by_default {};
@@ -96,18 +96,18 @@ std::string Children::name_of(std::size_t seat) const {
   return seat == heritage_.plan.workers ? "the reader" : "worker " + std::to_string(seat);
 }
 
-OwnedFd Children::open_log(std::size_t seat) const {
-  if (heritage_.plan.log_folder.empty()) return OwnedFd();
+os::Fd Children::open_log(std::size_t seat) const {
+  if (heritage_.plan.log_folder.empty()) return os::Fd();
   const std::string path =
       heritage_.plan.log_folder +
       (seat == heritage_.plan.workers ? "/reader.log" : "/worker-" + std::to_string(seat) + ".log");
-  OwnedFd log(::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
+  os::Fd log(::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
   if (!log) fail_system("cannot open the log " + quote(path), "choose another log folder");
   return log;
 }
 
 void Children::note(std::size_t seat, const std::string& line) const {
-  if (const OwnedFd log = open_log(seat))
+  if (const os::Fd log = open_log(seat))
     ::dprintf(log.get(), "[%s %s]\n", name_of(seat).c_str(), line.c_str());
 }
 
@@ -116,7 +116,7 @@ void Children::start(std::size_t seat) {
   Seat& state = heritage_.board.seats[seat];
   state.phase = Phase::starting;
   state.error.front() = '\0';
-  const OwnedFd log = open_log(seat);
+  const os::Fd log = open_log(seat);
   flush_streams();
   const pid_t parent = ::getpid();
   const pid_t pid = ::fork();
@@ -127,11 +127,11 @@ void Children::start(std::size_t seat) {
   pids_[seat] = pid;
 }
 
-void Children::live(std::size_t seat, pid_t parent, const OwnedFd& log) {
+void Children::live(std::size_t seat, pid_t parent, const os::Fd& log) {
   Seat& state = heritage_.board.seats[seat];
   try {
     if (::prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || ::getppid() != parent) ::_exit(1);
-    signals_ = OwnedFd();
+    signals_ = os::Fd();
     restore_signals();
     if (log) {
       for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) ::dup2(log.get(), fd);
@@ -169,8 +169,7 @@ void Children::kill_all() noexcept {
     if (pid != 0) ::kill(pid, SIGKILL);
   }
   for (pid_t& pid : pids_) {
-    while (pid != 0 && ::waitpid(pid, nullptr, 0) < 0 && errno == EINTR) {
-    }
+    if (pid != 0) os::restarting([&] { return ::waitpid(pid, nullptr, 0); });
     pid = 0;
   }
 }

@@ -55,15 +55,15 @@ class Children {
   [[nodiscard]] std::string name_of(std::size_t seat) const;
 
  private:
-  [[nodiscard]] OwnedFd open_log(std::size_t seat) const;
-  [[noreturn]] void live(std::size_t seat, pid_t parent, const OwnedFd& log);
+  [[nodiscard]] os::Fd open_log(std::size_t seat) const;
+  [[noreturn]] void live(std::size_t seat, pid_t parent, const os::Fd& log);
   void restore_signals() const noexcept;
 
   Heritage heritage_;
   std::vector<pid_t> pids_;
   sigset_t mask_before_{};
   struct sigaction child_action_before_ {};
-  OwnedFd signals_;
+  os::Fd signals_;
 };
 
 }  // namespace shmbroker::workers::detail

@@ -6,7 +6,7 @@
 
 #include <shmbroker/text.hpp>
 
-#include "workers/owned_fd.hpp"
+#include "os/fd.hpp"
 #include "workers/plan.hpp"
 
 namespace shmbroker::workers {
@@ -25,21 +25,18 @@ class Input {
   }
 
   void flush_before_a_wait(Events& events) const {
-    pollfd ready{file_.get(), POLLIN, 0};
-    if (is_pipe_ && ::poll(&ready, 1, 0) == 0) events.flush();
+    if (is_pipe_ && os::poll_now(file_.get(), POLLIN) == 0) events.flush();
   }
 
   /// 0 at the end.
   [[nodiscard]] std::size_t read(std::span<std::byte> into) const {
-    for (;;) {
-      const ssize_t got = ::read(file_.get(), into.data(), into.size());
-      if (got >= 0) return static_cast<std::size_t>(got);
-      if (errno != EINTR) fail_system("cannot read it", "name a readable file");
-    }
+    const ssize_t got = os::restarting([&] { return ::read(file_.get(), into.data(), into.size()); });
+    if (got < 0) fail_system("cannot read it", "name a readable file");
+    return static_cast<std::size_t>(got);
   }
 
  private:
-  OwnedFd file_;
+  os::Fd file_;
   bool is_pipe_ = false;
 };
 

@@ -14,7 +14,7 @@ namespace {
 constexpr std::size_t buffer_size = 1U << 16U;
 
 /// False if another run has that file, or has just given it its final name. Some file systems have no locks.
-bool lock(const OwnedFd& file, const std::string& name) {
+bool lock(const os::Fd& file, const std::string& name) {
   struct stat opened {};
   struct stat named {};
   return (::flock(file.get(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) &&
@@ -58,7 +58,7 @@ void OutputFiles::resume() {
 
 void OutputFiles::open() {
   const std::string name = partial_name_of(position_.number);
-  OwnedFd file(::open(name.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW, 0666));
+  os::Fd file(::open(name.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW, 0666));
   if (!file) fail("create");
   if (!lock(file, name))
     throw Error(Errc::conflict,
@@ -82,9 +82,9 @@ void OutputFiles::write(std::string_view result, std::uint64_t key) {
 
 void OutputFiles::put(std::string_view bytes) {
   while (!bytes.empty()) {
-    const ssize_t written = ::write(file_.get(), bytes.data(), bytes.size());
-    if (written < 0 && errno != EINTR) fail("write");
-    bytes.remove_prefix(static_cast<std::size_t>(std::max<ssize_t>(written, 0)));
+    const ssize_t written = os::restarting([&] { return ::write(file_.get(), bytes.data(), bytes.size()); });
+    if (written < 0) fail("write");
+    bytes.remove_prefix(static_cast<std::size_t>(written));
   }
 }
 
@@ -98,7 +98,7 @@ void OutputFiles::close() {
   if (::fdatasync(file_.get()) != 0) fail("write");
   if (::rename(partial_name_of(position_.number).c_str(), name_of(position_.number).c_str()) != 0)
     fail("rename");
-  file_ = OwnedFd();
+  file_ = os::Fd();
   position_ = {position_.number + 1};
 }
 
@@ -109,7 +109,7 @@ void OutputFiles::finish() {
 
 void OutputFiles::abandon() const {
   const std::string name = partial_name_of(position_.number);
-  const OwnedFd file(::open(name.c_str(), O_WRONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
+  const os::Fd file(::open(name.c_str(), O_WRONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
   if (file_ || (file && lock(file, name))) ::unlink(name.c_str());
 }
 

@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "workers/owned_fd.hpp"
+#include "os/fd.hpp"
 #include "workers/plan.hpp"
 
 namespace shmbroker::workers::detail {
@@ -49,7 +49,7 @@ class OutputFiles {
   const Plan& plan_;
   std::optional<std::size_t> worker_;
   FilePosition position_;
-  OwnedFd file_;
+  os::Fd file_;
   std::string buffer_;
 };
 

@@ -1,4 +1,3 @@
-#include <grp.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -24,16 +23,11 @@ std::string socket_path() {
   return set != nullptr && *set != '\0' ? set : "/run/shmbroker/control";
 }
 
-std::string group_name(gid_t gid) {
-  const group* entry = ::getgrgid(gid);  // NOLINT(concurrency-mt-unsafe): one thread
-  return entry == nullptr ? to_string(gid) : entry->gr_name;
-}
-
 /// Nothing unless the socket's own mode keeps this process out.
 std::optional<Finding> check_socket_mode(const std::string& socket) {
   struct stat status {};
   if (::stat(socket.c_str(), &status) != 0 || ::access(socket.c_str(), W_OK) == 0) return std::nullopt;
-  const std::string group = quote(group_name(status.st_gid));
+  const std::string group = quote(os::group_name(status.st_gid));
   std::ostringstream detail;
   detail << quote(socket) << " does not admit you: it has mode " << std::oct << std::setfill('0')
          << std::setw(4) << (status.st_mode & 0777U) << ", owner " << quote(user_name(status.st_uid))

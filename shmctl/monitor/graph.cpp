@@ -51,7 +51,7 @@ void print_clients(const SessionInfo& session, const Bottlenecks& bottlenecks) {
   }
 }
 
-void print_regions(const SessionInfo& session) {
+void draw_regions(const SessionInfo& session) {
   for (std::size_t index = 0; index < session.regions.size(); ++index) {
     const MemoryInfo& region = session.regions[index];
     std::cout << "  region" << index << " ["
@@ -107,7 +107,7 @@ int graph(const WatchArguments& arguments) {
             << "  node [fontname=\"sans-serif\", fontsize=11, style=filled, fillcolor=white];\n"
             << "  edge [fontname=\"sans-serif\", fontsize=10];\n";
   print_clients(session, bottlenecks);
-  print_regions(session);
+  draw_regions(session);
   const std::map<std::string, std::string> channels = print_channels(session, bottlenecks);
   for (const EndpointInfo& endpoint : session.endpoints) {
     std::string from = channels.at(endpoint.channel);

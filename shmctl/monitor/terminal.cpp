@@ -72,8 +72,7 @@ Terminal::Terminal() : colours_(variable("NO_COLOR").empty()) {
   sigset_t signals;
   sigemptyset(&signals);
   for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP, SIGWINCH}) sigaddset(&signals, signal);
-  signal_fd_ = ::signalfd(-1, &signals, SFD_CLOEXEC);
-  if (signal_fd_ < 0) throw std::system_error(errno, std::generic_category(), "cannot watch signals");
+  signal_fd_.reset(shmbroker::os::check(::signalfd(-1, &signals, SFD_CLOEXEC), "watch signals"));
   ::pthread_sigmask(SIG_BLOCK, &signals, &original_signals_);
   ::tcgetattr(STDIN_FILENO, &original_);
   enter();
@@ -81,7 +80,6 @@ Terminal::Terminal() : colours_(variable("NO_COLOR").empty()) {
 
 Terminal::~Terminal() {
   leave();
-  ::close(signal_fd_);
   ::pthread_sigmask(SIG_SETMASK, &original_signals_, nullptr);
 }
 
@@ -119,10 +117,11 @@ void Terminal::draw(const std::vector<Line>& lines, const std::string& footer) c
 
 std::vector<Key> Terminal::wait(int other_fd, std::chrono::steady_clock::time_point deadline) {
   const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now());
-  std::array<pollfd, 3> events{{{STDIN_FILENO, POLLIN, 0}, {signal_fd_, POLLIN, 0}, {other_fd, POLLIN, 0}}};
+  std::array<pollfd, 3> events{
+      {{STDIN_FILENO, POLLIN, 0}, {signal_fd_.get(), POLLIN, 0}, {other_fd, POLLIN, 0}}};
   ::poll(events.data(), events.size(), static_cast<int>(std::max<std::int64_t>(left.count(), 0)));
   signalfd_siginfo info{};
-  if (events[1].revents != 0 && ::read(signal_fd_, &info, sizeof info) > 0) {
+  if (events[1].revents != 0 && ::read(signal_fd_.get(), &info, sizeof info) > 0) {
     obey(static_cast<int>(info.ssi_signo));
     return {};  // the shell may have read the input meanwhile
   }

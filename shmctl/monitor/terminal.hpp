@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "monitor/top_view.hpp"
+#include "os/fd.hpp"
 
 namespace shmctl {
 
@@ -43,7 +44,7 @@ class Terminal {
 
   termios original_{};
   sigset_t original_signals_{};
-  int signal_fd_ = -1;
+  shmbroker::os::Fd signal_fd_;
   bool colours_;
 };
 

@@ -1,4 +1,3 @@
-#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,6 +8,7 @@
 #include "commands.hpp"
 #include "monitor/terminal.hpp"
 #include "monitor/top_view.hpp"
+#include "os/epoll.hpp"
 
 namespace shmctl {
 namespace {
@@ -40,32 +40,26 @@ class Sampler {
       } catch (...) {
         promise.set_exception(std::current_exception());
       }
-      ::eventfd_write(shared->done, 1);
+      shared->done.ring();
     });
   }
 
   [[nodiscard]] bool is_busy() const { return next_.valid(); }
   /// Readable when take() has a look to give.
-  [[nodiscard]] int fd() const { return shared_->done; }
+  [[nodiscard]] int fd() const { return shared_->done.fd(); }
   /// Throws what the look threw.
   std::optional<Sample> take() {
-    eventfd_t count = 0;
-    if (::eventfd_read(fd(), &count) != 0) return std::nullopt;
+    if (!shared_->done.clear()) return std::nullopt;
     thread_.join();
     return next_.get();
   }
 
  private:
   struct Shared {
-    explicit Shared(WatchArguments given) : arguments(std::move(given)) {
-      if (done < 0) throw std::system_error(errno, std::generic_category(), "cannot create an eventfd");
-    }
-    Shared(const Shared&) = delete;
-    Shared& operator=(const Shared&) = delete;
-    ~Shared() { ::close(done); }
+    explicit Shared(WatchArguments given) : arguments(std::move(given)) {}
 
     WatchArguments arguments;
-    int done = ::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    shmbroker::os::Flag done;
   };
 
   std::shared_ptr<Shared> shared_;

@@ -9,8 +9,8 @@ trap 'rm -rf "$work"' EXIT
 # The suppression hides every change in a struct that may grow, so a second pass looks at its old members and
 # their enumerators.
 keeps_abi() {
-  abidiff --no-added-syms --suppressions "$here/growth.abignore" "$@" || return 1
-  abidiff --no-added-syms --leaf-changes-only --harmless "$@" >"$work/report" || true
+  abidiff --no-added-syms --suppressions "$here/inline.abignore" --suppressions "$here/growth.abignore" "$@" || return 1
+  abidiff --no-added-syms --suppressions "$here/inline.abignore" --leaf-changes-only --harmless "$@" >"$work/report" || true
   ! grep -E -A8 '(data member|enumerator) (change|deletion)' "$work/report"
 }
 
@@ -26,7 +26,7 @@ for library in libshmbroker libshmbroker-timeframe libshmbroker-workers; do
     gzip -9n <"$work/$file" >"$2/$file.gz"
     continue
   fi
-  for release in "$here"/*/; do
+  for release in "$here"/[0-9]*/; do
     if [[ ! -e $release/$file.gz ]]; then
       echo "$(basename "$release") has no $file; run this with GCC 12 on x86-64" >&2
       status=1

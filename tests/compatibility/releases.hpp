@@ -1,4 +1,5 @@
-// Each folder here holds what one release said and stored. Every later release must read all of them.
+// Each numbered folder here holds what one release said and stored. Every later release must read all of
+// them.
 #pragma once
 
 #include <filesystem>
@@ -15,7 +16,8 @@ inline const std::filesystem::path releases_folder = SHMBROKER_SOURCE_DIR "/test
 inline std::vector<std::string> of_each_release(const std::string& file) {
   std::vector<std::string> paths;
   for (const auto& entry : std::filesystem::directory_iterator(releases_folder)) {
-    if (entry.is_directory()) paths.push_back(entry.path() / file);
+    if (entry.is_directory() && entry.path().has_extension())  // a version, such as 1.0.0
+      paths.push_back(entry.path() / file);
   }
   return paths;
 }

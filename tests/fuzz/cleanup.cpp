@@ -24,7 +24,8 @@ void populate(FakeNode& node, std::array<core::Caller, 3>& clients) {
   proto::JournalWriter writer(journal);
   proto::JournalReader reader(journal);
   for (std::uint32_t slot = 0; slot < 8; ++slot) {
-    const auto generation = proto::allocate(control.ticket(first + slot), control.ticket(first).lease, 0);
+    const auto generation =
+        proto::Transition::allocate(control.ticket(first + slot), control.ticket(first).lease, 0);
     if (slot < 6) writer.publish({first + slot, *generation}, {256, 0}, slot);
     if (slot < 3) reader.claim(reader.peek(), 1, ends[1].channel, 0);
   }
@@ -38,7 +39,7 @@ void populate(FakeNode& node, std::array<core::Caller, 3>& clients) {
   const proto::TicketId bare = node.lease(clients[0], ends[0].endpoint, proto::Want::bare);
   std::array<proto::Handle, 3> blanks;
   for (proto::TicketId id = bare; proto::Handle & blank : blanks) {
-    blank = {id, *proto::allocate(control.ticket(id), control.ticket(id).lease, 0, proto::Phase::pending)};
+    blank = {id, *proto::Transition::take_blank(control.ticket(id), control.ticket(id).lease, 0)};
     ++id;
   }
   proto::make_head(control, blanks[0], 2, {}, 0);

@@ -1,6 +1,7 @@
 # The pipeline is a project of its own. Here it is only compiled, for the warnings and the linter.
 add_library(pipeline_programs OBJECT pipeline/filter.cpp pipeline/monitor.cpp pipeline/sink.cpp pipeline/source.cpp)
 target_link_libraries(pipeline_programs PRIVATE shmbroker)
+set_target_properties(pipeline_programs PROPERTIES UNITY_BUILD OFF) # each has a main
 
 function(shmbroker_pipeline_test way name)
   add_test(NAME "${name}" COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/pipeline.sh ${PROJECT_BINARY_DIR} ${way})

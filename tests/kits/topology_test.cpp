@@ -55,9 +55,9 @@ TEST_CASE("a faulty topology is refused with its file, key and cause") {
 TEST_CASE("shmtimeframe says what is wrong with its rank") {
   const Site site(2, 1, "");
   const Words command{program("shmtimeframe"), site.path()};
-  Process alone(command);
-  CHECK(alone.wait() == 2);
-  CHECK_HAS(alone.errors(), "start 3 of it with mpirun or srun");
+  Process unlaunched(command);
+  CHECK(unlaunched.wait() == 2);
+  CHECK_HAS(unlaunched.errors(), "start 3 of it with mpirun or srun");
   Process miscounted(command, {"SLURM_PROCID=0", "SLURM_STEP_NUM_TASKS=2"});
   CHECK(miscounted.wait() == 1);
   CHECK_HAS(miscounted.errors(), "give it -n 3");

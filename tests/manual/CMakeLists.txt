@@ -35,4 +35,4 @@ add_library(manual_examples OBJECT ${sources})
 target_include_directories(manual_examples PRIVATE .)
 target_link_libraries(manual_examples PRIVATE shmbroker)
 target_compile_options(manual_examples PRIVATE -Wno-shadow) # a fragment may declare what another takes as given
-set_target_properties(manual_examples PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+set_target_properties(manual_examples PROPERTIES EXPORT_COMPILE_COMMANDS OFF UNITY_BUILD OFF)

@@ -1,5 +1,3 @@
-add_compile_options(-O0) # as for the other tests
-
 shmbroker_test(service_tests doctor_test.cpp manager_test.cpp monitor_test.cpp terminal_test.cpp)
 target_link_libraries(service_tests PRIVATE nlohmann_json::nlohmann_json)
 

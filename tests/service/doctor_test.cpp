@@ -74,7 +74,7 @@ TEST_CASE("doctor names the limit that is in the way") {
   CHECK_HAS(diagnosis.of["locked memory"], "may lock 16 KiB");
   CHECK_HAS(diagnosis.of["sessions"], "has no client, and keeps");
   CHECK_HAS(diagnosis.of["sessions"], "lost 1 message with receivers that died");
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)  // they need terabytes of it
+#ifndef SHMBROKER_SANITIZED  // a sanitizer needs terabytes of it
   CHECK_HAS(Diagnosis("ulimit -v 8388608;").of["address space"], "warning: the limit is 8 GiB");
   CHECK_HAS(Diagnosis("ulimit -v 1048576;").of["address space"], "failure: the limit is 1 GiB");
 #endif

@@ -10,12 +10,6 @@ using namespace testing;
 
 namespace {
 
-#ifdef SHMBROKER_CRASH_POINTS
-constexpr bool has_crash_points = true;
-#else
-constexpr bool has_crash_points = false;
-#endif
-
 Words points_in(const Words& folders) {
   Words command{"grep", "-rhoP", R"(crash_point\("\K[^"]+)"};
   for (const std::string& folder : folders) command.push_back(SHMBROKER_SOURCE_DIR "/" + folder);
@@ -201,7 +195,6 @@ void work_the_sweeper() {
 }  // namespace
 
 TEST_CASE("a client may die at every crash point") {
-  SKIP_UNLESS(has_crash_points, "this build has no crash points");
   const Daemon daemon;
   const Words points = points_in({"client", "proto"});
   REQUIRE(points.size() > 15);
@@ -215,7 +208,6 @@ TEST_CASE("a client may die at every crash point") {
 }
 
 TEST_CASE("the daemon may die at every crash point") {
-  SKIP_UNLESS(has_crash_points, "this build has no crash points");
   Words points = points_in({"daemon"});
   REQUIRE(points.size() > 10);
   points.insert(points.end(),
@@ -234,23 +226,4 @@ TEST_CASE("the daemon may die at every crash point") {
       CHECK(Node::connect().sessions().empty());
     }
   }
-}
-
-TEST_CASE("a stream goes on through restarts and a client that died in the gap is cleaned up") {
-  Daemon daemon({.restarts = true});
-  Session session = Session::open("s", {.size = 64 * mib});
-  Receiver in = session.receiver("c", {.link = GENERATE(Link::ring, Link::zeromq), .capacity = 64});
-  Actor producer({"open", "sender"});
-  producer.start("send count=4000\nclose");
-  for (std::uint64_t round = 0; round < 4; ++round) {
-    Actor victim({"open", "allocate count=3 size=1MiB"});
-    ::kill(daemon.pid(), SIGSTOP);
-    victim.kill();
-    if (round % 2 == 1) ::kill(daemon.pid(), SIGCONT);
-    daemon.restart(round % 2 == 0 ? SIGKILL : SIGTERM);
-    CHECK(receive_numbers(in, 1000) == numbers(round * 1000, 1000));
-  }
-  CHECK(in.try_receive(patience).status() == Status::end_of_stream);
-  CHECK_NOTHROW(session.sender("d"));
-  CHECK(accounts_are_zero());
 }

@@ -262,3 +262,22 @@ TEST_CASE("a forced purge gives clients an error and frees the name") {
   client.tell("check");
   CHECK(Session::open("s", {.size = 2 * mib}).size() == 2 * mib);
 }
+
+TEST_CASE("a stream goes on through restarts and a client that died in the gap is cleaned up") {
+  Daemon daemon({.restarts = true});
+  Session session = Session::open("s", {.size = 64 * mib});
+  Receiver in = session.receiver("c", {.link = GENERATE(Link::ring, Link::zeromq), .capacity = 64});
+  Actor producer({"open", "sender"});
+  producer.start("send count=4000\nclose");
+  for (std::uint64_t round = 0; round < 4; ++round) {
+    Actor victim({"open", "allocate count=3 size=1MiB"});
+    ::kill(daemon.pid(), SIGSTOP);
+    victim.kill();
+    if (round % 2 == 1) ::kill(daemon.pid(), SIGCONT);
+    daemon.restart(round % 2 == 0 ? SIGKILL : SIGTERM);
+    CHECK(receive_numbers(in, 1000) == numbers(round * 1000, 1000));
+  }
+  CHECK(in.try_receive(patience).status() == Status::end_of_stream);
+  CHECK_NOTHROW(session.sender("d"));
+  CHECK(accounts_are_zero());
+}

@@ -95,7 +95,9 @@ TEST_CASE("a million tickets are cleaned up in many short turns") {
     const proto::TicketId first = node.lease(victim, endpoint, 64);
     const proto::Answer& answer = control.endpoint(endpoint).answer;
     for (std::uint32_t slot = 0; slot < answer.slots; ++slot) {
-      held += proto::allocate(control.ticket(first + slot), answer.lease, victim.member->client) ? 1U : 0U;
+      held += proto::Transition::allocate(control.ticket(first + slot), answer.lease, victim.member->client)
+                  ? 1U
+                  : 0U;
     }
   }
   node.kill(victim);
@@ -104,3 +106,4 @@ TEST_CASE("a million tickets are cleaned up in many short turns") {
   const auto description = std::get<proto::Description>(node.ask(survivor, proto::Describe{"s"}));
   CHECK(description.largest_free == description.size);
 }
+

@@ -49,13 +49,13 @@ TEST_CASE("a journal delivers each ticket once and in order to readers that die 
   proto::JournalReader reader(journal);
   std::deque<std::pair<proto::TicketId, std::uint64_t>> queued;
   std::vector<proto::Parcel> used;
-  for (proto::TicketId id = 0; id < 12; ++id) proto::make_free(control.ticket(id), 0);
+  for (proto::TicketId id = 0; id < 12; ++id) proto::Transition::release(control.ticket(id), 0);
 
   for (std::uint64_t step = 0; step < 4000; ++step) {
     const auto action = random() % 8;
     if (action < 4 && writer.room(1) > 0) {
       const auto id = static_cast<proto::TicketId>(random() % 12);
-      const auto generation = proto::allocate(control.ticket(id), 0, 1);
+      const auto generation = proto::Transition::allocate(control.ticket(id), 0, 1);
       REQUIRE(generation.has_value() ==
               (std::ranges::count(queued, id, &decltype(queued)::value_type::first) == 0));
       if (!generation) continue;
@@ -71,7 +71,7 @@ TEST_CASE("a journal delivers each ticket once and in order to readers that die 
         const auto handle = proto::Handle::unpack(parcel.handle);
         REQUIRE(queued.front() == std::pair(handle.ticket, proto::Extras::unpack(parcel.extras).size));
         queued.pop_front();
-        proto::make_free(control.ticket(handle.ticket), handle.generation);
+        proto::Transition::release(control.ticket(handle.ticket), handle.generation);
         used.push_back(parcel);
       }
       if (random() % 2 == 0) reader.acknowledge();

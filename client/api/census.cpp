@@ -1,0 +1,189 @@
+#include "client/api/census.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "proto/tickets.hpp"
+
+namespace shmbroker::detail {
+namespace {
+
+using proto::Phase;
+using proto::relaxed;
+
+std::chrono::seconds age(const proto::Word32& since, proto::Control control) {
+  return std::chrono::seconds(
+      std::max(static_cast<std::int32_t>(control.header().clock.load(relaxed) - since.load(relaxed)), 0));
+}
+
+/// Nothing if the endpoint is not waiting.
+std::optional<WaiterInfo> waiter_at(proto::EndpointId id, proto::Control control) {
+  const proto::EndpointSlot& slot = control.endpoint(id);
+  WaiterInfo waiter{.duration = age(slot.activity_since, control)};
+  switch (static_cast<proto::Activity>(slot.activity.load(relaxed))) {
+    case proto::Activity::message:
+      waiter.reason = WaitReason::message;
+      return waiter;
+    case proto::Activity::room:
+      waiter.reason = WaitReason::room;
+      return waiter;
+    case proto::Activity::receivers:
+      waiter.reason = WaitReason::receivers;
+      return waiter;
+    case proto::Activity::drain:
+      waiter.reason = WaitReason::drain;
+      return waiter;
+    case proto::Activity::reply:
+      waiter.reason = WaitReason::reply;
+      return waiter;
+    case proto::Activity::blocks:
+      waiter.reason = WaitReason::blocks;
+      return waiter;
+    case proto::Activity::memory:
+      break;
+    default:
+      return std::nullopt;
+  }
+  const std::uint64_t want = slot.want.load(relaxed);
+  waiter.bytes = proto::Want::unpack(want).size;
+  if (waiter.bytes == proto::Want::bare) waiter.bytes = 0;
+  waiter.reason = WaitReason::memory;
+  if (slot.shortage.want.load(relaxed) == want) {
+    const auto obstacle = static_cast<proto::Obstacle>(slot.shortage.obstacle.load(relaxed));
+    if (obstacle == proto::Obstacle::cap) waiter.reason = WaitReason::cap;
+    if (obstacle == proto::Obstacle::quota || obstacle == proto::Obstacle::budget)
+      waiter.reason = WaitReason::quota;
+  }
+  return waiter;
+}
+
+bool is_message(Phase phase) {
+  return phase == Phase::allocated || phase == Phase::sent || phase == Phase::taken || phase == Phase::mailed;
+}
+
+/// Each buffer counts once, by its own ticket.
+void count_buffers(const proto::Description& description, proto::Control control, SessionInfo& info) {
+  std::vector<proto::Traffic> used(proto::max_memories);
+  for (proto::TicketId id = 0; id < description.ticket_limit; ++id) {
+    const proto::Ticket& ticket = control.ticket(id);
+    const Phase phase = proto::state_of(ticket).phase;
+    const proto::Kind kind = proto::kind_of(ticket);
+    if ((kind == proto::Kind::slot || kind == proto::Kind::block) &&
+        (is_message(phase) || phase == Phase::shared || phase == Phase::part))
+      used[proto::Address::Memory::get(proto::address_of(ticket))] += {1, proto::extras_of(ticket).size};
+  }
+  for (const proto::MemoryFacts& facts : description.memories) {
+    MemoryInfo memory{facts.id >= proto::max_segments,
+                      facts.name,
+                      facts.size,
+                      used.at(facts.id).bytes,
+                      used.at(facts.id).messages,
+                      std::nullopt,
+                      facts.prepared,
+                      facts.prefault,
+                      facts.lock,
+                      facts.huge_pages,
+                      facts.numa_node};
+    const auto creator = std::ranges::find(description.endpoints, facts.creator, &proto::EndpointFacts::id);
+    if (creator != description.endpoints.end())
+      memory.creator =
+          std::ranges::find(description.clients, creator->client, &proto::ClientFacts::id)->serial;
+    info.used_bytes += memory.used_bytes;
+    (memory.is_region ? info.regions : info.segments).push_back(memory);
+  }
+}
+
+void count_in(ChannelInfo& channel, const proto::EndpointFacts& endpoint) {
+  const bool sends = endpoint.role == proto::Role::sender;
+  ++(sends ? channel.senders : channel.receivers);
+  (sends ? channel.sent_messages : channel.received_messages) += endpoint.traffic.messages;
+  (sends ? channel.sent_bytes : channel.received_bytes) += endpoint.traffic.bytes;
+}
+
+}  // namespace
+
+SessionInfo take_census(const proto::Description& description, proto::Control control) {
+  SessionInfo info{{.name = description.key.name,
+                    .uid = description.key.uid,
+                    .is_persistent = description.persistent,
+                    .size_bytes = description.size,
+                    .committed_bytes = description.committed,
+                    .free_bytes = description.free,
+                    .largest_free_bytes = description.largest_free,
+                    .lost_messages = description.lost,
+                    .client_count = description.clients.size()}};
+  info.clients.reserve(description.clients.size());
+  info.channels.reserve(description.channels.size());
+  std::map<proto::ClientId, ClientInfo*> clients;
+  std::map<std::uint32_t, ChannelInfo*> channels;
+  std::map<proto::LinkId, ChannelInfo*> links;
+  std::map<proto::LinkId, std::uint64_t> queued;
+  for (const proto::ClientFacts& facts : description.clients) {
+    clients[facts.id] = &info.clients.emplace_back(ClientInfo{.id = facts.serial,
+                                                              .pid = facts.pid,
+                                                              .uid = facts.uid,
+                                                              .name = facts.name,
+                                                              .leased_bytes = facts.leased,
+                                                              .cap_bytes = facts.cap,
+                                                              .reserve_bytes = facts.reserve});
+  }
+  for (const proto::ChannelFacts& facts : description.channels) {
+    channels[facts.id] = &info.channels.emplace_back(ChannelInfo{.name = facts.name,
+                                                                 .pattern = facts.pattern,
+                                                                 .link = facts.link,
+                                                                 .capacity = facts.capacity,
+                                                                 .lost_messages = facts.lost,
+                                                                 .redelivered_messages = facts.redelivered,
+                                                                 .sent_messages = facts.sent.messages,
+                                                                 .sent_bytes = facts.sent.bytes,
+                                                                 .received_messages = facts.received.messages,
+                                                                 .received_bytes = facts.received.bytes,
+                                                                 .type = facts.type});
+    for (const proto::LinkFacts& link : facts.links) links[link.id] = channels[facts.id];
+  }
+  for (const proto::EndpointFacts& endpoint : description.endpoints) {
+    ChannelInfo* channel = channels[endpoint.channel];
+    if (channel != nullptr) count_in(*channel, endpoint);
+    if (auto waiter = waiter_at(endpoint.id, control)) {
+      waiter->client = clients.at(endpoint.client)->id;
+      if (channel != nullptr) waiter->channel = channel->name;
+      info.waiters.push_back(*waiter);
+    }
+  }
+
+  for (proto::TicketId id = 0; id < description.ticket_limit; ++id) {
+    const proto::Ticket& ticket = control.ticket(id);
+    const proto::TicketState state = proto::state_of(ticket);
+    if (!is_message(state.phase)) continue;
+    const std::uint64_t size = proto::extras_of(ticket).size;
+    ++info.live_messages;
+    if (state.phase == Phase::sent) {
+      if (ChannelInfo* channel = links[state.owner]) {
+        ++channel->queued_messages;
+        ++queued[state.owner];
+        channel->queued_bytes += size;
+      }
+    } else if (ClientInfo* client = clients[state.owner]) {
+      ++client->held_messages;
+      client->held_bytes += size;
+      client->oldest_held = std::max(client->oldest_held, age(ticket.since, control));
+    }
+  }
+  count_buffers(description, control, info);
+  std::map<proto::EndpointId, std::uint64_t> queued_at;
+  for (const proto::ChannelFacts& facts : description.channels) {
+    for (const proto::LinkFacts& link : facts.links) {
+      for (const proto::EndpointId end : {link.sender, link.receiver}) queued_at[end] += queued[link.id];
+    }
+  }
+  for (const proto::EndpointFacts& endpoint : description.endpoints) {
+    if (const ChannelInfo* channel = channels[endpoint.channel]) {
+      info.endpoints.push_back({endpoint.serial, clients.at(endpoint.client)->id, channel->name,
+                                endpoint.role == proto::Role::sender, endpoint.traffic.messages,
+                                endpoint.traffic.bytes, queued_at[endpoint.id], endpoint.lossy});
+    }
+  }
+  return info;
+}
+
+}  // namespace shmbroker::detail

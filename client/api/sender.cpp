@@ -1,0 +1,109 @@
+#include <shmbroker/sender.hpp>
+
+#include "client/api/usable.hpp"
+#include "client/base/errors.hpp"
+#include "client/base/impls.hpp"
+
+namespace shmbroker {
+
+using detail::usable;
+
+namespace {
+
+using detail::require_ok;
+
+constexpr std::align_val_t usual_alignment{64};
+
+}  // namespace
+
+Sender::Sender(Sender&& other) noexcept : impl_(std::exchange(other.impl_, nullptr)) {}
+
+Sender& Sender::operator=(Sender&& other) noexcept {
+  Sender old(std::move(other));
+  std::swap(impl_, old.impl_);
+  return *this;
+}
+
+Sender::~Sender() { impl_ != nullptr && impl_->is_unwinding() ? abort() : close(); }
+
+Message Sender::allocate(std::size_t size) { return allocate(size, usual_alignment); }
+
+Result<Message> Sender::try_allocate(std::size_t size, Timeout timeout) {
+  return try_allocate(size, usual_alignment, timeout);
+}
+
+Message Sender::allocate(std::size_t size, std::align_val_t alignment) {
+  Message message;
+  require_ok(usable(impl_).allocate(size, static_cast<std::size_t>(alignment), Timeout::never(), message));
+  return message;
+}
+
+Result<Message> Sender::try_allocate(std::size_t size, std::align_val_t alignment, Timeout timeout) {
+  Message message;
+  const Status status = usable(impl_).allocate(size, static_cast<std::size_t>(alignment), timeout, message);
+  if (status != Status::ok) return status;
+  return message;
+}
+
+void Sender::allocate_batch(std::size_t size, std::span<Message> messages) {
+  require_ok(try_allocate_batch(size, messages, Timeout::never()));
+}
+
+Status Sender::try_allocate_batch(std::size_t size, std::span<Message> messages, Timeout timeout) {
+  return usable(impl_).allocate_batch(size, timeout, messages);
+}
+
+std::string Sender::explain_shortage() const { return usable(impl_).explain_shortage(); }
+
+void Sender::send(Message&& message) { require_ok(usable(impl_).send_one(message, Timeout::never())); }
+
+Status Sender::try_send(Message& message, Timeout timeout) {
+  return usable(impl_).send_one(message, timeout);
+}
+
+void Sender::send_batch(std::span<Message> messages) {
+  require_ok(try_send_batch(messages, Timeout::never()));
+}
+
+Status Sender::try_send_batch(std::span<Message> messages, Timeout timeout) {
+  return usable(impl_).send(messages, timeout);
+}
+
+Result<Message> Sender::request(Message&& message) { return try_request(message, Timeout::never()); }
+
+Result<Message> Sender::try_request(Message& message, Timeout timeout) {
+  return usable(impl_).request(message, timeout);
+}
+
+void Sender::wait_for_receivers(std::size_t count) {
+  require_ok(try_wait_for_receivers(count, Timeout::never()));
+}
+
+Status Sender::try_wait_for_receivers(std::size_t count, Timeout timeout) {
+  return usable(impl_).wait_for_receivers(count, timeout);
+}
+
+void Sender::drain(std::size_t at_most) { require_ok(try_drain(at_most, Timeout::never())); }
+
+Status Sender::try_drain(std::size_t at_most, Timeout timeout) {
+  return usable(impl_).drain(at_most, timeout);
+}
+
+Pattern Sender::pattern() const { return usable(impl_).pattern(); }
+
+Transport Sender::transport() const { return usable(impl_).transport(); }
+
+std::size_t Sender::receivers() const { return usable(impl_).receivers(); }
+
+std::size_t Sender::lost_receivers() const { return usable(impl_).lost_receivers(); }
+
+bool Sender::joined_cut_off_stream() const { return usable(impl_).joined_cut_off_stream(); }
+
+void Sender::close() noexcept { detail::destroy(impl_); }
+
+void Sender::abort() noexcept {
+  if (impl_ != nullptr) impl_->abort();
+  close();
+}
+
+}  // namespace shmbroker

@@ -1,0 +1,66 @@
+#include "client/channel/delivery.hpp"
+
+namespace shmbroker::detail {
+
+Delivery::Delivery(Endpoint& endpoint, Pacer& pacer) : endpoint_(endpoint), pacer_(pacer) {
+  if (endpoint.opened().pattern == Pattern::request) responder_.emplace(endpoint);
+}
+
+void Delivery::note_change() {
+  writable_ = endpoint_.slot().redeliver.load(proto::relaxed) == 0 && !endpoint_.client().is_read_only();
+}
+
+bool Delivery::deliver(InLink& link, proto::Parcel parcel, Message& message) {
+  return (is_ordinary() && PlainRun(*this).deliver(link.reader, link.lookahead, parcel, message)) ||
+         deliver_any(link, parcel, message);
+}
+
+[[gnu::flatten]] std::size_t Delivery::deliver_journal(InLink& link, std::span<Message> messages) {
+  std::size_t count = 0;
+  if (is_ordinary()) {
+    PlainRun run(*this);
+    proto::JournalReader reader = link.reader;  // a copy can stay in registers
+    while (run.deliver(reader, link.lookahead, reader.peek(), messages[count]) && ++count < messages.size() &&
+           reader.has_next()) {
+    }
+    link.reader = reader;
+  }
+  while (count < messages.size() && link.reader.has_next()) {
+    if (deliver(link, link.reader.peek(), messages[count])) ++count;
+  }
+  return count;
+}
+
+[[gnu::noinline]] bool Delivery::deliver_any(InLink& link, proto::Parcel parcel, Message& message) {
+  Client& client = endpoint_.client();
+  if (!is_ordinary()) pacer_.look_ahead(link.reader, link.lookahead, client.memories());
+  const auto handle = proto::Handle::unpack(parcel.handle);
+  const auto extras = proto::Extras::unpack(parcel.extras);
+  // Before the claim, so that the message stays queued if a region cannot be mapped.
+  if ((extras.traits & proto::regional) != 0 && link.reader.journal().is_waiting(handle))
+    map_regions_of(client, handle.ticket, extras);
+  if (!claim(link, parcel)) return false;
+  MessageAccess::fill_from_ticket(message, endpoint_, handle, extras, writable_);
+  endpoint_.count_message(extras.size);
+  return true;
+}
+
+/// True if this client now holds the ticket, and is to deliver it.
+bool Delivery::claim(InLink& link, proto::Parcel parcel) {
+  Client& client = endpoint_.client();
+  if (endpoint_.opened().lossy) {
+    const std::uint64_t before = link.reader.next();
+    const bool claimed = link.reader.claim_lossy(parcel, client.id(), client.clock());
+    if (!claimed) missed_ += link.reader.next() - before;
+    return claimed;
+  }
+  const auto handle = proto::Handle::unpack(parcel.handle);
+  const bool wanted =
+      !responder_ || (link.reader.journal().is_waiting(handle) &&
+                      responder_->accept(link.end.other(), client.control().ticket(handle.ticket)));
+  const bool claimed = link.reader.claim(parcel, client.id(), endpoint_.opened().channel, client.clock());
+  if (claimed && !wanted) client.release(handle);  // its requester has given up
+  return claimed && wanted;
+}
+
+}  // namespace shmbroker::detail

@@ -1,0 +1,98 @@
+// What a receiver delivers. Given the next entry of a link, this claims its ticket and makes a Message of it,
+// or finds that there is nothing to deliver: the entry is stale, was evicted, or is a request that is over.
+#pragma once
+
+#include <optional>
+
+#include "client/channel/responder.hpp"
+#include "client/links/pacer.hpp"
+#include "client/memory/message_access.hpp"
+
+namespace shmbroker::detail {
+
+class Delivery {
+ public:
+  class PlainRun;
+
+  Delivery(Endpoint& endpoint, Pacer& pacer);
+
+  /// Whether the receiver is lossless and serves no requests. Only such a one may use a PlainRun.
+  [[nodiscard]] bool is_ordinary() const { return !endpoint_.opened().lossy && !responder_; }
+  /// Null unless the pattern is request.
+  [[nodiscard]] Responder* responder() { return responder_ ? &*responder_ : nullptr; }
+  [[nodiscard]] std::uint64_t missed() const { return missed_; }
+
+  /// After the daemon has changed the endpoint's slot.
+  void note_change();
+
+  /// Consumes the link's next entry, which holds `parcel`. False if that gives no message.
+  bool deliver(InLink& link, proto::Parcel parcel, Message& message);
+  /// Consumes entries of the link's journal until `messages` is full or none is left. Gives the count.
+  std::size_t deliver_journal(InLink& link, std::span<Message> messages);
+
+ private:
+  bool deliver_any(InLink& link, proto::Parcel parcel, Message& message);
+  bool claim(InLink& link, proto::Parcel parcel);
+
+  Endpoint& endpoint_;
+  Pacer& pacer_;
+  std::optional<Responder> responder_;
+  std::uint64_t missed_ = 0;
+  bool writable_ = true;  // false if the channel may redeliver, or the client is read-only
+};
+
+/// Delivers plain messages: those that are one buffer in a segment. Nearly every message is one, so all that
+/// a run of them has in common is read once.
+class Delivery::PlainRun {
+ public:
+  explicit PlainRun(const Delivery& delivery)
+      : endpoint_(delivery.endpoint_),
+        pacer_(delivery.pacer_),
+        client_(endpoint_.client()),
+        id_(client_.id()),
+        channel_(endpoint_.opened().channel),
+        clock_(client_.clock()),
+        writable_(delivery.writable_) {}
+  PlainRun(const PlainRun&) = delete;
+  PlainRun& operator=(const PlainRun&) = delete;
+  /// Until then, its messages must stay as they are.
+  ~PlainRun() {
+    endpoint_.take_references(count_);
+    endpoint_.count_messages(count_, bytes_);
+  }
+
+  /// For the reader's next entry. False, with nothing changed, if that is not a plain message which waits.
+  bool deliver(proto::JournalReader& reader, Lookahead& lookahead, proto::Parcel parcel, Message& message) {
+    const proto::Journal& journal = reader.journal();
+    const auto handle = proto::Handle::unpack(parcel.handle);
+    const auto extras = proto::Extras::unpack(parcel.extras);
+    pacer_.look_ahead(reader, lookahead, client_.memories());
+    if ((extras.traits & ~proto::frozen) != 0 || !journal.is_waiting(handle)) [[unlikely]]
+      return false;
+    std::byte* data =
+        client_.memories().find(proto::address_of(journal.control().ticket(handle.ticket)), extras.size);
+    if (data == nullptr) [[unlikely]]
+      return false;
+    pacer_.hand_back_entry(reader);
+    reader.claim_waiting(parcel, id_, channel_, clock_);
+    const bool writable = writable_ && extras.traits == 0;
+    MessageAccess::Mould(client_, extras, writable).fill(message, handle, data);
+    if (writable) pacer_.hand_back_payload(data, extras.size);
+    ++count_;
+    bytes_ += extras.size;
+    return true;
+  }
+
+ private:
+  Endpoint& endpoint_;
+  Pacer& pacer_;
+  Client& client_;
+  proto::ClientId id_;
+  std::uint32_t channel_;
+  std::uint32_t clock_;
+  bool writable_;
+  std::uint64_t count_ = 0;
+  std::uint64_t bytes_ = 0;
+};
+
+}  // namespace shmbroker::detail

@@ -1,0 +1,157 @@
+#include "client/channel/in_links.hpp"
+
+#include <map>
+
+namespace shmbroker::detail {
+
+InLinks::InLinks(Endpoint& endpoint, Delivery& delivery) : endpoint_(endpoint), delivery_(delivery) {
+  // Frames for a frozen lossy receiver would pile up in the sender, so it always reads the journal.
+  if (endpoint.opened().link == Link::zeromq && !endpoint.opened().lossy) inlet_.emplace(endpoint);
+}
+
+std::size_t InLinks::collect(std::span<Message> messages, Look look) {
+  refresh_if_due();
+  if (!inlet_) return collect_from_journals(messages, true);
+
+  inlet_->connect_links(look);
+  const bool thorough = look == Look::thorough;
+  if (unannounced_ == 0 && !thorough) [[likely]]
+    return collect_from_frames(*inlet_, messages);
+  // Frames and journals take turns, so that neither can starve the other. Idle journals get fewer turns, the
+  // more of them there are.
+  std::size_t count = 0;
+  if (frames_first_ == 0) {
+    count = collect_from_journals(messages, false);
+    frames_first_ = count != 0 ? 1 : links_.size();
+  } else {
+    --frames_first_;
+  }
+  if (count == 0) count = collect_from_frames(*inlet_, messages);
+  return count != 0 ? count : collect_from_journals(messages, thorough);
+}
+
+std::size_t InLinks::collect_from_journals(std::span<Message> messages, bool announced_too) {
+  std::size_t count = 0;
+  // `idle` counts the links in a row that had nothing.
+  for (std::size_t idle = 0; count < messages.size() && !links_.empty();) {
+    InLink& link = current();
+    rotation_.prolong_run(links_.size());
+    if (!rotation_.is_run_over() && (announced_too || !link.announced) && link.reader.has_next()) {
+      InLink& source = link.has_siblings ? eldest_sibling(link) : link;
+      const std::size_t most = link.has_siblings ? 1 : messages.size() - count;
+      const std::size_t got = delivery_.deliver_journal(source, messages.subspan(count, most));
+      acknowledge(source);
+      count += got;
+      rotation_.count(std::max<std::size_t>(got, 1));
+      idle = 0;
+    } else {
+      if (!rotation_.is_run_over() && ++idle == links_.size()) break;
+      rotation_.move_on(links_.size());
+    }
+  }
+  return count;
+}
+
+std::size_t InLinks::collect_from_frames(Inlet& inlet, std::span<Message> messages) {
+  std::size_t count = 0;
+  std::size_t framed = 0;
+  while (count < messages.size() && inlet.fill()) {
+    const proto::FrameHeader& header = inlet.header();
+    const auto link =
+        std::ranges::lower_bound(links_, header.link, {}, [](const InLink& l) { return l.end.link(); });
+    if (link == links_.end() || link->end.serial() != header.link_serial || link->has_siblings ||
+        link->closing) {
+      inlet.pop();  // the link is gone, or is read from its journal
+      continue;
+    }
+    if (!std::exchange(link->announced, true)) --unannounced_;
+    const std::uint64_t before = link->reader.next();
+    while (count < messages.size() && !inlet.is_frame_done()) {
+      if (header.sequence > link->reader.next() && link->reader.has_next()) {
+        // Sent before the connection was up, or to an earlier receiver.
+        if (delivery_.deliver(*link, link->reader.peek(), messages[count])) ++count;
+        continue;
+      }
+      if (header.sequence == link->reader.next() &&
+          delivery_.deliver(*link, inlet.parcel(), messages[count])) {
+        ++count;
+        ++framed;
+      }
+      inlet.pop();
+    }
+    if (link->reader.next() != before) acknowledge(*link);
+  }
+  if (framed != 0) endpoint_.client().counter(Counter::zeromq_handles).fetch_add(framed, proto::relaxed);
+  return count;
+}
+
+/// Of one sender's links, the one whose next message was sent first. That restores the order of a stream that
+/// was spread over receivers which have left. The sender publishes in order, so once an entry shows, every
+/// earlier one does.
+InLink& InLinks::eldest_sibling(InLink& link) {
+  const proto::Control control = endpoint_.client().control();
+  const auto order_of = [&](const InLink& l) {
+    return proto::send_order(control.ticket(proto::Handle::unpack(l.reader.peek().handle).ticket));
+  };
+  InLink* eldest = &link;
+  for (InLink& other : links_) {
+    if (other.sender == link.sender && other.reader.has_next() &&
+        static_cast<std::int32_t>(order_of(other) - order_of(*eldest)) < 0) {
+      eldest = &other;
+    }
+  }
+  return *eldest;
+}
+
+bool InLinks::has_entry(Look look) {
+  refresh_if_due();
+  const auto any_journal_has_one = [&] {
+    return std::ranges::any_of(links_, [](const InLink& link) { return link.reader.has_next(); });
+  };
+  if (inlet_) inlet_->connect_links(look);
+  // A frame follows its entry, so with no entry it is stale. The socket must be empty before a sleep.
+  for (; look != Look::quick && inlet_ && inlet_->fill(); inlet_->pop()) {
+    if (any_journal_has_one()) return true;
+  }
+  return any_journal_has_one();
+}
+
+void InLinks::acknowledge_all() {
+  for (InLink& link : links_) acknowledge(link);
+}
+
+/// Takes up the links that the daemon has offered, and lets go of those that have ended and are read.
+void InLinks::refresh() {
+  endpoint_.note_change();
+  mode_ = Mode::general;
+  delivery_.note_change();
+  attach_offered(endpoint_, &proto::LinkEnds::receiver, [&](HeldEnd end, const proto::Journal& journal) {
+    if (inlet_ && !end.is_closing()) inlet_->add(end.link());
+    links_.push_back({std::move(end), proto::JournalReader(journal, endpoint_.opened().lossy),
+                      journal.slot().sender_serial.load(proto::relaxed)});
+  });
+  const auto released = std::erase_if(links_, [&](InLink& link) {
+    link.closing = link.end.is_closing();
+    if (link.closing && inlet_) inlet_->remove(link.end.link());
+    if (!link.closing || link.reader.has_next()) return false;
+    link.end.let_go();
+    return true;
+  });
+  if (released != 0) endpoint_.client().ring_doorbell();
+
+  std::ranges::sort(links_, {}, [](const InLink& link) { return link.end.link(); });
+  std::map<std::uint32_t, int> links_of_sender;
+  for (const InLink& link : links_) ++links_of_sender[link.sender];
+  unannounced_ = 0;
+  for (InLink& link : links_) {
+    link.has_siblings = link.sender != 0 && links_of_sender[link.sender] > 1;
+    link.announced = link.announced && !link.has_siblings && !link.closing;
+    unannounced_ += link.announced ? 0 : 1;
+  }
+  rotation_.fit(links_.size());
+  if (!links_.empty() && !inlet_ && delivery_.is_ordinary() &&
+      std::ranges::none_of(links_, &InLink::has_siblings))
+    mode_ = Mode::direct;
+}
+
+}  // namespace shmbroker::detail

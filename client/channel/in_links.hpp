@@ -1,0 +1,82 @@
+// Where a receiver's handles come from: its links, and for each the journal or the ZeroMQ frames.
+//
+// Every handle is in its link's journal. On a zeromq link, the sender also sends it in a frame once the two
+// are connected, and the receiver then waits for frames instead of polling that journal. This class picks the
+// next entry, has Delivery make a message of it, and tells the sender that the entry is consumed.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "client/channel/delivery.hpp"
+#include "client/links/inlet.hpp"
+#include "client/links/rotation.hpp"
+
+namespace shmbroker::detail {
+
+class InLinks {
+ public:
+  InLinks(Endpoint& endpoint, Delivery& delivery);
+
+  [[nodiscard]] std::size_t size() const { return links_.size(); }
+  [[nodiscard]] bool uses_zeromq() const { return inlet_.has_value(); }
+  /// The link that has its turn. There must be one.
+  [[nodiscard]] InLink& current() { return links_[rotation_.current()]; }
+
+  /// Fills the front of `messages` with what is there now, and gives the count.
+  std::size_t collect(std::span<Message> messages, Look look);
+  /// Whether collect may find something.
+  bool has_entry(Look look);
+
+  /// Whether the next message may be taken straight from the journal of current(), with a PlainRun.
+  [[nodiscard]] bool has_shortcut() const {
+    return mode_ == Mode::direct && !rotation_.is_run_over() && !endpoint_.has_changed();
+  }
+  /// After such a message.
+  void finish_shortcut(InLink& link) {
+    rotation_.count(links_.size() == 1 ? 0 : 1);
+    acknowledge(link);
+  }
+  /// After an exception, which may have come between a claim and its acknowledgement.
+  void acknowledge_all();
+
+ private:
+  enum class Mode : std::uint8_t {
+    general,
+    direct,  // an ordinary receiver with no frames to read and no two links from one sender
+    stale,   // a link has been read to its end, and is to be let go
+  };
+
+  void refresh_if_due() {
+    if (endpoint_.has_changed() || mode_ == Mode::stale) [[unlikely]]
+      refresh();
+  }
+  void refresh();
+  std::size_t collect_from_journals(std::span<Message> messages, bool announced_too);
+  std::size_t collect_from_frames(Inlet& inlet, std::span<Message> messages);
+  InLink& eldest_sibling(InLink& link);
+
+  /// Gives the consumed entries back to the sender, and wakes it if it waits for room.
+  void acknowledge(InLink& link) {
+    link.reader.acknowledge();
+    proto::fence();  // pairs with the sender's after it posts a notice, and the daemon's after it closes a
+                     // link
+    link.end.wake_other(endpoint_.client());
+    if (link.end.is_closing() && !link.reader.has_next()) [[unlikely]] {
+      mode_ = Mode::stale;
+      endpoint_.client().ring_doorbell();  // other receivers may be waiting for the end of the stream
+    }
+  }
+
+  Endpoint& endpoint_;
+  Delivery& delivery_;
+  std::vector<InLink> links_;  // in order of id
+  Rotation rotation_;
+  Mode mode_ = Mode::general;
+  std::size_t unannounced_ = 0;   // how many links have to be read from their journals
+  std::size_t frames_first_ = 0;  // for so many more looks
+  std::optional<Inlet> inlet_;
+};
+
+}  // namespace shmbroker::detail

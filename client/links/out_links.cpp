@@ -1,0 +1,71 @@
+#include "client/links/out_links.hpp"
+
+namespace shmbroker::detail {
+
+/// The writer stays in registers, and the counts are made once.
+void OutLinks::publish(OutLink& link, std::span<Message> messages) {
+  const Client* client = &endpoint_.client();
+  proto::JournalWriter writer = link.writer;
+  const std::span<proto::Parcel> parcels = std::span(parcels_).subspan(published_);
+  std::uint32_t order = order_;
+  std::uint64_t bytes = 0;
+  std::uint32_t count = 0;
+  for (; count < messages.size() && MessageAccess::fields(messages[count]).client == client; ++count) {
+    Message& message = messages[count];
+    const proto::Extras extras = MessageAccess::extras(message);
+    parcels[count] = writer.publish(MessageAccess::handle(message), extras, order++);
+    MessageAccess::fields(message) = {};
+    bytes += extras.size;
+    prefetch_entry(writer);
+  }
+  link.writer = writer;
+  order_ = order;
+  published_ += count;
+  endpoint_.count_messages(count, bytes);
+  endpoint_.keep_references(count);
+  // Those of another Session object of this process.
+  for (Message& message : messages.subspan(count)) publish(link, message);
+}
+
+[[gnu::noinline]] bool OutLinks::announce_by_frame(OutLink& link, std::size_t count) {
+  const proto::FrameHeader header{link.end.link(), link.end.serial(), link.writer.head() - count};
+  return link.outlet.announce(endpoint_.client(), link.writer.journal(), header,
+                              std::span(parcels_).first(count));
+}
+
+std::uint64_t OutLinks::count_queued() {
+  if (endpoint_.has_changed() || !retired_.empty()) refresh();
+  std::uint64_t queued = 0;
+  for (auto* links : {&links_, &retired_}) {
+    for (OutLink& link : *links) queued += link.lossy ? 0 : link.writer.queued();
+  }
+  return queued;
+}
+
+/// Takes up the links that the daemon has offered, retires those that it has closed, and lets go of the
+/// retired ones that are drained.
+void OutLinks::refresh() {
+  sole_ = nullptr;
+  if (endpoint_.has_changed()) {
+    endpoint_.note_change();
+    attach_offered(endpoint_, &proto::LinkEnds::sender, [&](HeldEnd end, const proto::Journal& journal) {
+      links_.push_back(
+          {std::move(end), proto::JournalWriter(journal), journal.slot().lossy.load(proto::relaxed) != 0});
+    });
+    const auto closing = std::stable_partition(links_.begin(), links_.end(),
+                                               [](const OutLink& link) { return !link.end.is_closing(); });
+    for (OutLink& link : std::span(closing, links_.end()))
+      retired_.push_back({std::move(link.end), link.writer});
+    links_.erase(closing, links_.end());
+  }
+  const Pattern pattern = endpoint_.opened().pattern;
+  const auto released = std::erase_if(retired_, [&](OutLink& link) {
+    if (pattern != Pattern::broadcast && link.writer.queued() != 0) return false;
+    link.end.let_go();
+    return true;
+  });
+  if (released != 0) endpoint_.client().ring_doorbell();
+  if (links_.size() == 1 && retired_.empty() && pattern == Pattern::queue) sole_ = links_.data();
+}
+
+}  // namespace shmbroker::detail

@@ -1,0 +1,90 @@
+// A sender's links, and the two steps of a send on one of them: publish a message in the link's journal, then
+// announce it to the receiver. The sender's pattern decides which links get which messages.
+#pragma once
+
+#include <array>
+#include <span>
+#include <vector>
+
+#include "client/links/link_end.hpp"
+#include "client/links/outlet.hpp"
+#include "client/memory/message_access.hpp"
+
+namespace shmbroker::detail {
+
+/// One link, as its sender has it.
+struct OutLink {
+  HeldEnd end;
+  proto::JournalWriter writer;
+  bool lossy = false;
+  Outlet outlet{};
+  bool is_crowded = false;  // the last look found little room
+};
+
+class OutLinks {
+ public:
+  /// How many messages may be published before they are announced.
+  static constexpr std::size_t longest_run = proto::max_frame_parcels;
+
+  explicit OutLinks(Endpoint& endpoint) : endpoint_(endpoint) {}
+
+  /// The links that take messages, as of the last refresh.
+  [[nodiscard]] std::span<OutLink> open() { return links_; }
+  /// A queue's link, if it has just one, none is retired, and the daemon has changed nothing. Else null.
+  [[nodiscard]] OutLink* sole() const { return endpoint_.has_changed() ? nullptr : sole_; }
+
+  void refresh_if_due() {
+    // A retired link is looked at now and then, since nothing announces that it has drained.
+    if (endpoint_.has_changed() || (!retired_.empty() && order_ % 64 == 0)) [[unlikely]]
+      refresh();
+  }
+  /// How many messages wait on lossless links, retired ones included.
+  std::uint64_t count_queued();
+
+  /// The next message gets this number as its send order. A requester numbers its calls with it.
+  void set_order(std::uint32_t order) { order_ = order; }
+
+  /// Passes on a ticket that this client holds. The link has room. From here on the message is delivered,
+  /// whatever becomes of this process.
+  void publish(OutLink& link, proto::Handle held, proto::Extras extras) {
+    parcels_[published_++] = link.writer.publish(held, extras, order_++);
+  }
+  /// Passes on the message's own ticket, and empties it.
+  void publish(OutLink& link, Message& message) {
+    const proto::Extras extras = MessageAccess::extras(message);
+    publish(link, MessageAccess::handle(message), extras);
+    endpoint_.count_message(extras.size);
+    MessageAccess::forget(message, endpoint_);
+    prefetch_entry(link.writer);
+  }
+  /// The same for each message, at less cost.
+  void publish(OutLink& link, std::span<Message> messages);
+
+  /// Tells the receiver of what was published on `link` since the last announcement.
+  void announce(OutLink& link) {
+    const std::size_t count = std::exchange(published_, 0);
+    proto::fence();  // pairs with the receiver's after it posts a notice or changes the wire
+    if (endpoint_.opened().link == Link::ring || !announce_by_frame(link, count))
+      link.end.wake_other(endpoint_.client());
+  }
+
+ private:
+  void refresh();
+  bool announce_by_frame(OutLink& link, std::size_t count);
+
+  static void prefetch_entry(const proto::JournalWriter& writer) {
+    constexpr std::uint64_t ahead = 16;
+    // Past the known room lie the entries that the receiver reads next.
+    if (writer.known_room() > ahead + 1) prefetch_for_write(&writer.journal().entry(writer.head() + ahead));
+  }
+
+  Endpoint& endpoint_;
+  std::vector<OutLink> links_;
+  std::vector<OutLink> retired_;  // their receivers have left; kept while they hold messages, for drain()
+  OutLink* sole_ = nullptr;
+  std::uint32_t order_ = 0;
+  std::uint32_t published_ = 0;  // how many of `parcels_` are yet to be announced
+  std::array<proto::Parcel, longest_run> parcels_{};
+};
+
+}  // namespace shmbroker::detail

@@ -1,0 +1,161 @@
+// A process's membership of a session: its mappings, its connection, and its ways to wake others.
+//
+// It counts references from the Session, each endpoint and each Message, and leaves when the last one goes.
+// Leaving is unmapping: the control mapping holds the lock by which the daemon knows that the client lives.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <deque>
+#include <memory>
+#include <string>
+
+#include <shmbroker/session.hpp>
+
+#include "client/base/errors.hpp"
+#include "client/base/interruption.hpp"
+#include "client/base/options.hpp"
+#include "client/base/zeromq.hpp"
+#include "client/member/connection.hpp"
+#include "client/member/memories.hpp"
+#include "os/mapping.hpp"
+#include "proto/crash_point.hpp"
+#include "proto/transitions.hpp"
+
+namespace shmbroker::detail {
+
+class Client {
+ public:
+  /// What a higher layer keeps for as long as the client is a member. It is destroyed first.
+  class Attachment {
+   public:
+    virtual ~Attachment() = default;
+  };
+
+  /// The caller gets the one reference.
+  Client(const proto::Join& request, const Given<SessionOptions>& given);
+  struct Drop {
+    void operator()(Client* client) const noexcept { client->drop(1); }
+  };
+  Client(const Client&) = delete;
+  Client& operator=(const Client&) = delete;
+
+  void retain(std::uint64_t count) noexcept { references_.fetch_add(count, proto::relaxed); }
+  void drop(std::uint64_t count) noexcept {
+    if (references_.fetch_sub(count, std::memory_order_acq_rel) == count) delete this;
+  }
+
+  [[nodiscard]] proto::ClientId id() const { return joined_.client; }
+  [[nodiscard]] std::uint64_t token() const { return joined_.session; }
+  [[nodiscard]] std::uint64_t size() const { return joined_.size; }
+  [[nodiscard]] std::optional<std::uint64_t> cap() const { return cap_; }
+  [[nodiscard]] std::uint64_t reserve() const { return reserve_; }
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] const std::string& subject() const { return subject_; }
+  [[nodiscard]] proto::Control control() const { return control_; }
+  [[nodiscard]] std::uint32_t clock() const { return control_.header().clock.load(proto::relaxed); }
+  [[nodiscard]] proto::MemoryId segment() const { return joined_.segment; }
+  [[nodiscard]] std::uint64_t segment_size() const { return joined_.segments.front().size; }
+  [[nodiscard]] bool is_read_only() const { return memories_.access() == os::Access::read_only; }
+  void require_writable(std::string_view verb) const;
+  [[nodiscard]] Memories& memories() { return memories_; }
+  void attach(std::unique_ptr<Attachment> attachment) { attachment_ = std::move(attachment); }
+  [[nodiscard]] Attachment& attachment() const { return *attachment_; }
+  [[nodiscard]] const os::Fd& folder() const { return folder_; }
+  [[nodiscard]] const os::Fd& doorbell() const { return doorbell_; }
+  [[nodiscard]] const Interruption& interruption() const { return interruption_; }
+  [[nodiscard]] Connection& connection() { return connection_; }
+  [[nodiscard]] ZmqContext& zeromq() { return zeromq_; }
+
+  /// For a range that a ticket names, in memory that is mapped.
+  [[nodiscard]] std::byte* locate(std::uint64_t address, std::uint64_t size) const {
+    std::byte* data = memories_.find(address, size);
+    if (data == nullptr) [[unlikely]]
+      throw_corrupt();
+    return data;
+  }
+  /// Waits for the daemon, unless it is mapped or has ended.
+  void map_region(proto::MemoryId id) {
+    if (!memories_.has(id, control_.memory(id).serial.load(proto::relaxed))) [[unlikely]]
+      ask_for_region(id);
+  }
+  /// For its creator: maps it, prepares it, and returns its size.
+  std::uint64_t prepare_region(proto::MemoryId id, const ProgressNotice& on_progress);
+  void commit(std::uint64_t address, std::uint64_t size);
+
+  /// Lets go of a ticket that this client holds, and wakes whoever waits for what that frees.
+  void release(proto::Handle handle) noexcept {
+    proto::Ticket& ticket = control_.ticket(handle.ticket);
+    if (proto::kind_of(ticket) != proto::Kind::slot) return release_any(handle);
+    const proto::EndpointId lessee = ticket.endpoint.load(proto::relaxed);
+    proto::Transition::release(ticket, handle.generation);
+    proto::crash_point("release.freed");
+    report_freed(lessee);
+  }
+  /// After slots of that endpoint's leases were made free, and a fence.
+  void report_freed(proto::EndpointId lessee) noexcept {
+    const proto::Control control = control_;
+    if ((control.endpoint(lessee).memory_sleeper.load() | control.header().pressure.load()) == 0) [[likely]]
+      return;
+    wake_for_memory(lessee);
+    report_idle_memory();
+  }
+
+  void ring_doorbell() noexcept;
+  /// After a write that may have made a lease idle, and a fence.
+  void report_idle_memory() noexcept;
+  /// `fifo` is the caller's cache of that endpoint's pipe.
+  void wake(proto::EndpointId endpoint, proto::Bell bell, os::Fd& fifo) noexcept;
+
+  [[nodiscard]] bool is_interrupted() const { return interruption_.is_set(); }
+  void interrupt() noexcept;
+  void resume() noexcept { interruption_.clear(); }
+
+  /// Throws if the session was purged or overwritten.
+  void check_fate() const;
+  /// Also if the daemon is gone for good. One system call.
+  void check_daemon() const;
+  [[noreturn]] void throw_corrupt() const;
+
+  [[nodiscard]] std::atomic<std::uint64_t>& counter(Counter which) {
+    return counters_.at(static_cast<std::size_t>(which));
+  }
+
+  void count_copy(std::uint64_t bytes) {
+    counter(Counter::copies).fetch_add(1, proto::relaxed);
+    counter(Counter::copied_bytes).fetch_add(bytes, proto::relaxed);
+  }
+
+ private:
+  class Heir;
+
+  ~Client();
+  void map_segments(Response<proto::Joined>& response, const ProgressNotice& on_progress);
+  void ask_for_region(proto::MemoryId id);
+  void release_any(proto::Handle handle) noexcept;
+  void wake_for_memory(proto::EndpointId endpoint) noexcept;
+
+  // Members go in reverse order: the lock goes with the mapping before the socket's end prompts the daemon.
+  Connection connection_;
+  std::string name_;
+  std::string subject_;
+  std::optional<std::uint64_t> cap_;
+  std::uint64_t reserve_;
+  proto::Joined joined_;
+  std::deque<UnforkedFd> segment_fds_;
+  UnforkedFd doorbell_;
+  UnforkedFd folder_;
+  Interruption interruption_;
+  os::Mapping control_mapping_;
+  Memories memories_;
+  ZmqContext zeromq_;
+  proto::Control control_;
+  std::unique_ptr<Attachment> attachment_;
+
+  alignas(64) std::atomic<std::uint64_t> references_{1};
+  std::atomic<std::uint64_t> last_sleeper_woken_{0};
+  std::atomic<std::uint64_t> last_pressure_reported_{0};
+  std::array<std::atomic<std::uint64_t>, 5> counters_{};
+};
+
+}  // namespace shmbroker::detail

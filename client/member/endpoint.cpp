@@ -1,0 +1,110 @@
+#include "client/member/endpoint.hpp"
+
+#include <poll.h>
+
+#include "os/futex.hpp"
+
+namespace shmbroker::detail {
+namespace {
+
+using proto::relaxed;
+
+constexpr std::chrono::milliseconds daemon_check_interval{500};
+
+}  // namespace
+
+Opening open_endpoint(Client& client, const proto::Open& request, const std::string& subject) {
+  client.check_daemon();
+  client.counter(Counter::daemon_requests).fetch_add(1, relaxed);
+  return {request.role, subject, about(subject, [&] { return client.connection().call(request).body; })};
+}
+
+Endpoint::Endpoint(Client& client, const Opening& opening, Wait wait)
+    : client_(&client),
+      is_inner_(opening.role == proto::Role::allocator),
+      subject_(opening.subject),
+      opened_(opening.opened),
+      slot_(&client.control().endpoint(opened_.endpoint)),
+      epoch_(slot_->epoch.load(relaxed) - 1),
+      wait_(wait),
+      yields_(opened_.channel != 0 && opened_.link == Link::zeromq && !opened_.lossy),
+      spin_time_(wait == Wait::block ? Clock::duration::zero() : longest_spin) {
+  if (!is_inner_) client.retain(1);
+}
+
+Endpoint::~Endpoint() {
+  slot_->parting.store(static_cast<std::uint32_t>(parting_), proto::release);  // pairs with the daemon's turn
+  proto::crash_point("close.parted");
+  client_->ring_doorbell();
+  if (!is_inner_) client_->drop(spare_references_ + 1);
+}
+
+void Endpoint::note_change() {
+  client_->memories().sweep(client_->control());
+  client_->check_fate();
+  epoch_ = slot_->epoch.load(proto::acquire);
+  try {
+    client_->check_fate();  // it is written before the epoch, so it may have come between those two reads
+  } catch (const Error&) {
+    --epoch_;  // every later call fails as well
+    throw;
+  }
+}
+
+WakeSet& Endpoint::wake_set() {
+  if (!wake_set_) about(subject_, [&] { wake_set_.emplace(*client_, opened_.endpoint); });
+  return *wake_set_;
+}
+
+void Endpoint::post_notice(proto::Word64& sleeper, proto::Bell bell) {
+  if (bell == proto::Bell::fifo) wake_set().quieten();
+  sleeper.store(proto::Sleeper{opened_.endpoint_serial, ++sleeps_, bell}.pack(), relaxed);
+  proto::fence();  // pairs with the waker's, between its write and its look at this notice
+  proto::crash_point("sleep.posted");
+}
+
+std::uint32_t Endpoint::prepare_sleep(const Waiting& waiting) {
+  const std::uint32_t futex = client_->control().client(client_->id()).futex.load();
+  post_notice(waiting.sleeper, waiting.bell);
+  return futex;
+}
+
+void Endpoint::sleep(const Waiting& waiting, std::uint32_t futex, Clock::time_point until,
+                     Clock::time_point now) {
+  if (client_->is_interrupted()) return;
+  if (waiting.bell == proto::Bell::fifo) {
+    os::poll_until(wake_set_->fd(), POLLIN, until);
+  } else {
+    os::futex_wait(client_->control().client(client_->id()).futex, futex, proto::futex_bit(opened_.endpoint),
+                   until);
+  }
+  waiting.sleeper.store(0, relaxed);
+  // A sleep this short is mostly the cost of sleeping, so spinning would have paid.
+  if (wait_ == Wait::adaptive && Clock::now() - now < 2 * longest_spin) {
+    spin_time_ = std::clamp<Clock::duration>(spin_time_ * 4, shortest_spin, longest_spin);
+  }
+}
+
+void Endpoint::check_daemon(Clock::time_point now) {
+  client_->memories().sweep(client_->control());
+  client_->check_daemon();
+  if (now >= next_check_) next_check_ = now + daemon_check_interval;
+}
+
+Endpoint::Waiting::Waiting(Endpoint& endpoint, proto::Activity activity)
+    : sleeper(activity == proto::Activity::memory || activity == proto::Activity::blocks
+                  ? endpoint.slot().memory_sleeper
+                  : endpoint.slot().link_sleeper),
+      bell(activity == proto::Activity::message && endpoint.wake_set_ ? proto::Bell::fifo
+                                                                      : proto::Bell::futex),
+      slot_(endpoint.slot()) {
+  slot_.activity_since.store(endpoint.client().clock(), relaxed);
+  slot_.activity.store(static_cast<std::uint32_t>(activity), relaxed);
+}
+
+Endpoint::Waiting::~Waiting() {
+  slot_.activity.store(0, relaxed);
+  if (sleeper.load(relaxed) != 0) sleeper.store(0, relaxed);  // wakers read this line, so keep it clean
+}
+
+}  // namespace shmbroker::detail

@@ -1,0 +1,50 @@
+#include "client/member/memories.hpp"
+
+namespace shmbroker::detail {
+
+using proto::relaxed;
+
+Memories::~Memories() {
+  while (!mapped_.empty()) remove(mapped_.rbegin()->first);
+}
+
+const os::Mapping& Memories::mapping(proto::MemoryId id) {
+  const std::lock_guard lock(mutex_);
+  return mapped_.at(id).mapping;
+}
+
+void Memories::add(const proto::MemoryFacts& facts, os::Mapping mapping) {
+  const std::lock_guard lock(mutex_);
+  Place& place = places_.at(facts.id);
+  // Serials grow, so a slower thread cannot put an ended region in the place of its successor.
+  if (mapped_.contains(facts.id) && static_cast<std::int32_t>(facts.serial - place.serial.load(relaxed)) <= 0)
+    return;
+  remove(facts.id);
+  const std::span<std::byte> bytes = mapping.bytes();
+  MemoryRange range{bytes, access_ == os::Access::read_write, facts.id >= proto::max_segments, facts.name};
+  if (on_map_) on_map_(range);
+  mapped_[facts.id] = {std::move(mapping), std::move(range)};
+  place.base.store(bytes.data(), relaxed);
+  place.size.store(bytes.size(), relaxed);
+  place.serial.store(facts.serial, proto::release);
+}
+
+void Memories::sweep_now(proto::Control control) noexcept {
+  const std::unique_lock lock(mutex_, std::try_to_lock);  // a notice in another thread may take long
+  if (!lock) return;
+  swept_.store(control.header().regions_ended.load(), relaxed);
+  for (auto next = mapped_.lower_bound(proto::max_segments); next != mapped_.end();) {
+    const proto::MemoryId id = (next++)->first;
+    if (!has(id, control.memory(id).serial.load())) remove(id);
+  }
+}
+
+void Memories::remove(proto::MemoryId id) noexcept {
+  const auto mapped = mapped_.extract(id);
+  if (!mapped) return;
+  places_[id].serial.store(0, relaxed);
+  places_[id].base.store(nullptr, relaxed);
+  if (on_unmap_) on_unmap_(mapped.mapped().range);
+}
+
+}  // namespace shmbroker::detail

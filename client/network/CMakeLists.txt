@@ -1,0 +1,20 @@
+# The optional plugins. Each is built if its library is there, and lies in a folder beside libshmbroker.
+function(shmbroker_plugin name library)
+  add_library(shmbroker_${name} MODULE ${ARGN})
+  shmbroker_layer(shmbroker_${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} client/network)
+  target_link_libraries(shmbroker_${name} PRIVATE shmbroker shmbroker_os ${library} Threads::Threads)
+  set_target_properties(shmbroker_${name} PROPERTIES PREFIX "" OUTPUT_NAME ${name}-${PROJECT_VERSION}
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/shmbroker INSTALL_RPATH "$ORIGIN/..")
+  install(TARGETS shmbroker_${name} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/shmbroker COMPONENT ${name})
+  add_dependencies(shmbroker_plugins shmbroker_${name})
+endfunction()
+
+add_custom_target(shmbroker_plugins)
+find_package(nng 1.4 CONFIG QUIET)
+if(nng_FOUND)
+  shmbroker_plugin(nanomsg nng::nng nanomsg/plugin.cpp)
+endif()
+pkg_check_modules(fabric QUIET IMPORTED_TARGET libfabric>=1.9)
+if(fabric_FOUND)
+  shmbroker_plugin(ofi PkgConfig::fabric ofi/connection.cpp ofi/plugin.cpp)
+endif()

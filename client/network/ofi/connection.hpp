@@ -1,0 +1,127 @@
+// One connection of the ofi transport. The sender offers each part by its address and key. The receiver
+// allocates, reads the bytes straight into that memory, and acknowledges.
+//
+// It keeps the rules of verbs: all memory is registered, a receive is posted before the peer may send, no
+// queue can overflow, and a read is no longer than the provider allows. Each connection has a domain and a
+// completion queue of its own, so that closing it leaves no completion behind.
+#pragma once
+
+#include <array>
+#include <deque>
+#include <functional>
+
+#include "client/network/ofi/fabric.hpp"
+#include "client/network/socket.hpp"
+
+namespace shmbroker::transports::ofi {
+
+/// What connections ask of their socket. Each call is made on the socket's thread.
+class Exchange {
+ public:
+  virtual ~Exchange() = default;
+  /// Whether a new message may begin to come in, behind `coming` bytes that are being read.
+  virtual bool has_room(std::uint64_t coming) = 0;
+  /// Empty if there is no memory just now.
+  virtual Message allocate_part(std::size_t size) = 0;
+  virtual void deliver(Message message) = 0;
+  /// That many have been read by the peer, or are lost.
+  virtual void note_sent(std::size_t messages) = 0;
+};
+
+class Connection {
+ public:
+  /// Posts its receives. The caller then connects or accepts.
+  Connection(fid_fabric& fabric, fid_eq& events, fi_info& info, Exchange& exchange, std::uint64_t max_size);
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+  ~Connection();
+
+  [[nodiscard]] fid_ep& endpoint() const { return *endpoint_; }
+  [[nodiscard]] fid& completions() const { return completions_->fid; }
+  [[nodiscard]] int fd() const { return fd_; }
+
+  [[nodiscard]] bool can_take() const { return is_up && outgoing_.size() < window; }
+  void take(Message message);
+  /// Does what can be done now. False if the peer is gone. Throws Error if it broke the rules.
+  bool progress();
+  /// Whether it waits for something that no descriptor announces.
+  [[nodiscard]] bool is_stalled() const { return is_stalled_; }
+
+  bool is_up = false;
+
+ private:
+  static constexpr std::size_t window = 32;  // offers that are not acknowledged
+
+  /// In little-endian order.
+  struct Note {
+    std::uint64_t kind;
+    std::uint64_t part_size;
+    std::uint64_t offset;
+    std::uint64_t length;  // of an acknowledgement: how many offers
+    std::uint64_t address;
+    std::uint64_t key;
+  };
+  struct Operation {
+    fi_context2 context{};  // first, so that a completion's pointer is this
+    bool is_posted = false;
+    bool is_done = false;
+  };
+  struct Slot : Operation {
+    Note note{};
+  };
+  struct Outgoing {
+    Note note;
+    std::span<const std::byte> bytes;
+    std::shared_ptr<Message> message;
+    Owned<fid_mr> registration{};
+  };
+  struct Incoming : Operation {
+    Note note{};
+    std::byte* place = nullptr;
+    Message part{};  // with the last piece of a part
+    Owned<fid_mr> registration{};
+  };
+
+  Owned<fid_mr> register_memory(std::span<const std::byte> bytes, std::uint64_t access);
+  /// False if the provider has no room for it now.
+  bool note_posted(Operation& operation, ssize_t result);
+  bool collect_completions();
+  void read_notes();
+  void hear(const Note& note);
+  bool send(const Note& note);
+  void make_offers();
+  bool find_place(Incoming& piece);
+  void start_reads();
+  void finish_reads();
+
+  Exchange& exchange_;
+  std::uint64_t max_size_;
+  std::uint64_t longest_read_;
+  int mr_mode_;
+  std::uint64_t last_key_ = 0;
+  Owned<fid_domain> domain_;
+  struct {
+    std::array<Slot, 2 * window> in;  // for offers and as many acknowledgements
+    std::array<Slot, window> out;
+  } slots_{};
+  Owned<fid_mr> slots_registration_;
+  std::size_t next_in_ = 0;  // the peer's notes fill the slots in the order that they were posted
+  std::size_t next_post_ = 0;
+  std::deque<Outgoing> outgoing_;
+  std::size_t offered_ = 0;
+  std::deque<Incoming> incoming_;
+  std::size_t started_ = 0;
+  Message part_;  // that is being given places
+  std::uint64_t part_filled_ = 0;
+  std::uint64_t message_size_ = 0;
+  std::size_t message_parts_ = 0;
+  std::vector<Message> parts_;  // that have been read
+  std::uint64_t acknowledgements_due_ = 0;
+  bool is_stalled_ = false;
+  bool is_broken_ = false;
+  Owned<fid_cq> completions_;
+  int fd_ = -1;
+  Owned<fid_ep> endpoint_;  // last: it closes before the memory that it may still write to
+};
+
+}  // namespace shmbroker::transports::ofi

@@ -1,0 +1,288 @@
+// The ofi transport, on libfabric's connected endpoints. A provider may move data only while it is called, so
+// each socket has a thread, which alone makes those calls. Two queues lie between it and the program.
+#include <poll.h>
+
+#include <csignal>
+#include <cstring>
+#include <list>
+#include <mutex>
+#include <thread>
+
+#include "client/network/ofi/connection.hpp"
+#include "os/epoll.hpp"
+#include "os/thread.hpp"
+
+namespace shmbroker::transports::ofi {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// What is read ahead of the program lies in its session, so no message begins beyond this.
+constexpr std::uint64_t most_bytes_ahead = std::uint64_t{32} << 20U;
+constexpr auto retry_interval = 100ms;
+
+Owned<fi_info> find_provider(const Address& address) {
+  const Owned<fi_info> hints(fi_allocinfo());
+  if (!hints) throw std::bad_alloc();
+  hints->ep_attr->type = FI_EP_MSG;
+  hints->caps = FI_MSG | FI_RMA;
+  hints->mode = FI_CONTEXT | FI_CONTEXT2;
+  hints->addr_format = address.is_ipv6() ? FI_SOCKADDR_IN6 : FI_SOCKADDR_IN;
+  hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
+  hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
+  hints->fabric_attr->prov_name = ::strdup(address.scheme.c_str());
+  fi_info* found = nullptr;
+  if (const int result = fi_getinfo(FI_VERSION(1, 9), address.place.c_str(), address.port.c_str(),
+                                    address.binds ? FI_SOURCE : 0, hints.get(), &found);
+      result != 0) {
+    throw Error(Errc::unavailable, "libfabric has no " + address.scheme + " provider for " + address.text() +
+                                       " (" + fi_strerror(-result) +
+                                       "); `fi_info -t FI_EP_MSG` lists those there are");
+  }
+  Owned<fi_info> info(found);
+  // The cache notices this process's unmappings, but not that the daemon has given pages back.
+  if (const char* cached = ::secure_getenv("FI_MR_CACHE_MAX_COUNT");
+      address.scheme == "verbs" && (cached == nullptr || std::strcmp(cached, "0") != 0)) {
+    throw Error(Errc::conflict,
+                "libfabric's registration cache would keep pages that the session has given back; start "
+                "this program with FI_MR_CACHE_MAX_COUNT=0");
+  }
+  return info;
+}
+
+std::uint64_t size_of(const Message& message) {
+  std::uint64_t size = 0;
+  for (const auto part : message.parts()) size += part.size();
+  return size;
+}
+
+class OfiSocket final : public Socket, private Exchange {
+ public:
+  OfiSocket(const SocketSettings& settings, Host& host)
+      : settings_(settings),
+        host_(host),
+        info_(find_provider(settings.address)),
+        fabric_(make<fid_fabric>("open a fabric",
+                                 [&](auto made) { return fi_fabric(info_->fabric_attr, made, nullptr); })) {
+    fi_eq_attr attributes{};
+    attributes.wait_obj = FI_WAIT_FD;
+    events_ = make<fid_eq>("open an event queue",
+                           [&](auto made) { return fi_eq_open(fabric_.get(), &attributes, made, nullptr); });
+    events_fd_ = wait_fd_of(events_->fid);
+    if (settings.address.binds) listen();
+
+    thread_ = os::start_without_signals([this](const std::stop_token& stop) { run(stop); });
+  }
+
+  bool try_send(Message& message) override {
+    if (!can_send()) return false;
+    const std::lock_guard lock(mutex_);
+    outbox_.push_back(std::move(message));
+    ++unsent_;
+    if (outbox_.size() == 1) kick_.ring();
+    return true;
+  }
+
+  bool can_send() override {
+    const std::lock_guard lock(mutex_);
+    if (failure_ && settings_.type == SocketType::push)
+      std::rethrow_exception(std::exchange(failure_, nullptr));
+    return unsent_ < peers_.connected() * static_cast<std::uint64_t>(settings_.send_buffer);
+  }
+
+  Message try_receive() override {
+    const std::lock_guard lock(mutex_);
+    if (inbox_.empty() && failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
+    if (inbox_.empty()) return {};
+    Message message = std::move(inbox_.front());
+    inbox_.pop_front();
+
+    bytes_ahead_ -= size_of(message);
+    if (std::exchange(awaits_room_, false)) kick_.ring();
+    return message;
+  }
+
+  std::size_t unsent() override {
+    const std::lock_guard lock(mutex_);
+    return unsent_;
+  }
+
+  Peers peers() override {
+    changed_.clear();
+    const std::lock_guard lock(mutex_);
+    return peers_;
+  }
+
+  std::vector<int> fds(Interest /*interest*/) override { return {changed_.fd()}; }
+
+ private:
+  template <class Change>
+  void announce(Change change) {
+    const std::lock_guard lock(mutex_);
+    change();
+    changed_.ring();
+  }
+
+  bool has_room(std::uint64_t coming) override {
+    const std::lock_guard lock(mutex_);
+    const bool full =
+        std::ssize(inbox_) >= settings_.receive_buffer || bytes_ahead_ + coming >= most_bytes_ahead;
+    awaits_room_ = awaits_room_ || full;
+    return !full && settings_.type != SocketType::push;
+  }
+
+  Message allocate_part(std::size_t size) override {
+    // Memory may come back only once this thread has delivered what it has read, so it waits only briefly.
+    return *host_.allocate_landing(size, 1ms);
+  }
+
+  void deliver(Message message) override {
+    announce([&] {
+      bytes_ahead_ += size_of(message);
+      inbox_.push_back(std::move(message));
+    });
+  }
+
+  void note_sent(std::size_t messages) override {
+    if (messages != 0) announce([&] { unsent_ -= messages; });
+  }
+
+  void listen() {
+    fid_pep* made = nullptr;
+    int result = fi_passive_ep(fabric_.get(), info_.get(), &made, nullptr);
+    listener_.reset(result == 0 ? made : nullptr);
+    if (result == 0) result = fi_pep_bind(made, &events_->fid, 0);
+    if (result == 0) result = fi_listen(made);
+    if (result != 0) refuse_address(settings_.address, result == -FI_EADDRINUSE, fi_strerror(-result));
+  }
+
+  void run(const std::stop_token& stop) {
+    const std::stop_callback wake(stop, [this] { kick_.ring(); });
+    while (!stop.stop_requested()) {
+      try {
+        if (!listener_ && connections_.empty() && os::Clock::now() >= next_attempt_) connect();
+        read_events();
+        dispatch();
+        sleep(progress());
+      } catch (const std::exception&) {
+        announce([&] { failure_ = std::current_exception(); });
+        os::poll_until(kick_.fd(), POLLIN, os::Clock::now() + retry_interval);
+      }
+    }
+  }
+
+  void connect() {
+    next_attempt_ = os::Clock::now() + retry_interval;
+    const Connection& connection =
+        connections_.emplace_back(*fabric_, *events_, *info_, exchange(), settings_.max_size);
+    if (fi_connect(&connection.endpoint(), info_->dest_addr, nullptr, 0) != 0) connections_.pop_back();
+  }
+
+  void read_events() {
+    for (;;) {
+      std::uint32_t event = 0;
+      alignas(fi_eq_cm_entry) std::array<std::byte, 512> buffer{};  // with room for a stranger's data
+      const ssize_t result = fi_eq_read(events_.get(), &event, buffer.data(), buffer.size(), 0);
+      const auto& entry = *reinterpret_cast<const fi_eq_cm_entry*>(buffer.data());
+      fi_eq_err_entry error{};
+      if (result == -FI_EAVAIL ? fi_eq_readerr(events_.get(), &error, 0) < 0 : result < 0) return;
+      const auto connection = std::ranges::find(connections_, result < 0 ? error.fid : entry.fid,
+                                                [](const Connection& one) { return &one.endpoint().fid; });
+      if (result >= 0 && event == FI_CONNREQ) {
+        accept(Owned<fi_info>(entry.info));
+      } else if (connection != connections_.end() && result >= 0 && event == FI_CONNECTED) {
+        connection->is_up = true;
+        announce([&] { ++peers_.joined; });
+      } else if (connection != connections_.end()) {
+        step(connection, true);
+      }
+    }
+  }
+
+  void accept(const Owned<fi_info>& request) {
+    if (settings_.type == SocketType::pair && !connections_.empty())
+      return static_cast<void>(fi_reject(listener_.get(), request->handle, nullptr, 0));
+    const Connection& connection =
+        connections_.emplace_back(*fabric_, *events_, *request, exchange(), settings_.max_size);
+    if (fi_accept(&connection.endpoint(), nullptr, 0) != 0) connections_.pop_back();
+  }
+
+  /// Gives each message to the next connection that can take it, which then goes to the back.
+  void dispatch() {
+    kick_.clear();
+    const std::lock_guard lock(mutex_);
+    for (; !outbox_.empty(); outbox_.pop_front()) {
+      const auto next = std::ranges::find_if(connections_, &Connection::can_take);
+      if (next == connections_.end()) return;
+      next->take(std::move(outbox_.front()));
+      connections_.splice(connections_.end(), connections_, next);
+    }
+  }
+
+  /// Returns how long the thread may sleep.
+  os::Clock::duration progress() {
+    for (auto next = connections_.begin(); next != connections_.end();) step(next++, false);
+    const std::lock_guard lock(mutex_);
+    if (!outbox_.empty() && std::ranges::any_of(connections_, &Connection::can_take)) return 0s;
+    if (std::ranges::any_of(connections_, &Connection::is_stalled)) return 1ms;
+    return !listener_ && connections_.empty() ? os::Clock::duration(retry_interval) : 1s;
+  }
+
+  void step(std::list<Connection>::iterator connection, bool has_ended) {
+    try {
+      if (connection->progress() && !has_ended) return;
+    } catch (const Error&) {
+      announce([&] { failure_ = std::current_exception(); });
+    }
+    const bool was_up = connection->is_up;
+    connections_.erase(connection);
+    if (was_up) announce([&] { ++peers_.left; });
+  }
+
+  void sleep(os::Clock::duration longest) {
+    std::vector<fid*> queues{&events_->fid};
+    std::vector<pollfd> fds{{kick_.fd(), POLLIN, 0}, {events_fd_, POLLIN, 0}};
+    for (const Connection& connection : connections_) {
+      if (!connection.is_up) continue;
+      queues.push_back(&connection.completions());
+      fds.push_back({connection.fd(), POLLIN, 0});
+    }
+    const timespec pause = os::to_timespec(longest);
+    if (fi_trywait(fabric_.get(), queues.data(), static_cast<int>(queues.size())) == 0)
+      ::ppoll(fds.data(), fds.size(), &pause, nullptr);
+  }
+
+  Exchange& exchange() { return *this; }
+
+  SocketSettings settings_;
+  Host& host_;
+  os::Flag kick_;     // for the thread
+  os::Flag changed_;  // for the program
+
+  std::mutex mutex_;
+  std::deque<Message> outbox_;
+  std::deque<Message> inbox_;
+  std::size_t unsent_ = 0;
+
+  std::uint64_t bytes_ahead_ = 0;
+  bool awaits_room_ = false;
+  Peers peers_;
+  std::exception_ptr failure_;
+
+  Owned<fi_info> info_;
+  Owned<fid_fabric> fabric_;
+  Owned<fid_eq> events_;
+  int events_fd_ = -1;
+  Owned<fid_pep> listener_;
+  std::list<Connection> connections_;
+  os::Clock::time_point next_attempt_{};
+  std::jthread thread_;
+};
+
+}  // namespace
+
+extern "C" SHMBROKER_API Socket* shmbroker_open_socket(const SocketSettings& settings, Host& host) {
+  return new OfiSocket(settings, host);
+}
+
+}  // namespace shmbroker::transports::ofi

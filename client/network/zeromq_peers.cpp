@@ -1,0 +1,99 @@
+#include "client/network/zeromq_peers.hpp"
+
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
+#include <zmq.h>
+
+#include <atomic>
+#include <cstring>
+#include <map>
+#include <mutex>
+
+#include "client/base/errors.hpp"
+#include "os/fd.hpp"
+
+namespace shmbroker::detail {
+namespace {
+
+/// Adds to the count of the sockets that bind, or connect to, that inproc address, and returns it.
+transports::Peers count_inproc(const transports::Address& address, bool binds, transports::Peers more = {}) {
+  static std::mutex mutex;
+  static auto& counts =
+      *new std::map<std::pair<std::string, bool>, transports::Peers>;  // static objects may outlive it
+  const std::lock_guard lock(mutex);
+  transports::Peers& count = counts[{address.place, binds}];
+  return count = {count.joined + more.joined, count.left + more.left};
+}
+
+}  // namespace
+
+void CloseZeromq::operator()(void* socket) const noexcept { zmq_close(socket); }
+
+ZeromqHandle make_zeromq_socket(void* context, int type) {
+  ZeromqHandle socket(zmq_socket(context, type));
+  if (!socket)
+    fail(Errc::limit_exceeded, "cannot create a ZeroMQ socket: ", zmq_strerror(errno),
+         "; raise this process's limit (ulimit -n)");
+  return socket;
+}
+
+int fd_of(const ZeromqHandle& socket) {
+  int fd = -1;
+  std::size_t size = sizeof fd;
+  zmq_getsockopt(socket.get(), ZMQ_FD, &fd, &size);
+  return fd;
+}
+
+ZeromqPeers::ZeromqPeers(void* context, void* socket, const transports::Address& address)
+    : socket_(socket), address_(address), monitor_(make_zeromq_socket(context, ZMQ_PAIR)) {
+  static std::atomic<std::uint64_t> serial{0};
+  const std::string name = proto::text("inproc://shmbroker-monitor-", ++serial);
+  const int unbounded = 0;  // a full monitor would stop libzmq's thread
+  if (zmq_setsockopt(monitor_.get(), ZMQ_RCVHWM, &unbounded, sizeof unbounded) != 0 ||
+      zmq_socket_monitor(socket, name.c_str(),
+                         ZMQ_EVENT_CONNECTED | ZMQ_EVENT_ACCEPTED | ZMQ_EVENT_HANDSHAKE_SUCCEEDED |
+                             ZMQ_EVENT_DISCONNECTED) != 0 ||
+      zmq_connect(monitor_.get(), name.c_str()) != 0) {
+    fail(Errc::system, "cannot watch a ZeroMQ socket: ", zmq_strerror(errno));
+  }
+  if (address.scheme != "inproc") return;
+  gone_before_ = count_inproc(address, !address.binds).left;
+  count_inproc(address, address.binds, {.joined = 1});
+}
+
+ZeromqPeers::~ZeromqPeers() {
+  zmq_socket_monitor(socket_, nullptr, 0);
+  if (address_.scheme == "inproc") count_inproc(address_, address_.binds, {.left = 1});
+}
+
+transports::Peers ZeromqPeers::look() {
+  // An event is 2 bytes of kind and 4 of value, then a frame with the address.
+  for (std::array<char, 6> frame{};
+       os::restarting([&] { return zmq_recv(monitor_.get(), frame.data(), frame.size(), ZMQ_DONTWAIT); }) >=
+       0;) {
+    std::uint16_t event = 0;
+    int fd = 0;
+    std::memcpy(&event, frame.data(), sizeof event);
+    std::memcpy(&fd, &frame[sizeof event], sizeof fd);
+    os::restarting([&] { return zmq_recv(monitor_.get(), frame.data(), frame.size(), 0); });
+    if (event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED) {
+      ++peers_.joined;
+    } else if (event != ZMQ_EVENT_DISCONNECTED) {
+      connections_.insert(fd);
+    } else if (connections_.erase(fd); connections_.size() < peers_.connected()) {
+      ++peers_.left;  // one that never shook hands had not joined
+    }
+  }
+  if (address_.scheme != "inproc") return peers_;
+  const transports::Peers others = count_inproc(address_, !address_.binds);
+  return {others.joined - gone_before_, others.left - gone_before_};
+}
+
+bool ZeromqPeers::is_kernel_busy() const {
+  for (const int fd : connections_) {
+    if (int queued = 0; ::ioctl(fd, SIOCOUTQ, &queued) == 0 && queued > 0) return true;
+  }
+  return false;
+}
+
+}  // namespace shmbroker::detail

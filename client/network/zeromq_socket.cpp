@@ -1,0 +1,227 @@
+// The zeromq transport. A message is its parts as frames, and nothing else. libzmq sends from the message's
+// own memory, and a received frame becomes a message as it lies.
+//
+// pub is an XPUB, which tells of its subscribers and can wait for them. rep is a ROUTER, which can leave a
+// request unanswered. Their peers see no difference.
+#include <zmq.h>
+
+#include "client/memory/local.hpp"
+#include "client/network/ipc_path.hpp"
+#include "client/network/sockets.hpp"
+#include "client/network/zeromq_peers.hpp"
+
+namespace shmbroker::detail {
+namespace {
+
+using transports::SocketType;
+
+/// One for the process, as inproc needs. Its end waits until libzmq has let go of every message.
+std::shared_ptr<void> shared_context() {
+  static std::mutex mutex;
+  static auto& contexts =
+      *new std::map<std::uint32_t, std::weak_ptr<void>>;  // a forked child cannot use its parent's
+  const std::lock_guard lock(mutex);
+  std::shared_ptr<void> context = contexts[fork_count].lock();
+  if (context) return context;
+  void* created = zmq_ctx_new();
+  if (created == nullptr)
+    fail(Errc::limit_exceeded, "cannot start ZeroMQ: ", zmq_strerror(errno),
+         "; raise this process's limit (ulimit -n)");
+  zmq_ctx_set(created, ZMQ_BLOCKY, 0);
+  zmq_ctx_set(created, ZMQ_MAX_SOCKETS, proto::max_endpoints);
+  context.reset(created, [](void* ended) { os::restarting([&] { return zmq_ctx_term(ended); }); });
+  contexts[fork_count] = context;
+  return context;
+}
+
+/// A message whose frames libzmq has.
+struct Loan {
+  Message message;
+  std::shared_ptr<std::atomic<std::size_t>> unsent;
+  std::atomic<std::size_t> holders{1};
+
+  static void give_back(void* /*data*/, void* hint) {
+    auto* loan = static_cast<Loan*>(hint);
+    if (loan->holders.fetch_sub(1) != 1) return;
+    --*loan->unsent;
+    delete loan;
+  }
+};
+
+void free_frame(void* frame) {
+  zmq_msg_close(static_cast<zmq_msg_t*>(frame));
+  delete static_cast<zmq_msg_t*>(frame);
+}
+
+class ZeromqSocket final : public transports::Socket {
+ public:
+  ZeromqSocket(const transports::SocketSettings& settings, transports::Host& host)
+      : settings_(settings),
+        host_(host),
+        socket_(make_zeromq_socket(
+            context_.get(),
+            std::array{ZMQ_PUSH, ZMQ_PULL, ZMQ_XPUB, ZMQ_SUB, ZMQ_REQ, ZMQ_ROUTER, ZMQ_PAIR}.at(
+                static_cast<std::size_t>(settings.type)))),
+        peers_(context_.get(), socket_.get(), settings.address) {
+    configure();
+    const transports::Address& address = settings.address;
+    transports::refuse_taken_path(address);
+    const std::string text = address.text();
+    if (os::restarting(
+            [&] { return (address.binds ? zmq_bind : zmq_connect)(socket_.get(), text.c_str()); }) != 0)
+      refuse_address(address, errno == EADDRINUSE, zmq_strerror(errno));
+  }
+
+  bool try_send(Message& message) override {
+    // Over inproc the receiver gets these very bytes, and may write to them.
+    if (is_inproc() && settings_.type != SocketType::pub) make_writable(message);
+    for (const std::string& frame : std::exchange(envelope_, {})) {
+      if (os::restarting([&] {
+            return zmq_send(socket_.get(), frame.data(), frame.size(), ZMQ_DONTWAIT | ZMQ_SNDMORE);
+          }) < 0)
+        return false;
+    }
+    auto* loan = new Loan{std::move(message), unsent_};
+    ++*unsent_;
+    const bool taken = lend(*loan);
+    if (!taken) message = std::move(loan->message);
+    Loan::give_back(nullptr, loan);
+    return taken;
+  }
+
+  bool can_send() override { return (events() & ZMQ_POLLOUT) != 0; }
+
+  Message try_receive() override {
+    std::vector<Message> parts;
+    std::uint64_t size = 0;
+    envelope_.clear();
+    for (bool more = true, in_envelope = settings_.type == SocketType::rep; more;) {
+      std::unique_ptr<zmq_msg_t, transports::Host::Free> frame(new zmq_msg_t, free_frame);
+      zmq_msg_init(frame.get());
+      if (os::restarting([&] { return zmq_msg_recv(frame.get(), socket_.get(), ZMQ_DONTWAIT); }) < 0)
+        return {};
+      const std::span bytes(static_cast<std::byte*>(zmq_msg_data(frame.get())), zmq_msg_size(frame.get()));
+      more = zmq_msg_more(frame.get()) != 0;
+      if (in_envelope) {
+        envelope_.emplace_back(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+        in_envelope = !bytes.empty();
+        if (!more) {  // it was no request
+          envelope_.clear();
+          more = in_envelope = true;
+        }
+        continue;
+      }
+      size += bytes.size();
+      Message part = host_.wrap(bytes, settings_.type != SocketType::sub, frame.release(), free_frame);
+      if (!more && parts.empty() && size <= most_bytes()) return part;
+      parts.push_back(std::move(part));
+    }
+    if (size > most_bytes()) transports::refuse_oversized(size, settings_.max_size);
+    return Message::join(parts);
+  }
+
+  std::size_t unsent() override {
+    return is_inproc() ? 0 : std::max<std::size_t>(unsent_->load(), peers_.is_kernel_busy() ? 1 : 0);
+  }
+
+  transports::Peers peers() override {
+    transports::Peers peers = peers_.look();
+    events();
+    if (settings_.type != SocketType::pub) return peers;
+    for (char kind = 0; os::restarting([&] { return zmq_recv(socket_.get(), &kind, 1, ZMQ_DONTWAIT); }) >= 0;)
+      subscriptions_ += kind == 1 ? 1 : (kind == 0 ? -1 : 0);
+    // A subscriber hears nothing before its subscription has arrived.
+    peers.joined =
+        peers.left +
+        std::min(peers.connected(), static_cast<std::uint64_t>(std::max<std::int64_t>(subscriptions_, 0)));
+    return peers;
+  }
+
+  std::vector<int> fds(transports::Interest /*interest*/) override { return {fd_of(socket_), peers_.fd()}; }
+
+ private:
+  [[nodiscard]] bool is_inproc() const { return settings_.address.scheme == "inproc"; }
+  /// With room for an end marker.
+  [[nodiscard]] std::uint64_t most_bytes() const { return settings_.max_size + 64; }
+
+  template <class Value>
+  void set(int option, Value value) {
+    if (zmq_setsockopt(socket_.get(), option, &value, sizeof value) != 0)
+      fail(Errc::system, "cannot set ZeroMQ's option ", option, ": ", zmq_strerror(errno));
+  }
+
+  void configure() {
+    const SocketType type = settings_.type;
+    set(ZMQ_SNDHWM, settings_.send_buffer);
+    set(ZMQ_RCVHWM, settings_.receive_buffer);
+    if (settings_.send_kernel_buffer != 0) set(ZMQ_SNDBUF, settings_.send_kernel_buffer);
+    if (settings_.receive_kernel_buffer != 0) set(ZMQ_RCVBUF, settings_.receive_kernel_buffer);
+    set(ZMQ_MAXMSGSIZE, static_cast<std::int64_t>(most_bytes()));
+    set(ZMQ_IPV6, settings_.address.is_ipv6() ? 1 : 0);
+    // Nothing is queued for a peer that may never come. A receiver would lose what it has when its peer
+    // leaves.
+    if (type == SocketType::push || type == SocketType::pub) set(ZMQ_IMMEDIATE, 1);
+    if (is_inproc()) set(ZMQ_LINGER, 1000);  // with 0, the peer would drop what it has yet to read
+    if (type == SocketType::pub) set(ZMQ_XPUB_VERBOSER, 1);
+    if (type == SocketType::pub) set(ZMQ_XPUB_NODROP, settings_.lossy ? 0 : 1);
+    if (type == SocketType::sub) zmq_setsockopt(socket_.get(), ZMQ_SUBSCRIBE, "", 0);
+    if (type == SocketType::rep) set(ZMQ_ROUTER_MANDATORY, 1);
+    if (type == SocketType::req) set(ZMQ_REQ_RELAXED, 1);
+    if (type == SocketType::req) set(ZMQ_REQ_CORRELATE, 1);
+  }
+
+  /// Also works off libzmq's commands, which is what quietens its descriptor.
+  int events() {
+    int events = 0;
+    std::size_t size = sizeof events;
+    os::restarting([&] { return zmq_getsockopt(socket_.get(), ZMQ_EVENTS, &events, &size); });
+    return events;
+  }
+
+  void make_writable(Message& message) {
+    if (message.part_count() == 1 && message.is_writable()) return;
+    std::vector<Message> parts = message.split();
+    for (Message& part : parts) {
+      if (part.is_writable()) continue;
+      Message copy = host_.allocate_private(part.size());
+      std::ranges::copy(part.bytes(), copy.writable().begin());
+      host_.count_copy(part.size());
+      part = std::move(copy);
+    }
+    message = Message::join(parts);
+  }
+
+  /// False if libzmq did not take the first frame. If it loses its peer after that, the message is lost.
+  bool lend(Loan& loan) {
+    const std::size_t count = loan.message.part_count();
+    for (std::size_t index = 0; const std::span<const std::byte> part : loan.message.parts()) {
+      zmq_msg_t frame;
+      if (zmq_msg_init_data(&frame, const_cast<std::byte*>(part.data()), part.size(), Loan::give_back,
+                            &loan) != 0)
+        throw std::bad_alloc();
+      ++loan.holders;
+      const int flags = ZMQ_DONTWAIT | (++index < count ? ZMQ_SNDMORE : 0);
+      if (os::restarting([&] { return zmq_msg_send(&frame, socket_.get(), flags); }) >= 0) continue;
+      zmq_msg_close(&frame);
+      if (index == 1) return false;
+    }
+    return true;
+  }
+
+  transports::SocketSettings settings_;
+  transports::Host& host_;
+  std::shared_ptr<void> context_ = shared_context();
+  ZeromqHandle socket_;
+  ZeromqPeers peers_;
+  std::shared_ptr<std::atomic<std::size_t>> unsent_ = std::make_shared<std::atomic<std::size_t>>(0);
+  std::vector<std::string> envelope_;  // of the request that is open
+  std::int64_t subscriptions_ = 0;
+};
+
+}  // namespace
+
+transports::Socket* open_zeromq_socket(const transports::SocketSettings& settings, transports::Host& host) {
+  return new ZeromqSocket(settings, host);
+}
+
+}  // namespace shmbroker::detail
