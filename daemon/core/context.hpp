@@ -12,8 +12,16 @@
 
 namespace shmbroker::core {
 
-/// Control memory holds what no correct client writes. It ends that session, and no other.
+/// A check has found something in control memory that no correct client writes. It ends that session, and
+/// no other. Nothing else may be reported as this.
 class Corruption : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// The daemon's own code or machine has failed, so what it has in memory may be half changed. Nothing in the
+/// core catches this. It ends the daemon, and the next one starts from the last commit.
+class Fault : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };

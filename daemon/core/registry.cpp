@@ -94,10 +94,13 @@ bool Registry::turn(Session& session) {
   const std::size_t holders = store.clients.size() + store.memories.size();
   try {
     if (const auto next = session.turn()) due_[session.token()] = *next;
-  } catch (const std::exception& error) {
+  } catch (const Corruption& corruption) {
     end(session, proto::Fate::corrupt,
-        proto::text("ended, because its control memory is unusable: ", error.what()));
+        proto::text("ended, because its control memory is unusable: ", corruption.what()));
     return false;
+  } catch (const std::exception& error) {
+    // Under its own type, a failed system call would pass for the answer to a request.
+    throw Fault(proto::text("session ", proto::quote(session.record().name), ": ", error.what()));
   }
   if (store.clients.size() + store.memories.size() < holders) schedule_short_of_budget();
   if (session.has_clients()) {

@@ -26,7 +26,7 @@ class Registry final : private Treasurer {
   [[nodiscard]] Session* find(const Key& key) const;
   [[nodiscard]] Session* find(std::uint64_t token) const;
 
-  /// Gives a session a turn now. False if that ended it.
+  /// Gives a session a turn now. False if that ended it. Throws Fault.
   bool turn(Session& session);
   /// Gives it one at the next run_due().
   void schedule(const Session& session);

@@ -70,7 +70,7 @@ class Daemon {
       server_.set_timer();
       log_timer_.set_time(report_left_out_lines());
       if (managed) status_.follow();
-      loop_.run_once();
+      run_once();
     }
     notify_stopping();
     if (!managed) server_.end_sessions();
@@ -86,6 +86,12 @@ class Daemon {
   }
 
  private:
+  void run_once() try { loop_.run_once(); } catch (const std::exception& error) {
+    throw core::Fault(
+        proto::text("the daemon has failed by a fault of its own, not of a client (", error.what(),
+                    "); report this line. Under systemd it starts again and keeps its sessions"));
+  }
+
   [[nodiscard]] std::string budget() const {
     return "a budget of " + proto::format_size(server_.accounts().limits().budget);
   }

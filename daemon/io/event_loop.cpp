@@ -33,11 +33,14 @@ void EventSource::set_time(std::optional<os::Clock::time_point> time) {
 }
 
 int EventSource::fire() noexcept {
+  EventLoop& loop = *loop_;
   try {
     const std::function<void()> callback = callback_;  // it may destroy this source
     callback();
-  } catch (const std::exception& error) {
+  } catch (const std::system_error& error) {
     log(core::Severity::error, error.what());
+  } catch (const std::exception&) {
+    loop.fault_ = std::current_exception();  // it must not unwind through sd-event
   }
   return 0;
 }
@@ -47,6 +50,7 @@ EventLoop::EventLoop() { check(sd_event_new(&event_), "create the event loop"); 
 EventLoop::~EventLoop() { sd_event_unref(event_); }
 
 void EventLoop::on_readable(EventSource& source, const os::Fd& fd, std::function<void()> callback) {
+  source.loop_ = this;
   source.callback_ = std::move(callback);
   const auto fire = [](sd_event_source*, int, std::uint32_t, void* self) {
     return static_cast<EventSource*>(self)->fire();
@@ -55,6 +59,7 @@ void EventLoop::on_readable(EventSource& source, const os::Fd& fd, std::function
 }
 
 void EventLoop::on_signal(EventSource& source, int signal, std::function<void(pid_t)> callback) {
+  source.loop_ = this;
   source.callback_ = [&source, callback = std::move(callback)] { callback(source.sender_); };
   const auto fire = [](sd_event_source*, const signalfd_siginfo* info, void* self) {
     static_cast<EventSource*>(self)->sender_ = static_cast<pid_t>(info->ssi_pid);
@@ -64,6 +69,7 @@ void EventLoop::on_signal(EventSource& source, int signal, std::function<void(pi
 }
 
 void EventLoop::on_timer(EventSource& source, std::function<void()> callback) {
+  source.loop_ = this;
   source.callback_ = std::move(callback);
   const auto fire = [](sd_event_source*, std::uint64_t, void* self) {
     return static_cast<EventSource*>(self)->fire();
@@ -76,6 +82,9 @@ void EventLoop::on_timer(EventSource& source, std::function<void()> callback) {
 
 void EventLoop::feed_watchdog() { check(sd_event_set_watchdog(event_, 1), "feed the watchdog"); }
 
-void EventLoop::run_once() { check(sd_event_run(event_, UINT64_MAX), "run the event loop"); }
+void EventLoop::run_once() {
+  check(sd_event_run(event_, UINT64_MAX), "run the event loop");
+  if (fault_) std::rethrow_exception(fault_);
+}
 
 }  // namespace shmbroker::io

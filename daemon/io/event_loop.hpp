@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <exception>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -13,6 +14,8 @@ struct sd_event;
 struct sd_event_source;
 
 namespace shmbroker::io {
+
+class EventLoop;
 
 class EventSource {
  public:
@@ -30,6 +33,7 @@ class EventSource {
   friend class EventLoop;
   int fire() noexcept;
 
+  EventLoop* loop_ = nullptr;
   sd_event_source* source_ = nullptr;
   std::function<void()> callback_;
   pid_t sender_ = 0;  // of the signal that fires
@@ -50,10 +54,14 @@ class EventLoop {
   void feed_watchdog();
 
   /// Waits for one event and dispatches it. Among ready sources, the one that has waited longest goes first.
+  /// A callback's std::system_error is logged. Any other exception is a fault of ours, and is thrown from
+  /// here.
   void run_once();
 
  private:
+  friend EventSource;
   sd_event* event_ = nullptr;
+  std::exception_ptr fault_;
 };
 
 }  // namespace shmbroker::io

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include <cstring>
+#include <functional>
 #include <set>
 
 #include "core/broker.hpp"
@@ -40,6 +41,7 @@ struct FakeKernelObjects {
   std::set<proto::ClientId> alive;
   std::set<proto::MemoryId> memories;
   bool has_huge_pool = false;
+  std::function<void()> on_discard = [] {};  // a test may make it throw
   bool ended = false;
 };
 
@@ -53,6 +55,7 @@ class FakeSession final : public core::SessionHost {
   }
   [[nodiscard]] std::span<std::byte> state() const override { return objects_.state.bytes(); }
   void discard(core::Memory memory, core::Extent extent) override {
+    objects_.on_discard();
     if (memory != core::Memory::payload)
       (memory == core::Memory::state ? objects_.state : objects_.control).discard(extent);
   }

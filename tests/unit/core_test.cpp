@@ -107,3 +107,38 @@ TEST_CASE("a million tickets are cleaned up in many short turns") {
   CHECK(description.largest_free == description.size);
 }
 
+TEST_CASE("only overwritten control memory ends a session as corrupt") {
+  FakeNode node;
+  core::Caller client{{.uid = 1}};
+  node.ask(client, join());
+  const auto opened =
+      std::get<proto::Opened>(node.ask(client, proto::Open{.role = proto::Role::sender, .channel = "c"}));
+  const proto::Control control = node.control(client);
+  FakeKernelObjects& objects = node.sessions.at(1);
+
+  SECTION("an impossible value does") {
+    control.endpoint(opened.endpoint).parting = 77;
+    node.broker->doorbell(1);
+    CHECK(static_cast<proto::Fate>(control.header().fate.load()) == proto::Fate::corrupt);
+    CHECK(objects.ended);
+  }
+  SECTION("a fault of the daemon's own ends the daemon and the next one goes on") {
+    const bool is_system_call = GENERATE(false, true);
+    objects.on_discard = [&] {
+      if (is_system_call) throw std::system_error(EIO, std::generic_category(), "planted");
+      throw std::out_of_range("planted");
+    };
+    // The next turn removes this sender's link, whether a doorbell or a request brings it about.
+    control.endpoint(opened.endpoint).parting = static_cast<std::uint32_t>(proto::Parting::closed);
+    if (GENERATE(false, true)) {
+      CHECK_THROWS_AS(node.broker->doorbell(1), core::Fault);
+    } else {
+      CHECK_THROWS_AS(node.ask(client, proto::Describe{"s"}), core::Fault);
+    }
+    CHECK(static_cast<proto::Fate>(control.header().fate.load()) == proto::Fate::running);
+    objects.on_discard = [] {};
+    node.restart();
+    const auto description = std::get<proto::Description>(node.ask(client, proto::Describe{"s"}));
+    CHECK((description.clients.size() == 1 && description.endpoints.empty()));
+  }
+}
