@@ -52,8 +52,9 @@ void CallAudit::end(Name name, Call& call, std::uint32_t status) {
   if (outcome == Status::ok) ++replay_.totals.replies;
   const bool may_have_lost_server =
       replay_.had_handover(Channel::calls, call.began) || replay_.was_deserted(Channel::calls, call.began);
-  if (outcome != Status::ok && outcome != Status::timeout &&
-      !(outcome == Status::peer_lost && may_have_lost_server)) {
+  const bool has_reason = outcome == Status::ok || outcome == Status::timeout ||
+                          (outcome == Status::peer_lost && may_have_lost_server);
+  if (!has_reason) {
     replay_.fault("request ", name, " of ", replay_.who(call.requester), " failed with status ", status,
                   " for no reason");
   }

@@ -89,10 +89,11 @@ void QueueAudit::kill_forwarder(WorkerId sender, const std::vector<Name>& still_
 void QueueAudit::finish() {
   // A send that its producer was killed in may be delivered or freed. But a batch goes in order, so what came
   // before a message that arrived was sent too.
-  for (const auto& [sender, names] : open_sends_) {
+  for (auto& [sender, names] : open_sends_) {
+    std::ranges::reverse(names);
     bool was_sent = false;
-    for (auto name = names.rbegin(); name != names.rend(); ++name) {
-      Passage& passage = passages_.at(*name);
+    for (const Name name : names) {
+      Passage& passage = passages_.at(name);
       was_sent = was_sent || passage.is_due || passage.receiver != 0;
       passage.is_due = was_sent;
     }

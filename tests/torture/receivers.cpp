@@ -103,7 +103,7 @@ class FrameConsumer final : public Worker {
       await_death();
     }
     if (message.part_count() > 1 && plants(Plant::death_with_parts)) {
-      const std::vector<Message> parts = message.split();
+      for (Message& part : message.split()) hold(std::move(part));
       await_death();
     }
   }
