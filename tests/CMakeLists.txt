@@ -77,6 +77,7 @@ endif()
 
 add_subdirectory(service)
 add_subdirectory(torture)
+add_subdirectory(stepping)
 
 if(SHMBROKER_SANITIZE)
   set(sanitize_flag -fsanitize=${SHMBROKER_SANITIZE})

@@ -3,8 +3,8 @@
 #include <random>
 #include <set>
 
-#include "../transports/wiring.hpp"
 #include "support/payload.hpp"
+#include "support/wiring.hpp"
 #include "timeframe/core/shaping.hpp"
 
 using namespace testing;

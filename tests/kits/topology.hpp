@@ -5,7 +5,7 @@
 
 #include <shmbroker/timeframe.hpp>
 
-#include "../transports/wiring.hpp"
+#include "support/wiring.hpp"
 
 namespace testing {
 

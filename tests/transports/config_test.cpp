@@ -1,5 +1,5 @@
 // Configurations as people write them, good and bad.
-#include "wiring.hpp"
+#include "support/wiring.hpp"
 
 using namespace testing;
 

@@ -5,7 +5,7 @@
 #include <future>
 #include <set>
 
-#include "wiring.hpp"
+#include "support/wiring.hpp"
 
 using namespace testing;
 

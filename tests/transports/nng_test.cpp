@@ -5,7 +5,7 @@
 
 #include <sys/wait.h>
 
-#include "wiring.hpp"
+#include "support/wiring.hpp"
 
 using namespace testing;
 

@@ -3,7 +3,7 @@
 
 #include <future>
 
-#include "wiring.hpp"
+#include "support/wiring.hpp"
 
 using namespace testing;
 
