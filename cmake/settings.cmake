@@ -38,11 +38,12 @@ if(SHMBROKER_SANITIZE)
     $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
   # UBSan's check of a vptr opens a pipe, so it reports a fault wherever a test has used up the descriptors.
   add_compile_options(-fno-sanitize=vptr)
+  if(SHMBROKER_SANITIZE MATCHES address)
+    # As in GCC. Otherwise stack frames lie on pages of ASan's own, and a test counts the page faults of a call.
+    add_compile_options($<$<CXX_COMPILER_ID:Clang>:-fsanitize-address-use-after-return=never>)
+  endif()
   add_link_options(-fsanitize=${SHMBROKER_SANITIZE})
   add_compile_definitions(SHMBROKER_SANITIZED)
-endif()
-if(SHMBROKER_FUZZ)
-  add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
 # shmbroker_layer(TARGET SCOPE FOLDER [NAME]) lets TARGET, and with PUBLIC whoever links it, include

@@ -2,7 +2,15 @@ find_package(Catch2 REQUIRED)
 include(Catch)
 
 # Tests wait for other processes far more than they compute, so they are built for a quick build.
-add_compile_options(-O0 -g1 $<$<BOOL:${SHMBROKER_FUZZ}>:-fno-sanitize=fuzzer-no-link>)
+add_compile_options(-O0 -g1)
+add_compile_definitions(CATCH_CONFIG_FAST_COMPILE SHMBROKER_TSAN=$<STREQUAL:${SHMBROKER_SANITIZE},thread>)
+
+if(SHMBROKER_SANITIZE)
+  # The sanitized tests spend most of their time in these three, so optimising them saves more than it costs.
+  foreach(target shmbroker_core shmbroker_proto timeframe_core)
+    target_compile_options(${target} PRIVATE -O1)
+  endforeach()
+endif()
 
 add_library(test_support STATIC support/daemon.cpp support/process.cpp support/snapshot.cpp)
 shmbroker_layer(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/support)
@@ -46,7 +54,7 @@ foreach(name pattern_tests memory_tests process_tests)
 endforeach()
 if(SHMBROKER_CRASH_POINTS)
   shmbroker_test(crash_point_tests system/crash_point_test.cpp)
-  endif()
+endif()
 shmbroker_test(transport_tests transports/config_test.cpp transports/conformance_test.cpp transports/wire_test.cpp)
 target_link_libraries(transport_tests PRIVATE PkgConfig::zmq)
 add_dependencies(transport_tests shmbroker_plugins)
@@ -58,7 +66,9 @@ endif()
 add_test(NAME "a file crosses two network namespaces" COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/transports/namespaces.sh)
 set_tests_properties("a file crosses two network namespaces" PROPERTIES
   ENVIRONMENT "PATH=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}:$ENV{PATH}" SKIP_REGULAR_EXPRESSION "skipped, because")
-shmbroker_test(steady_test system/steady_test.cpp)
+if(NOT SHMBROKER_SANITIZE STREQUAL thread) # TSan does not let it replace operator new
+  shmbroker_test(steady_test system/steady_test.cpp)
+endif()
 shmbroker_test(timeframe_tests kits/simulation_test.cpp kits/timeframe_test.cpp kits/topology_test.cpp)
 target_link_libraries(timeframe_tests PRIVATE shmbroker::timeframe timeframe_core)
 add_dependencies(timeframe_tests shmtimeframe shmbroker_plugins)
@@ -77,7 +87,6 @@ endif()
 
 add_subdirectory(service)
 add_subdirectory(torture)
-add_subdirectory(stepping)
 
 if(SHMBROKER_SANITIZE)
   set(sanitize_flag -fsanitize=${SHMBROKER_SANITIZE})
@@ -97,4 +106,5 @@ endif()
 if(NOT SHMBROKER_SANITIZE)
   add_subdirectory(manual)
   add_subdirectory(install)
+  add_subdirectory(stepping) # a sanitizer would add thousands of instructions of its own to each call
 endif()

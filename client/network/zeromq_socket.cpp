@@ -42,6 +42,8 @@ struct Loan {
 
   static void give_back(void* /*data*/, void* hint) {
     auto* loan = static_cast<Loan*>(hint);
+    // It pairs with the increment in lend. ThreadSanitizer cannot see the order that libzmq's queue gives.
+    static_cast<void>(loan->holders.load(std::memory_order_acquire));
     if (loan->holders.fetch_sub(1) != 1) return;
     --*loan->unsent;
     delete loan;

@@ -5,8 +5,9 @@ source "$(dirname "$0")/../common.sh"
 
 input=${1:-$work/headers.tar}
 if (($# == 0)); then
-  echo "Packing this machine's C and C++ headers as the file to move"
+  echo "Packing up to 100 MB of this machine's C and C++ headers as the file to move"
   tar -cf "$input" -C /usr include
+  truncate --size '<100MB' "$input"
 fi
 expected=$(sha256sum <"$input")
 echo "Input: $(numfmt --to=si --suffix=B "$(stat -Lc %s "$input")"), SHA-256 ${expected%% *}"

@@ -1,26 +1,34 @@
 add_custom_target(fuzzers)
 
-# shmbroker_fuzzer(NAME LIBRARIES...) makes fuzz_NAME from NAME.cpp. run.sh runs every one that is built.
-function(shmbroker_fuzzer name)
-  add_executable(fuzz_${name} EXCLUDE_FROM_ALL ${name}.cpp)
+# A fuzzer is guided by the code that it reaches in these targets, and in its own sources.
+add_compile_options(-fsanitize=fuzzer-no-link)
+foreach(target client_network shmbroker_core shmbroker_proto timeframe_core)
+  target_compile_options(${target} PRIVATE -fsanitize=fuzzer-no-link)
+endforeach()
+
+# shmbroker_fuzzer(NAME RUNS LIBRARIES...) makes fuzz_NAME from NAME.cpp, and a test that gives it RUNS inputs.
+function(shmbroker_fuzzer name runs)
+  add_executable(fuzz_${name} ${name}.cpp)
   shmbroker_layer(fuzz_${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests/support)
   target_link_libraries(fuzz_${name} PRIVATE ${ARGN})
   target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
   add_dependencies(fuzzers fuzz_${name})
+  add_test(NAME "the ${name} fuzzer finds nothing in ${runs} inputs"
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run.sh $<TARGET_FILE:fuzz_${name}> -runs=${runs})
 endfunction()
 
-foreach(name config control cleanup)
-  shmbroker_fuzzer(${name} shmbroker_core)
-endforeach()
+shmbroker_fuzzer(config 5000 shmbroker_core)
+shmbroker_fuzzer(control 1000 shmbroker_core)
+shmbroker_fuzzer(cleanup 500 shmbroker_core)
 
 # The parsers are hidden in the shared libraries, so these link their objects.
 get_target_property(sdk shmbroker LINK_LIBRARIES)
-shmbroker_fuzzer(network ${sdk})
-shmbroker_fuzzer(timeframe shmbroker::timeframe timeframe_core)
+shmbroker_fuzzer(network 20000 ${sdk})
+shmbroker_fuzzer(timeframe 10000 shmbroker::timeframe timeframe_core)
 target_sources(fuzz_timeframe PRIVATE ${PROJECT_SOURCE_DIR}/kits/timeframe/wire.cpp)
 if(TARGET shmbroker_ofi)
   pkg_check_modules(fabric QUIET IMPORTED_TARGET libfabric)
-  shmbroker_fuzzer(ofi ${sdk} PkgConfig::fabric)
+  shmbroker_fuzzer(ofi 10000 ${sdk} PkgConfig::fabric)
   target_sources(fuzz_ofi PRIVATE ${PROJECT_SOURCE_DIR}/client/network/ofi/connection.cpp)
   set_target_properties(fuzz_ofi PROPERTIES UNITY_BUILD OFF)
 endif()

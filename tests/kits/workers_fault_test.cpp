@@ -188,6 +188,7 @@ TEST_CASE("a failure outside any event fails the run, and says where") {
 }
 
 TEST_CASE("Ctrl-C, or the death of the parent, ends all workers") {
+  SKIP_UNLESS(!under_tsan, "TSan starts a thread in a forked child, and a pool refuses to run beside one");
   const int signal = GENERATE(SIGINT, SIGTERM, SIGKILL);
   Batch batch("single events", {10});
   const std::array<Tally, 3> pids;
@@ -217,5 +218,6 @@ TEST_CASE("a pool is not forked from a process that has another thread") {
   };
   const Error error = ERROR_OF(workers::run(batch.job, batch.options));
   release.set_value();
-  CHECK_HAS(error.what(), "other threads (\"geometry\")");
+  // TSan starts a thread of its own with the first other one.
+  CHECK_HAS(error.what(), under_tsan ? R"(("workers_tests", "geometry"))" : R"(other threads ("geometry"))");
 }

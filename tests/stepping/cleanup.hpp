@@ -6,12 +6,12 @@
 //
 //     channel   kind            from       at the time of the kill
 //     jobs      redelivering    producer   the worker holds 1; the stage holds 2 and 3, and has 4 queued
-//     events    queue           the test   the stage holds 11, is forwarding 12 to "results", and has 13
-//     queued news      broadcast       the test   the stage and the subscriber each hold 21, and have 22
-//     queued results   as given        the stage  the consumer holds 31, and has 32 queued
+//     events    queue           the test   the stage holds 11, is forwarding 12, and has 13 queued
+//     news      broadcast       the test   the stage and the subscriber each hold 21, and have 22 queued
+//     results   as given        the stage  the consumer holds 31, and has 32 queued
 //
-// The stage dies when it has written the handle of 12 to the link, and not yet the stamp that commits the
-// send.
+// The stage dies when it has written the handle of 12 to the link of "results", and not yet the stamp that
+// commits the send.
 #pragma once
 
 #include "sweep.hpp"

@@ -32,7 +32,7 @@ Daemon::Daemon(const DaemonSetup& setup)
 }
 
 Daemon::~Daemon() {
-  process_.signal(SIGCONT);
+  process_.resume();
   process_.signal(SIGTERM);
   // A daemon that crashed, or that a sanitizer faults, fails the test.
   int status = -1;

@@ -9,25 +9,26 @@
 
 namespace testing {
 
+/// In place of memcpy and memcmp, which a sanitizer would make a slow call for each word.
+using PayloadWord [[gnu::aligned(1), gnu::may_alias]] = std::uint64_t;
+
 /// The size is 8 or more.
 inline shmbroker::Message numbered(shmbroker::Message message, std::uint64_t number) {
-  const auto bytes = message.writable();
-  for (std::size_t at = 0; at + 8 <= bytes.size(); at += 8) {
-    const std::uint64_t word = number + at * bytes.size() * 0x9e3779b97f4a7c15U;
-    std::memcpy(&bytes[at], &word, 8);
-  }
+  const std::size_t size = message.size();
+  auto* words = reinterpret_cast<PayloadWord*>(message.writable().data());
+  for (std::size_t at = 0; at + 8 <= size; at += 8) words[at / 8] = number + at * size * 0x9e3779b97f4a7c15U;
   return message;
 }
 
 inline std::uint64_t number_in(std::span<const std::byte> bytes) {
-  if (bytes.size() < 8) throw std::runtime_error("the message has no number");
-  std::uint64_t number = 0;
-  std::memcpy(&number, bytes.data(), 8);
-  for (std::size_t at = 8; at + 8 <= bytes.size(); at += 8) {
-    const std::uint64_t word = number + at * bytes.size() * 0x9e3779b97f4a7c15U;
-    if (std::memcmp(&bytes[at], &word, 8) != 0) throw std::runtime_error("the payload is damaged");
+  const std::size_t size = bytes.size();
+  if (size < 8) throw std::runtime_error("the message has no number");
+  const auto* words = reinterpret_cast<const PayloadWord*>(bytes.data());
+  for (std::size_t at = 8; at + 8 <= size; at += 8) {
+    if (words[at / 8] != words[0] + at * size * 0x9e3779b97f4a7c15U)
+      throw std::runtime_error("the payload is damaged");
   }
-  return number;
+  return words[0];
 }
 
 /// That of the first part, after a check of every part.

@@ -108,6 +108,12 @@ void Process::stop() const {
       [&] { return ::waitid(P_PID, static_cast<id_t>(pid_), &info, WSTOPPED | WEXITED | WNOWAIT); });
 }
 
+void Process::resume() const {
+  siginfo_t info{};
+  ::waitid(P_PID, static_cast<id_t>(pid_), &info, WSTOPPED | WNOHANG | WNOWAIT);
+  if (info.si_pid != 0) signal(SIGCONT);
+}
+
 int Process::wait() {
   if (status_ >= 0) return status_;
   const os::Fd pidfd(static_cast<int>(::syscall(SYS_pidfd_open, pid_, 0)));

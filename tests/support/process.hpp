@@ -42,6 +42,9 @@ class Process {
   void signal(int number) const;
   /// Returns once it has stopped.
   void stop() const;
+  /// Only if it is stopped: a SIGCONT would cancel the stop by which a leak checker attaches to it as it
+  /// exits.
+  void resume() const;
   /// The exit status, or 128 plus the signal.
   int wait();
   int kill();

@@ -158,7 +158,7 @@ TEST_CASE("a read-only client that writes by mistake faults alone") {
   out.send(numbered(out.allocate(64), 4));
   out.send(message.share());
   Actor reader({"open read_only=1", "receiver", "sender channel=d", "forward", "take", "share", "check"},
-               {"ASAN_OPTIONS=handle_segv=0"});
+               {"ASAN_OPTIONS=handle_segv=0", "TSAN_OPTIONS=handle_segv=0 ignore_noninstrumented_modules=1"});
   CHECK_HAS(reader.ask("allocate"), "a read-only client cannot allocate");
   CHECK_HAS(reader.ask("region"), "a read-only client cannot create a region");
   reader.start("scribble");

@@ -236,6 +236,7 @@ TEST_CASE("garbage over control memory ends that session with an error and no ot
 }
 
 TEST_CASE("500 clients in 50 sessions exchange messages") {
+  SKIP_UNLESS(!under_tsan, "TSan leaves too little address space");
   const Daemon daemon;
   rlimit limit{};
   ::getrlimit(RLIMIT_NOFILE, &limit);

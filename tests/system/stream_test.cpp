@@ -104,6 +104,7 @@ TEST_CASE("a busy sender among many idle ones does not keep a slow receiver from
 }
 
 TEST_CASE("a receiver that only passes large messages on does not touch their pages") {
+  SKIP_UNLESS(!under_tsan, "TSan has page faults of its own");
   Fixture stream;
   Receiver in = stream.receiver();
   Sender out = stream.sender({}, "d");

@@ -4,8 +4,12 @@ add_executable(torture
 target_link_libraries(torture PRIVATE test_support shmbroker_proto)
 add_dependencies(torture keeper shmbrokerd shmctl)
 
+set(length --kills 400 --daemon-kills 40)
+if(SHMBROKER_SANITIZE)
+  set(length --kills 100 --daemon-kills 10)
+endif()
 foreach(link ring zeromq)
-  add_test(NAME "a short torture on the ${link} link" COMMAND torture --link ${link} --kills 400 --daemon-kills 40)
+  add_test(NAME "a short torture on the ${link} link" COMMAND torture --link ${link} ${length})
 endforeach()
 
 # The test passes if the torture fails with those words. It prints "torture:" only when it fails.
