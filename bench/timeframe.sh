@@ -5,10 +5,10 @@ here=$(dirname "$(readlink -f "$0")")
 
 usage() {
   echo "usage: ./dev bench timeframe [--frames 200] [--rate 4] [--link 1gbit] [--buffer 128kb] [--congestion cubic]"
-  echo "                             [--transport zeromq] [--factor 1.2] [--plot FILE.svg]"
+  echo "                             [--transport zeromq] [--factor 1.2] [--runs 5] [--plot FILE.svg]"
 }
 declare -A option=([frames]=200 [rate]=4 [link]=1gbit [buffer]=128kb [congestion]=cubic [transport]=zeromq
-  [factor]=1.2 [plot]="")
+  [factor]=1.2 [runs]=5 [plot]="")
 words=("$@")
 while (($#)); do
   if [[ $1 == -h || $1 == --help ]]; then usage && exit 0; fi
@@ -57,6 +57,16 @@ retransmissions() {
 
 largest() { while read -r line; do number "$1" <<<"$line"; done | sort -n | tail -n 1; }
 
+row() { printf '%-14s %6s %8s %8s %9s %9s %9s %9s\n' "$@"; }
+
+# middle NAME COLUMN: the median row of the runs of that name, when they are sorted by that column.
+middle() { grep "^$1" "$work/rows" | sort -n -k "$2,$2" | sed -n "$(((option[runs] + 1) / 2))p"; }
+
+medians() { for column in {2..8}; do middle "$1" "$column" | awk "{ print \$$column }"; done; }
+
+# typical NAME: the report of the run whose interval RMS is the median.
+typical() { echo "$work/$(middle "$1" 5 | cut -d' ' -f1)"; }
+
 # measure NAME STAGGER_FACTOR
 measure() {
   local topology=$work/topology.json before index
@@ -77,11 +87,11 @@ END
   done
   shmtimeframe "$topology" --role sampler --json >"$work/$1"
   finish
-  printf '%-12s %6s %8s %8s %9s %9s %9s %9s\n' "$1" "$(cat "$work"/builder? | number frames_checked)" \
+  row "$1" "$(cat "$work"/builder? | number frames_checked)" \
     $(($(number build_time_p50_us <"$work/$1") / 1000)) $(($(number build_time_p99_us <"$work/$1") / 1000)) \
     "$(number interval_rms_us <"$work/$1")" $(($(retransmissions) - before)) \
     $(($(cat "$work"/sender? | largest peak_resident_bytes) / 1000000)) \
-    $(($(cat "$work"/builder? | largest peak_resident_bytes) / 1000000))
+    $(($(cat "$work"/builder? | largest peak_resident_bytes) / 1000000)) | tee -a "$work/rows"
 }
 
 ip link add switch type bridge
@@ -91,9 +101,18 @@ for host in "${senders[@]}" "${builders[@]}"; do add_host "$host"; done
 
 echo "${option[frames]} frames of 4 x 17 MB, ${option[rate]} a second, over ${option[transport]} and ${option[congestion]}." \
   "Links of ${option[link]} with buffers of ${option[buffer]}. The times leave out the first 20."
-echo "             FRAMES BUILDING TIME, ms  INTERVAL  SEGMENTS  PEAK RESIDENT MB OF"
-echo "              BUILT      p50      p99   RMS, us    RESENT  A SENDER A BUILDER"
-measure unstaggered 0
-measure staggered "${option[factor]}"
-echo "The senders' transfer times, in us: $(for file in "$work"/sender?; do number transfer_time_us <"$file"; done | xargs)"
-[[ -z ${option[plot]} ]] || awk -f "$here/timeframe_plot.awk" "$work/unstaggered" "$work/staggered" >"${option[plot]}"
+echo "               FRAMES BUILDING TIME, ms  INTERVAL  SEGMENTS  PEAK RESIDENT MB OF"
+echo "                BUILT      p50      p99   RMS, us    RESENT  A SENDER A BUILDER"
+for ((run = 1; run <= option[runs]; ++run)); do
+  measure "unstaggered-$run" 0
+  measure "staggered-$run" "${option[factor]}"
+done
+echo "The median of each column:"
+for name in unstaggered staggered; do
+  mapfile -t figures < <(medians "$name")
+  row "$name" "${figures[@]}"
+done
+echo "The senders' transfer times in the last run, in us:" \
+  "$(for file in "$work"/sender?; do number transfer_time_us <"$file"; done | xargs)"
+[[ -z ${option[plot]} ]] ||
+  awk -f "$here/timeframe_plot.awk" "$(typical unstaggered)" "$(typical staggered)" >"${option[plot]}"
