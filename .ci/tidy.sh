@@ -22,8 +22,8 @@ lint() {
   [[ -e $key ]] && return 0
   local name=${file#"$PWD"/} start=$SECONDS
   if [[ $file == */Unity/* ]]; then
-    # The static analyser looks into included sources only if the including file has this name.
-    cp "$file" "${file%/*}/UnifiedSource.cpp" && file=${file%/*}/UnifiedSource.cpp
+    # The static analyser looks into included sources only if the including file's name has this word.
+    cp "$file" "${file%.*}-UnifiedSource.cpp" && file=${file%.*}-UnifiedSource.cpp
     name=${name#"$build"/} && name=${name/CMakeFiles\//} && name=${name%.dir/*}
   fi
   # shellcheck disable=SC2086 # so are the options

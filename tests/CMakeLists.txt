@@ -3,7 +3,8 @@ include(Catch)
 
 # Tests wait for other processes far more than they compute, so they are built for a quick build.
 add_compile_options(-O0 -g1)
-add_compile_definitions(CATCH_CONFIG_FAST_COMPILE SHMBROKER_TSAN=$<STREQUAL:${SHMBROKER_SANITIZE},thread>)
+string(COMPARE EQUAL "${SHMBROKER_SANITIZE}" thread under_tsan)
+add_compile_definitions(CATCH_CONFIG_FAST_COMPILE SHMBROKER_TSAN=${under_tsan})
 
 if(SHMBROKER_SANITIZE)
   # The sanitized tests spend most of their time in these three, so optimising them saves more than it costs.
@@ -37,7 +38,7 @@ function(shmbroker_test name)
   add_dependencies(${name} actor keeper shmbrokerd shmctl)
   # ctest puts a skip before a failure, and a test may skip one of its cases and fail another.
   catch_discover_tests(${name} PROPERTIES LABELS ${name}
-    SKIP_REGULAR_EXPRESSION "skipped, because.*(All tests passed|assertions: - none -)")
+    SKIP_REGULAR_EXPRESSION "skipped, because.*(All tests passed|assertions: - none -|test cases: 1 . 1 failed as expected)")
 endfunction()
 
 shmbroker_test(unit_tests unit/core_test.cpp unit/properties_test.cpp unit/text_test.cpp)
@@ -66,7 +67,7 @@ endif()
 add_test(NAME "a file crosses two network namespaces" COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/transports/namespaces.sh)
 set_tests_properties("a file crosses two network namespaces" PROPERTIES
   ENVIRONMENT "PATH=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}:$ENV{PATH}" SKIP_REGULAR_EXPRESSION "skipped, because")
-if(NOT SHMBROKER_SANITIZE STREQUAL thread) # TSan does not let it replace operator new
+if(NOT under_tsan) # TSan does not let it replace operator new
   shmbroker_test(steady_test system/steady_test.cpp)
 endif()
 shmbroker_test(timeframe_tests kits/simulation_test.cpp kits/timeframe_test.cpp kits/topology_test.cpp)

@@ -18,7 +18,7 @@ namespace stepping {
 /// When the fault is mended, drop the tag and compare with `right`.
 inline void fails_as_known(const std::function<Outcomes()>& observe, const Outcomes& right,
                            const Outcomes& wrong) {
-  if (!can_trace()) FAIL("this process may not use ptrace, so the fault was not looked for");
+  if (!can_trace()) FAIL("skipped, because this process may not use ptrace");
   Outcomes outcomes;
   try {
     outcomes = observe();
