@@ -11,6 +11,8 @@ shmbroker_command_line(shmbench main.cpp)
 find_package(iceoryx_posh QUIET)
 if(iceoryx_posh_FOUND)
   target_sources(shmbench PRIVATE drivers/iceoryx.cpp)
+  # Alone, because the linter would take iceoryx's declaration of its Node for one of ours.
+  set_source_files_properties(drivers/iceoryx.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   target_link_libraries(shmbench PRIVATE iceoryx_posh::iceoryx_posh)
   target_compile_definitions(shmbench PRIVATE SHMBENCH_ICEORYX)
 endif()

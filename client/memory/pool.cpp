@@ -260,7 +260,7 @@ bool Pool::search(SizeClass& slots, std::size_t size, Taken& taken) {
   // From the middle of a lease, a lap ends in the same lease again.
   std::uint64_t tried = 0;
   const std::size_t leases = slots.leases.size();
-  for (std::size_t finished = 0; leases != 0 && finished <= leases;
+  for (std::size_t finished = 0; slots.next.lease != nullptr && finished <= leases;
        finished += slots.next.slot == 0 ? 1 : 0) {
     if (take_next(slots, size, taken)) {
       if (tried > long_search && (want_.urgency == Urgency::none || is_answered()) && slots.starved_at == 0) {

@@ -1,6 +1,7 @@
 // One loop, of which no step waits past the next heartbeat. While consumers are behind it takes no parts, so
 // back-pressure reaches the senders, and the time-outs of its frames stand still.
 #include <algorithm>
+#include <cstring>
 #include <random>
 
 #include "timeframe/core/assembly.hpp"
@@ -192,7 +193,7 @@ class Builder::Impl {
   void copy_between_beats(std::span<const std::byte> from, std::span<std::byte> to) {
     constexpr std::size_t slice = 4U << 20U;
     for (std::size_t at = 0; at < from.size(); at += slice) {
-      std::ranges::copy(from.subspan(at, std::min(slice, from.size() - at)), to.subspan(at).begin());
+      std::memcpy(&to[at], &from[at], std::min(slice, from.size() - at));
       if (const Time now = Clock::now(); now >= next_heartbeat_) beat(now);
     }
   }
