@@ -71,7 +71,7 @@ class Puppet {
  private:
   /// The memory that the test and the puppet share. The test touches it only while the puppet is stopped.
   struct Mailbox {
-    void (*invoke)(const void* act, Hands& hands) = nullptr;
+    void (*invoke)(const void* act, Hands& hands) = [](const void*, Hands&) {};
     alignas(std::max_align_t) std::array<std::byte, 64> act{};
     bool is_acting = false;
     std::uint64_t answer = 0;
