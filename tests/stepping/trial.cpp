@@ -43,17 +43,16 @@ class InsideAct {
 Trace step_to(Place target, Scene& scene) {
   Trace trace{{{Place(), scene.victim.address()}}, std::nullopt, false};
   scene.watch.has_changed();
-  bool changed = false;
   for (Place place; is_before(place, target) && !trace.is_complete;) {
-    if (changed) {
-      if (scene.serve()) trace.served_at = trace.points.size() - 1;
-      scene.watch.has_changed();  // what the sink wrote is not the victim's progress
-    }
     const Step step = scene.victim.step();
-    changed = scene.watch.has_changed();
+    const bool changed = scene.watch.has_changed();
     place = place_after(place, step, changed);
     trace.points.push_back({place, scene.victim.address()});
     trace.is_complete = step == Step::finished;
+    if (!changed) continue;
+    // At once, so that all kills between this change and the next find the request answered.
+    if (scene.serve()) trace.served_at = trace.points.size() - 1;
+    scene.watch.has_changed();  // what the sink wrote is not the victim's progress
   }
   if (trace.is_complete) scene.require_socket_was_used();
   return trace;
@@ -69,7 +68,7 @@ bool run_to_point(Puppet& victim, const Trace& trace, std::size_t first, std::si
 }
 
 bool run_to_breakpoint(Scene& scene, const Trace& trace, std::size_t point) {
-  if (!trace.served_at || point <= *trace.served_at) return run_to_point(scene.victim, trace, 0, point);
+  if (!trace.served_at || point < *trace.served_at) return run_to_point(scene.victim, trace, 0, point);
   return run_to_point(scene.victim, trace, 0, *trace.served_at) && scene.serve() &&
          run_to_point(scene.victim, trace, *trace.served_at + 1, point);
 }

@@ -99,7 +99,10 @@ void Crew::stop(std::size_t place) {
 void Crew::note_end(std::size_t place, int status) {
   const WorkerId id = std::exchange(members_.at(place), {}).id;
   ended_[id] = title(role_at(place), id);
-  if (status != 0) throw std::runtime_error(ended_[id] + " failed with status " + std::to_string(status));
+  if (WIFSIGNALED(status))
+    throw std::runtime_error(ended_[id] + " was killed by signal " + std::to_string(WTERMSIG(status)));
+  if (status != 0)
+    throw std::runtime_error(ended_[id] + " failed with status " + std::to_string(WEXITSTATUS(status)));
 }
 
 void Crew::await(const std::string& what, const std::function<bool()>& holds) {
