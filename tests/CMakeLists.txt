@@ -103,6 +103,8 @@ if(SHMBROKER_EXAMPLES)
     add_test(NAME "the ${name} demo works" COMMAND shmctl run -- ${demo})
     set_tests_properties("the ${name} demo works" PROPERTIES ENVIRONMENT "PATH=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}:$ENV{PATH}")
   endforeach()
+  # It checks how much memory a pool saves, and TSan gives each process a private shadow of what they share.
+  set_tests_properties("the workers demo works" PROPERTIES DISABLED ${under_tsan})
 endif()
 if(NOT SHMBROKER_SANITIZE)
   add_subdirectory(manual)
