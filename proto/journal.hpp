@@ -67,7 +67,9 @@ class Journal {
   /// The ticket at that place of the ring, if it still waits on this link.
   [[nodiscard]] std::optional<Handle> waiting_at(std::uint64_t sequence) const {
     const Handle handle = Handle::unpack(entry(sequence).handle.load(relaxed));
-    return is_waiting(handle) ? std::optional(handle) : std::nullopt;
+    // An entry that is being written names a ticket that is still its sender's.
+    const bool waits = is_waiting(handle) && is_published(control_.ticket(handle.ticket));
+    return waits ? std::optional(handle) : std::nullopt;
   }
   /// False if a reader took it, or if the handle is stale or repeated.
   [[nodiscard]] bool is_waiting(Handle handle) const {
@@ -81,7 +83,7 @@ class Journal {
     return true;
   }
 
-  /// For a ticket that is marked as sent on this link, whose writer is dead.
+  /// For a ticket that is marked as sent on this link.
   [[nodiscard]] bool is_published(const Ticket& ticket) const {
     const std::uint32_t sequence = journal_place(ticket);
     const std::uint64_t stamp = entry(sequence).stamp.load(acquire);
@@ -119,7 +121,7 @@ class JournalWriter {
   }
 
   /// Passes on a ticket that the caller holds. There must be room, or on a lossy link an eviction.
-  Parcel publish(Handle held, Extras extras, std::uint32_t order) {
+  Parcel publish(Handle held, Extras extras, std::uint64_t order) {
     Ticket& ticket = journal_.control().ticket(held.ticket);
     const Handle sent{held.ticket, held.generation + 1};
     const Parcel parcel{sent.pack(), extras.pack()};

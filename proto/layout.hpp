@@ -44,23 +44,34 @@ inline void fence() { std::atomic_thread_fence(std::memory_order_seq_cst); }
 
 enum class Fate : std::uint32_t { running, purged, corrupt };
 
+/// What a daemon can do beyond the first release of this layout. A client looks before each use, because the
+/// daemon may be upgraded under it.
+enum class Capability : std::uint32_t {
+  debts = 1,        // it knows the tickets of debts.hpp
+  withdrawals = 2,  // it reads ClientSlot::withdrawn, and Parting::removed of a sender or a receiver
+  discards = 4,     // it reads EndpointSlot::discarded
+};
+constexpr std::uint32_t all_capabilities = 7;
+
 struct Header {
   Word64 magic;                        // daemon
   Word32 fate;                         // daemon: Fate
   Word32 clock;                        // daemon: seconds, for the ages that shmctl shows
   Word64 pressure;                     // daemon: while not 0, a release rings the doorbell, once per value
+  Word32 capabilities;                 // daemon: Capability
   alignas(128) Word64 unleased_bytes;  // daemon
   Word32 link_limit;                   // daemon: no link has this id or a higher one
   Word32 lossy_links;                  // daemon
   Word32 regions_ended;                // daemon: changes after a MemorySlot is vacated
   alignas(128) Word32 wake_all;        // a client that cannot ring a bell sets it; the daemon clears it
 };
-static_assert(offsetof(Header, pressure) == 16 && offsetof(Header, unleased_bytes) == 128 &&
-              offsetof(Header, wake_all) == 256);
+static_assert(offsetof(Header, pressure) == 16 && offsetof(Header, capabilities) == 24 &&
+              offsetof(Header, unleased_bytes) == 128 && offsetof(Header, wake_all) == 256);
 
 struct alignas(64) ClientSlot {
-  Word32 futex;    // anyone who wakes one of its endpoints
-  Word32 leaving;  // client: 1 once its last object is gone
+  Word32 futex;      // anyone who wakes one of its endpoints
+  Word32 leaving;    // client: 1 once its last object is gone
+  Word64 withdrawn;  // client: Withdrawal
 };
 static_assert(sizeof(ClientSlot) == 64);
 
@@ -69,6 +80,8 @@ struct MemorySlot {
   Word32 creator;  // daemon: a region's endpoint, or nobody
 };
 
+/// `removed` takes a region's name away. Of a sender or a receiver it means that the open has failed, so that
+/// the channel is to go on as if it had never come.
 enum class Parting : std::uint32_t { open, closed, aborted, removed };
 enum class Activity : std::uint32_t { none, message, room, receivers, drain, memory, reply, blocks };
 
@@ -120,6 +133,7 @@ struct EndpointSlot {
   Word32 activity_since;     // endpoint: Header::clock
   Word64 messages;           // endpoint: how many it has sent or received
   Word64 bytes;              // endpoint
+  Word64 discarded;          // endpoint: broadcasts that it sent to nobody, or void requests that it dropped
 
   alignas(128) Answer answer;     // daemon
   alignas(64) Shortage shortage;  // daemon
@@ -175,7 +189,7 @@ class StateWord {
 };
 
 /// One reference to memory. Only the owner that `state` names writes to it, but for `shares`. The meaning of
-/// `address`, `sequence`, `order` and `kin` depends on the kind and the phase: tickets.hpp has the table.
+/// most fields depends on the kind and the phase: tickets.hpp has the table.
 struct alignas(64) Ticket {
   StateWord state;
   Word64 address;   // holder
@@ -186,8 +200,8 @@ struct alignas(64) Ticket {
   Word32 sequence;  // holder
   Word32 order;     // holder
   Word32 since;     // holder: Header::clock
-  Word32 origin;    // holder: the channel that it was received from, or 0
-  Word64 shares;    // of a root, the holders of its references: Shares
+  Word32 origin;    // holder: the channel that it was received from, the debt that it is a piece of, or 0
+  Word64 shares;    // of a root, the holders of its references: Shares. Otherwise the holder
   Word64 kin;       // holder
 };
 static_assert(offsetof(Ticket, lease) == 24 && offsetof(Ticket, sequence) == 32 &&

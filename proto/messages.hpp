@@ -156,6 +156,17 @@ struct Traffic {
   static void fields(auto& m, auto&& f) { f("messages", m.messages); f("bytes", m.bytes); }
 };
 
+/// What has become of a channel's messages. On a broadcast, each receiver's copy counts.
+struct Tally {
+  std::uint64_t addressed = 0;
+  std::uint64_t received = 0;  // each time, if it was redelivered
+  std::uint64_t discarded = 0;
+  Tally& operator+=(const Tally& more) {
+    addressed += more.addressed; received += more.received; discarded += more.discarded; return *this;
+  }
+  static void fields(auto& m, auto&& f) { f("addressed", m.addressed); f("received", m.received); f("discarded", m.discarded); }
+};
+
 struct EndpointFacts {
   std::uint32_t id = 0;
   std::uint32_t client = 0;
@@ -189,10 +200,11 @@ struct ChannelFacts {
   Traffic sent{};  // by senders that have left
   Traffic received{};
   std::optional<std::string> type{};
+  Tally tally{};
   static void fields(auto& m, auto&& f) {
     f("id", m.id); f("name", m.name); f("pattern", m.pattern); f("link", m.link); f("capacity", m.capacity);
     f("lost", m.lost); f("redelivered", m.redelivered); f("links", m.links); f("sent", m.sent);
-    f("received", m.received); f("type", m.type);
+    f("received", m.received); f("type", m.type); f("tally", m.tally);
   }
 };
 
@@ -212,10 +224,12 @@ struct Description {
   std::vector<EndpointFacts> endpoints{};
   std::vector<ChannelFacts> channels{};
   std::vector<MemoryFacts> memories{};
+  std::uint64_t discarded = 0;  // on channels that have ended
   static void fields(auto& m, auto&& f) {
     f("key", m.key); f("persistent", m.persistent); f("size", m.size); f("committed", m.committed);
     f("free", m.free); f("largest_free", m.largest_free); f("lost", m.lost); f("ticket_limit", m.ticket_limit);
     f("clients", m.clients); f("endpoints", m.endpoints); f("channels", m.channels); f("memories", m.memories);
+    f("discarded", m.discarded);
   }
 };
 

@@ -28,36 +28,50 @@ inline bool is_shared(Control control, Handle root) {
          TicketState{root.generation, Phase::shared, 0}.pack();
 }
 
-/// Makes the held ticket a root, and the pending `blank` its one reference. The reference is complete first,
-/// so that the message is accounted for once, wherever its holder dies.
-inline void make_root(Control control, Handle held, Handle blank, ClientId client) {
+/// What a new reference says.
+struct View {
+  std::uint64_t address = 0;
+  Extras extras{};
+  std::uint32_t origin = 0;
+};
+
+inline View view_of(const Ticket& ticket) {
+  View view{address_of(ticket), extras_of(ticket), origin_of(ticket)};
+  view.extras.traits |= frozen;
+  return view;
+}
+
+/// Fills in a pending ticket. The root's count does not include it yet.
+inline void describe_reference(Ticket& reference, Handle root, const View& view) {
+  reference.address.store(view.address, relaxed);
+  reference.extras.store(view.extras.pack(), relaxed);
+  reference.origin.store(view.origin, relaxed);
+  set_root(reference, root);
+  set_kind(reference, Kind::reference);
+}
+
+/// Makes the held ticket a root, and the pending `blank` the reference that stands for it. The reference is
+/// complete first, so that the message is accounted for once, wherever its holder dies. `count` is 1, plus
+/// the references that the caller has described ahead.
+inline void make_root(Control control, Handle held, Handle blank, ClientId client, const View& view,
+                      std::uint64_t count = 1) {
   Ticket& root = control.ticket(held.ticket);
   Ticket& reference = control.ticket(blank.ticket);
-  Extras extras = extras_of(root);
-  extras.traits |= frozen;
-  reference.address.store(root.address.load(relaxed), relaxed);
-  reference.extras.store(extras.pack(), relaxed);
-  reference.order.store(send_order(root), relaxed);
+  copy_send_order(root, reference);
   reference.since.store(root.since.load(relaxed), relaxed);
-  reference.origin.store(origin_of(root), relaxed);
-  set_root(reference, held);
-  set_kind(reference, Kind::reference);
-  root.shares.store(1, relaxed);
+  describe_reference(reference, held, view);
   crash_point("share.rooting");
-  Transition::stand_in(reference, blank.generation, root, client);
+  Transition::complete(reference, blank.generation, client);
+  root.shares.store(count, release);  // after that, since it overwrites the send order
   crash_point("share.first");
   Transition::become_root(root, held.generation);
   crash_point("share.rooted");
 }
 
 /// Makes the pending `blank` one more reference to a root that the caller has a reference to.
-inline void add_reference(Control control, Handle root, Handle blank, std::uint64_t address, Extras extras,
-                          ClientId client) {
+inline void add_reference(Control control, Handle root, Handle blank, const View& view, ClientId client) {
   Ticket& reference = control.ticket(blank.ticket);
-  reference.address.store(address, relaxed);
-  reference.extras.store(extras.pack(), relaxed);
-  set_root(reference, root);
-  set_kind(reference, Kind::reference);
+  describe_reference(reference, root, view);
   crash_point("share.named");
   control.ticket(root.ticket).shares.fetch_add(Shares::step + 1);
   crash_point("share.counted");
@@ -66,6 +80,17 @@ inline void add_reference(Control control, Handle root, Handle blank, std::uint6
 
 inline std::uint32_t part_count(const Ticket& head) { return std::min(shape_of(head).parts, max_parts); }
 inline TicketId first_part(const Ticket& head) { return parts_of(head).first; }
+
+/// Calls `visit(Ticket&)` for each part of a whole head.
+template <class Visit>
+void each_part(Control control, const Ticket& head, Visit visit) {
+  TicketId id = first_part(head);
+  for (std::uint32_t left = part_count(head); left > 0 && id < max_tickets; --left) {
+    Ticket& part = control.ticket(id);
+    id = next_part(part);
+    visit(part);
+  }
+}
 
 /// Makes the pending `blank` a head with no part yet.
 inline void make_head(Control control, Handle blank, std::uint32_t parts, Extras extras, ClientId client) {
@@ -77,7 +102,8 @@ inline void make_head(Control control, Handle blank, std::uint32_t parts, Extras
   Transition::complete(head, blank.generation, client);
 }
 
-/// Whether a head with this state has yet to be published for the first time.
+/// Whether a head that is allocated, or is on its way out, has yet to be published for the first time. Only
+/// then do the origins of its parts mean anything.
 inline bool is_unsent(const Ticket& head, TicketState state) {
   return state.generation == shape_of(head).first_generation + (state.phase == Phase::allocated ? 0 : 1);
 }
@@ -103,9 +129,9 @@ inline bool is_part_of(Control control, TicketId id, TicketId head) {
   return state.phase == Phase::part && head_of(ticket) == head && ticket.state.load(acquire) == state.pack();
 }
 
-/// Gives the first part of a held head to `owner`: with `as_received`, as it was before the join.
+/// Gives the first part of a held head to `owner`: with that origin, or else with the one that it had.
 inline std::optional<Handle> detach_part(Control control, TicketId head, ClientId owner,
-                                         bool as_received = false) {
+                                         std::optional<std::uint32_t> origin = 0) {
   Ticket& whole = control.ticket(head);
   PartList list = parts_of(whole);
   if (!is_part_of(control, list.moving, head)) {
@@ -115,7 +141,7 @@ inline std::optional<Handle> detach_part(Control control, TicketId head, ClientI
     crash_point("split.moving");
   }
   Ticket& part = control.ticket(list.moving);
-  if (!as_received) part.origin.store(0, relaxed);
+  if (origin) part.origin.store(*origin, relaxed);
   const std::uint64_t generation = state_of(part).generation;
   Transition::leave_head(part, generation, owner);
   crash_point("split.moved");

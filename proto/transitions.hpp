@@ -6,8 +6,8 @@
 // transition dies just before or just after that write. The cleanup that they describe is the daemon's
 // Reaper. When it is the daemon that dies, the next daemon scans all tickets and goes on from what it finds.
 //
-// A client *holds* a ticket whose phase is allocated, taken or pending and whose owner is that client. Only
-// the holder changes such a ticket, so a plain store is enough. A compare-and-swap is used where two
+// A client *holds* a ticket whose phase is allocated, taken, pending or owed and whose owner is that client.
+// Only the holder changes such a ticket, so a plain store is enough. A compare-and-swap is used where two
 // processes may both want the ticket. The daemon holds tickets under the owner `nobody`, and may act as a
 // client that it knows to be dead.
 #pragma once
@@ -61,11 +61,12 @@ class Transition {
     return take_free(ticket, lease, client, Phase::pending);
   }
 
-  /// pending -> allocated. By the holder, once it has made the bare ticket a reference, a head or a block.
+  /// pending -> allocated, or taken if the ticket has an origin. By the holder, once it has made the bare
+  /// ticket a reference, a head or a block.
   /// Before: the ticket is freed. A block is not reported, and a reference's root becomes suspect.
-  /// After: it is released like any message that was not sent.
+  /// After: it is a message like any other. A reference whose root is not shared yet is just freed.
   static void complete(Ticket& ticket, std::uint64_t generation, ClientId holder) {
-    set(ticket, {generation, Phase::allocated, holder});
+    set(ticket, {generation, phase_for_holding(ticket), holder});
   }
 
   // ---- Sending and receiving ----
@@ -98,12 +99,34 @@ class Transition {
     return seize(ticket, {generation, Phase::sent, link}, evictor);
   }
 
+  /// taken -> allocated. By the holder, when the program is done with a message that it keeps.
+  /// Before: it is counted as lost, or redelivered. After: it is freed, and nothing is counted.
+  static void acknowledge(Ticket& ticket, std::uint64_t generation, ClientId holder) {
+    set(ticket, {generation, Phase::allocated, holder});
+  }
+
+  // ---- Debts ----
+
+  /// allocated, taken or pending -> owed. By the holder, which makes a new reference, or a received head that
+  /// it is about to split, into a debt.
+  /// Before: the ticket is what it was. After: it is called in if its terms say so, and freed if not.
+  static void owe(Ticket& ticket, std::uint64_t generation, ClientId holder) {
+    set(ticket, {generation, Phase::owed, holder});
+  }
+
+  /// owed -> taken. By the daemon, for a dead client's debt that is still open. From here on the ticket is
+  /// the received message.
+  /// Before: the pieces are still there, so the next daemon decides the same. After: it finds it taken.
+  static void call_in(Ticket& ticket, TicketState seen) {
+    set(ticket, {seen.generation, Phase::taken, seen.owner});
+  }
+
   // ---- Replying ----
 
   /// allocated or taken -> mailed. By the server that holds the reply. `generation` is one more than it had.
   /// This does not commit the reply: naming the ticket in the requester's Call word does, afterwards.
-  /// Before, and after it until that word names it: the reply is freed, and the requester gets peer_lost.
-  /// From then on: it is delivered.
+  /// Before, and after it until that word names it: the requester gets peer_lost. The reply is freed, and
+  /// counted as lost if the server had received it. From then on: it is delivered.
   static void mail(Ticket& ticket, std::uint64_t generation, ClientId server) {
     set(ticket, {generation, Phase::mailed, server});
   }
@@ -114,11 +137,6 @@ class Transition {
     set(ticket, {generation, Phase::allocated, server});
   }
 
-  /// mailed -> allocated, or pending for a head. By the daemon, for a dead server whose reply no Call word
-  /// names. False if the requester has taken it after all.
-  /// Before and after: the next daemon frees it.
-  static bool recall_for_dead(Ticket& ticket, TicketState seen) { return seize(ticket, seen, seen.owner); }
-
   /// mailed -> taken. By the requester whose Call word names the ticket.
   /// Before: the reply is freed with the requester's endpoint. After: it is counted as lost.
   static void take_reply(Ticket& ticket, std::uint64_t generation, ClientId requester) {
@@ -127,15 +145,8 @@ class Transition {
 
   // ---- Sharing ----
 
-  /// pending -> the phase of `original`, which is allocated or taken. By the holder of both, which has made
-  /// the bare ticket the first reference to `original`. So a received message is still owed by its holder.
-  /// Before and after: the reference is freed, and `original` is still the message.
-  static void stand_in(Ticket& reference, std::uint64_t generation, const Ticket& original, ClientId holder) {
-    set(reference, {generation, state_of(original).phase, holder});
-  }
-
-  /// allocated or taken -> shared. By the holder, after stand_in. From here on nobody holds the ticket: it is
-  /// the root that references name.
+  /// allocated or taken -> shared. By the holder, once the first reference is complete. From here on nobody
+  /// holds the ticket: it is the root that references name.
   /// Before: the ticket is the message. After: its first reference is.
   static void become_root(Ticket& ticket, std::uint64_t generation) {
     set(ticket, {generation, Phase::shared, 0});
@@ -161,13 +172,13 @@ class Transition {
   /// moving.
   /// Before: it is found through the head. After: it is a message of its own.
   static void leave_head(Ticket& ticket, std::uint64_t generation, ClientId holder) {
-    set(ticket, {generation, origin_of(ticket) != 0 ? Phase::taken : Phase::allocated, holder});
+    set(ticket, {generation, phase_for_holding(ticket), holder});
   }
 
   // ---- Releasing ----
 
-  /// allocated or taken -> pending. By the holder, before it takes the parts off a head, or lowers the count
-  /// of a reference's root.
+  /// allocated, taken or owed -> pending. By the holder, before it takes the parts off a head, or lowers the
+  /// count of a reference's root.
   /// Before: a received message is counted as lost, or redelivered. After: it is not. The daemon finishes
   /// taking a head apart, and marks a reference's root as suspect.
   static void dismantle(Ticket& ticket, std::uint64_t generation, ClientId holder) {
@@ -199,7 +210,7 @@ class Transition {
     set(ticket, {generation, Phase::free, 0});
   }
 
-  /// allocated, taken, pending, mailed or sent -> allocated by nobody, or pending for a head. By the daemon,
+  /// Any held phase, mailed or sent -> allocated by nobody, or pending for a head. By the daemon,
   /// for a ticket that no live process can change and whose release takes several steps.
   /// Before: the next daemon finds it as it was. After: the next daemon goes on releasing it.
   static void inherit(Ticket& ticket, std::uint64_t generation) {
@@ -214,6 +225,10 @@ class Transition {
   static bool swap(Ticket& ticket, TicketState from, TicketState to) {
     std::uint64_t word = from.pack();
     return ticket.state.word_.compare_exchange_strong(word, to.pack());
+  }
+
+  static Phase phase_for_holding(const Ticket& ticket) {
+    return origin_of(ticket) != 0 ? Phase::taken : Phase::allocated;
   }
 
   /// A head is taken from others only to be taken apart.

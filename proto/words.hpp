@@ -14,6 +14,9 @@ using MemoryId = std::uint32_t;  // a segment or a region
 
 constexpr std::uint32_t nobody = 0xffff;  // in place of a ClientId or an EndpointId
 
+/// Serials stay below this, so that Ticket::origin has values left that name no channel.
+constexpr std::uint32_t serial_limit = 0xfd000000;
+
 template <unsigned Shift, unsigned Width>
 struct Bits {
   static constexpr std::uint64_t mask = (std::uint64_t{1} << Width) - 1;
@@ -33,6 +36,7 @@ enum class Phase : std::uint8_t {
   part,       // of the multipart message that Ticket::order names
   returned,   // a block of a region, for its creator to learn of
   mailed,     // a reply that the client `owner` has made
+  owed,       // the debt of the client `owner` for a received message that lives on in pieces
 };
 
 /// Who has a ticket. The generation grows with each lease, allocation and send.
@@ -120,6 +124,20 @@ struct PartList {
 
   [[nodiscard]] constexpr std::uint64_t pack() const { return Bits<32, 32>::put(moving) | first; }
   static constexpr PartList unpack(std::uint64_t word) {
+    return {Bits<0, 32>::get32(word), Bits<32, 32>::get32(word)};
+  }
+};
+
+/// The ids of the open requests that a client has given up waiting for. They wrap, and 0 to 0 is none.
+struct Withdrawal {
+  std::uint32_t first = 0;
+  std::uint32_t last = 0;
+
+  [[nodiscard]] constexpr bool covers(std::uint64_t request) const {
+    return pack() != 0 && static_cast<std::uint32_t>(request) - first <= last - first;
+  }
+  [[nodiscard]] constexpr std::uint64_t pack() const { return Bits<32, 32>::put(last) | first; }
+  static constexpr Withdrawal unpack(std::uint64_t word) {
     return {Bits<0, 32>::get32(word), Bits<32, 32>::get32(word)};
   }
 };

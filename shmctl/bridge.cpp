@@ -44,7 +44,7 @@ class Bridge {
     const std::uint64_t missed_before = std::exchange(missed_, in_.missed());
     const bool whole = intact && count.status() == Status::end_of_stream && missed_ == missed_before;
     whole ? out_.close() : out_.abort();
-    if (whole) return {};
+    if (whole) return out_.explain_loss();
     return intact ? "channel " + quote(arguments_.source.channel) +
                         ": a sender died or failed, or messages were missed"
                   : "channel " + quote(arguments_.target) + ": a receiver died or failed";

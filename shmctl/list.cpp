@@ -1,6 +1,7 @@
 #include <iostream>
 
 #include "commands.hpp"
+#include "monitor/sample.hpp"
 #include "session_json.hpp"
 #include "table.hpp"
 
@@ -18,7 +19,7 @@ int list(const SessionArguments& arguments) {
   Table table({"SESSION", "USER", ">SIZE", ">USED", ">COMMITTED", ">CLIENTS", "PERSISTENT"});
   for (const auto& session : sessions) {
     table.add({session.name, user_name(session.uid), format_size(session.size_bytes),
-               format_size(session.used_bytes), format_size(session.committed_bytes),
+               format_size(used_in_segments(session)), format_size(session.committed_bytes),
                std::to_string(session.client_count), session.is_persistent ? "yes" : "no"});
   }
   table.print();

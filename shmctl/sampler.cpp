@@ -53,6 +53,7 @@ int sampler(const RateArguments& arguments) {
   }
   meter.finish();
   session->resume();  // on a network, closing has to wait for what is under way
+  close_whole(out);
   return 0;
 }
 

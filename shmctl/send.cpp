@@ -73,6 +73,9 @@ class Input {
 void check_receivers(const Sender& out, const TransferArguments& arguments, const Progress& progress) {
   check_signals();
   if (out.lost_receivers() == 0) return;
+  if (out.undelivered() != 0)
+    throw std::runtime_error(out.explain_loss() +
+                             "; a receiver died or failed, so the transfer is incomplete");
   throw std::runtime_error(subject_of(arguments) + "a receiver died or failed after " +
                            format_size(progress.bytes()) +
                            " had been sent, so the transfer is incomplete; start both sides again");
@@ -158,7 +161,7 @@ int send(const TransferArguments& arguments) {
     progress.add(size);
   }
   until([&] { return out.try_drain(0, receiver_check_interval); });
-  out.close();
+  close_whole(out);
   progress.finish();
   return 0;
 }

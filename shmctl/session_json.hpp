@@ -20,6 +20,7 @@ inline Json to_json(const shmbroker::SessionSummary& session) {
           {"free_bytes", session.free_bytes},
           {"largest_free_bytes", session.largest_free_bytes},
           {"lost_messages", session.lost_messages},
+          {"discarded_messages", session.discarded_messages},
           {"persistent", session.is_persistent}};
 }
 

@@ -2,6 +2,8 @@
 #include <iostream>
 
 #include "commands.hpp"
+#include "monitor/sample.hpp"
+#include "monitor/warnings.hpp"
 #include "session_json.hpp"
 #include "table.hpp"
 #include "wait_words.hpp"
@@ -63,6 +65,9 @@ Json details_json(const SessionInfo& session) {
                                {"leased_bytes", client.leased_bytes},
                                {"cap_bytes", or_null(client.cap_bytes)},
                                {"reserve_bytes", client.reserve_bytes},
+                               {"kept_bytes", client.kept_bytes},
+                               {"kept_shared_bytes", client.kept_shared_bytes},
+                               {"stopped", client.is_stopped},
                                {"waiting", waiting}});
   }
   for (const ChannelInfo& channel : session.channels) {
@@ -80,16 +85,18 @@ Json details_json(const SessionInfo& session) {
                                 {"sent_messages", channel.sent_messages},
                                 {"sent_bytes", channel.sent_bytes},
                                 {"received_messages", channel.received_messages},
-                                {"received_bytes", channel.received_bytes}});
+                                {"received_bytes", channel.received_bytes},
+                                {"discarded_messages", channel.discarded_messages},
+                                {"addressed_messages", channel.addressed_messages}});
   }
   return json;
 }
 
 void print_clients(const SessionInfo& session) {
-  Table table({"CLIENT", ">PID", ">HOLDS", ">BYTES", ">OLDEST", ">LEASED", ">CAP", ">RESERVE"});
+  Table table({"CLIENT", ">PID", ">HOLDS", ">BYTES", ">KEEPS", ">OLDEST", ">LEASED", ">CAP", ">RESERVE"});
   for (const ClientInfo& client : session.clients) {
-    table.add({client.name, to_string(client.pid), to_string(client.held_messages),
-               format_size(client.held_bytes),
+    table.add({name_and_state(client), to_string(client.pid), to_string(client.held_messages),
+               format_size(client.held_bytes), format_size(client.kept_bytes),
                client.held_messages == 0 ? "-" : format_age(client.oldest_held),
                format_size(client.leased_bytes), client.cap_bytes ? format_size(*client.cap_bytes) : "-",
                client.reserve_bytes == 0 ? "-" : format_size(client.reserve_bytes)});
@@ -98,15 +105,37 @@ void print_clients(const SessionInfo& session) {
 }
 
 void print_channels(const SessionInfo& session) {
-  Table table({"CHANNEL", "PATTERN", "LINK", ">SENDERS", ">RECEIVERS", ">QUEUED", ">BYTES", ">CAPACITY",
-               ">LOST", ">REDELIVERED"});
+  Table table({"CHANNEL", "PATTERN", "LINK", ">SENDERS", ">RECEIVERS", ">QUEUED", ">BYTES", ">CAPACITY"});
   for (const ChannelInfo& channel : session.channels) {
     table.add({channel.name, name_of(channel.pattern), name_of(channel.link), to_string(channel.senders),
                to_string(channel.receivers), to_string(channel.queued_messages),
-               format_size(channel.queued_bytes), to_string(channel.capacity),
-               to_string(channel.lost_messages), to_string(channel.redelivered_messages)});
+               format_size(channel.queued_bytes), to_string(channel.capacity)});
   }
   table.print();
+}
+
+/// At rest, sent = received + queued + discarded. On a broadcast, the copies stand in for what was sent.
+void print_balances(const SessionInfo& session) {
+  Table table({"CHANNEL", ">SENT", ">COPIES", ">RECEIVED", ">QUEUED", ">DISCARDED", ">LOST", ">REDELIVERED"});
+  for (const ChannelInfo& channel : session.channels) {
+    table.add({channel.name, to_string(channel.sent_messages),
+               channel.pattern == Pattern::broadcast ? to_string(channel.addressed_messages) : "-",
+               to_string(channel.received_messages), to_string(channel.queued_messages),
+               to_string(channel.discarded_messages), to_string(channel.lost_messages),
+               to_string(channel.redelivered_messages)});
+  }
+  table.print();
+}
+
+void print_warnings(const SessionInfo& session) {
+  for (const std::string& warning : warnings_of(session)) std::cout << "warning: " << warning << '\n';
+}
+
+std::string describe_use(const SessionInfo& session) {
+  const std::uint64_t used = used_in_segments(session);
+  return format_size(used) + " of " + format_size(session.size_bytes) +
+         (session.regions.empty() ? "" : ", and " + format_size(session.used_bytes - used) + " in regions") +
+         ", in " + counted(session.live_messages, "message");
 }
 
 void print_segments(const SessionInfo& session) {
@@ -150,12 +179,12 @@ int show(const SessionArguments& arguments) {
   }
   std::cout << "session    " << session.name << " (" << user_name(session.uid)
             << (session.is_persistent ? ", persistent" : "") << ")\n"
-            << "used       " << format_size(session.used_bytes) << " of " << format_size(session.size_bytes)
-            << ", in " << session.live_messages << (session.live_messages == 1 ? " message\n" : " messages\n")
+            << "used       " << describe_use(session) << '\n'
             << "free       " << format_size(session.free_bytes) << ", largest block "
             << format_size(session.largest_free_bytes) << '\n'
             << "committed  " << format_size(session.committed_bytes) << '\n'
-            << "lost       " << session.lost_messages << '\n';
+            << "lost       " << session.lost_messages << '\n'
+            << "discarded  " << session.discarded_messages << '\n';
   const auto section = [&](bool present, void (*print)(const SessionInfo&)) {
     if (!present) return;
     std::cout << '\n';
@@ -165,7 +194,9 @@ int show(const SessionArguments& arguments) {
   section(!session.regions.empty(), print_regions);
   section(!session.clients.empty(), print_clients);
   section(!session.channels.empty(), print_channels);
+  section(!session.channels.empty(), print_balances);
   section(!session.waiters.empty(), print_waiters);
+  section(!warnings_of(session).empty(), print_warnings);
   return 0;
 }
 

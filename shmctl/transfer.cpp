@@ -73,6 +73,15 @@ std::string subject_of(const TransferArguments& arguments) {
          shmbroker::quote(arguments.channel) + ": ";
 }
 
+void close_whole(shmbroker::Sender& out) {
+  out.close();  // which waits as the channel's `linger` says
+  if (const std::uint64_t count = out.undelivered(); count != 0) {
+    throw std::runtime_error(out.explain_loss() + "; " + std::to_string(count) +
+                             (count == 1 ? " message was" : " messages were") + " not delivered");
+  }
+  if (const std::string cause = out.explain_loss(); !cause.empty()) throw std::runtime_error(cause);
+}
+
 void announce(const std::string& what) {
   if (::isatty(STDERR_FILENO) != 0) std::cerr << what << '\n';
 }

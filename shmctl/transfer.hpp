@@ -37,6 +37,9 @@ void obey_signal();
 /// A line on standard error, if that is a terminal.
 void announce(const std::string& what);
 
+/// Closes the sender, and throws unless it has handed every message over.
+void close_whole(shmbroker::Sender& out);
+
 /// The start of an error about the transfer.
 std::string subject_of(const TransferArguments& arguments);
 

@@ -7,6 +7,7 @@ string(COMPARE EQUAL "${SHMBROKER_SANITIZE}" thread under_tsan)
 add_compile_definitions(CATCH_CONFIG_FAST_COMPILE SHMBROKER_TSAN=${under_tsan})
 
 if(SHMBROKER_SANITIZE)
+  add_compile_options(-fno-sanitize=undefined) # in the tests' own code, where it doubles the time of the build
   # The sanitized tests spend most of their time in these three, so optimising them saves more than it costs.
   foreach(target shmbroker_core shmbroker_proto timeframe_core)
     target_compile_options(${target} PRIVATE -O1)
@@ -38,25 +39,27 @@ function(shmbroker_test name)
   add_dependencies(${name} actor keeper shmbrokerd shmctl)
   # ctest puts a skip before a failure, and a test may skip one of its cases and fail another.
   catch_discover_tests(${name} PROPERTIES LABELS ${name}
-    SKIP_REGULAR_EXPRESSION "skipped, because.*(All tests passed|assertions: - none -|test cases: 1 . 1 failed as expected)")
+    SKIP_REGULAR_EXPRESSION "skipped, because.*(All tests passed|assertions: - none -)")
 endfunction()
 
 shmbroker_test(unit_tests unit/core_test.cpp unit/properties_test.cpp unit/text_test.cpp)
 target_link_libraries(unit_tests PRIVATE shmbroker_core)
 shmbroker_test(pattern_tests
-  system/broadcast_test.cpp system/poller_test.cpp system/queue_test.cpp system/request_test.cpp
+  system/balance_test.cpp system/broadcast_test.cpp system/poller_test.cpp system/queue_test.cpp system/request_test.cpp
   system/stream_test.cpp system/typed_test.cpp)
 shmbroker_test(memory_tests
   system/hardware_test.cpp system/memory_test.cpp system/region_test.cpp system/sharing_test.cpp)
 shmbroker_test(process_tests
-  system/crash_test.cpp system/host_test.cpp system/sampler_test.cpp system/shmctl_test.cpp)
+  system/crash_test.cpp system/debt_test.cpp system/ending_test.cpp system/host_test.cpp
+  system/sampler_test.cpp system/shmctl_test.cpp)
 foreach(name pattern_tests memory_tests process_tests)
   target_link_libraries(${name} PRIVATE shmbroker_proto)
 endforeach()
 if(SHMBROKER_CRASH_POINTS)
   shmbroker_test(crash_point_tests system/crash_point_test.cpp)
 endif()
-shmbroker_test(transport_tests transports/config_test.cpp transports/conformance_test.cpp transports/wire_test.cpp)
+shmbroker_test(transport_tests transports/config_test.cpp transports/conformance_test.cpp
+  transports/loss_test.cpp transports/wire_test.cpp)
 target_link_libraries(transport_tests PRIVATE PkgConfig::zmq)
 add_dependencies(transport_tests shmbroker_plugins)
 find_package(nng CONFIG QUIET)
@@ -64,9 +67,21 @@ if(nng_FOUND)
   target_sources(transport_tests PRIVATE transports/nng_test.cpp)
   target_link_libraries(transport_tests PRIVATE nng::nng)
 endif()
-add_test(NAME "a file crosses two network namespaces" COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/transports/namespaces.sh)
-set_tests_properties("a file crosses two network namespaces" PROPERTIES
-  ENVIRONMENT "PATH=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}:$ENV{PATH}" SKIP_REGULAR_EXPRESSION "skipped, because")
+if(TARGET shmbroker_ofi)
+  pkg_check_modules(fabric QUIET IMPORTED_TARGET libfabric)
+  set(connection ${PROJECT_SOURCE_DIR}/client/network/ofi/connection.cpp)
+  target_sources(transport_tests PRIVATE transports/ofi_test.cpp ${connection})
+  shmbroker_layer(transport_tests PRIVATE ${PROJECT_SOURCE_DIR}/client/network client/network)
+  target_link_libraries(transport_tests PRIVATE PkgConfig::fabric)
+endif()
+function(namespace_test name scenario)
+  add_test(NAME "${name}" COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/transports/namespaces.sh ${scenario})
+  set_tests_properties("${name}" PROPERTIES
+    ENVIRONMENT "PATH=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}:$ENV{PATH}" SKIP_REGULAR_EXPRESSION "skipped, because")
+endfunction()
+namespace_test("a file crosses two network namespaces" cross)
+namespace_test("both ends notice a peer whose machine has vanished" vanish)
+namespace_test("a sender that retries does not connect to itself" retry)
 if(NOT under_tsan) # TSan does not let it replace operator new
   shmbroker_test(steady_test system/steady_test.cpp)
 endif()

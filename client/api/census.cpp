@@ -1,9 +1,12 @@
 #include "client/api/census.hpp"
 
 #include <algorithm>
+#include <fstream>
 #include <map>
+#include <set>
 
-#include "proto/tickets.hpp"
+#include "proto/sharing.hpp"
+#include "proto/text.hpp"
 
 namespace shmbroker::detail {
 namespace {
@@ -100,6 +103,49 @@ void count_in(ChannelInfo& channel, const proto::EndpointFacts& endpoint) {
   (sends ? channel.sent_bytes : channel.received_bytes) += endpoint.traffic.bytes;
 }
 
+/// The endpoints' own counts fall short when one is killed in a call, and the daemon's tally when the channel
+/// is older than the daemon's release. So the higher one is right.
+void balance(ChannelInfo& channel, const proto::Tally& tally) {
+  if (channel.pattern != Pattern::broadcast)
+    channel.sent_messages = std::max(channel.sent_messages, tally.addressed);
+  channel.addressed_messages = std::max(channel.sent_messages, tally.addressed);
+  const std::uint64_t deliveries = std::max(channel.received_messages, tally.received);
+  channel.received_messages = deliveries - std::min(deliveries, channel.redelivered_messages);
+  channel.discarded_messages = tally.discarded;
+}
+
+/// Adds up the buffers behind one client's messages.
+class Keeper {
+ public:
+  void count(proto::Control control, proto::TicketId held, ClientInfo& client) {
+    const proto::TicketId buffer = proto::buffer_of(control, held);
+    if (buffer != held && !roots_.insert(buffer).second) return;
+    const proto::Ticket& ticket = control.ticket(buffer);
+    if (buffer != held || proto::kind_of(ticket) != proto::Kind::head)
+      return add(ticket, buffer != held, client);
+    proto::each_part(control, ticket, [&](const proto::Ticket& part) {
+      if (proto::kind_of(part) != proto::Kind::reference) return add(part, false, client);
+      const proto::TicketId root = proto::root_of(part).ticket;
+      if (roots_.insert(root).second) add(control.ticket(root), true, client);
+    });
+  }
+
+ private:
+  static void add(const proto::Ticket& buffer, bool is_shared, ClientInfo& client) {
+    client.kept_bytes += proto::extras_of(buffer).size;
+    client.kept_shared_bytes += is_shared ? proto::extras_of(buffer).size : 0;
+  }
+
+  std::set<proto::TicketId> roots_;
+};
+
+bool is_stopped(std::uint32_t pid) {
+  std::string line;
+  std::getline(std::ifstream(proto::text("/proc/", pid, "/stat")), line, '\0');
+  const std::size_t name_end = line.rfind(") ");  // the state follows the name, which may have any characters
+  return name_end != std::string::npos && (line[name_end + 2] == 'T' || line[name_end + 2] == 't');
+}
+
 }  // namespace
 
 SessionInfo take_census(const proto::Description& description, proto::Control control) {
@@ -111,7 +157,8 @@ SessionInfo take_census(const proto::Description& description, proto::Control co
                     .free_bytes = description.free,
                     .largest_free_bytes = description.largest_free,
                     .lost_messages = description.lost,
-                    .client_count = description.clients.size()}};
+                    .client_count = description.clients.size(),
+                    .discarded_messages = description.discarded}};
   info.clients.reserve(description.clients.size());
   info.channels.reserve(description.channels.size());
   std::map<proto::ClientId, ClientInfo*> clients;
@@ -125,7 +172,8 @@ SessionInfo take_census(const proto::Description& description, proto::Control co
                                                               .name = facts.name,
                                                               .leased_bytes = facts.leased,
                                                               .cap_bytes = facts.cap,
-                                                              .reserve_bytes = facts.reserve});
+                                                              .reserve_bytes = facts.reserve,
+                                                              .is_stopped = is_stopped(facts.pid)});
   }
   for (const proto::ChannelFacts& facts : description.channels) {
     channels[facts.id] = &info.channels.emplace_back(ChannelInfo{.name = facts.name,
@@ -151,6 +199,12 @@ SessionInfo take_census(const proto::Description& description, proto::Control co
     }
   }
 
+  for (const proto::ChannelFacts& facts : description.channels) {
+    balance(*channels[facts.id], facts.tally);
+    info.discarded_messages += facts.tally.discarded;
+  }
+
+  std::map<proto::ClientId, Keeper> keepers;
   for (proto::TicketId id = 0; id < description.ticket_limit; ++id) {
     const proto::Ticket& ticket = control.ticket(id);
     const proto::TicketState state = proto::state_of(ticket);
@@ -166,6 +220,7 @@ SessionInfo take_census(const proto::Description& description, proto::Control co
     } else if (ClientInfo* client = clients[state.owner]) {
       ++client->held_messages;
       client->held_bytes += size;
+      keepers[state.owner].count(control, id, *client);
       client->oldest_held = std::max(client->oldest_held, age(ticket.since, control));
     }
   }

@@ -126,7 +126,8 @@ NetworkPlan plan_network(const Route& route, const std::string& subject) {
           .transport = socket.transport,
           .pattern = pattern_of(route.type),
           .settings = {route.type, *route.address, buffer(socket.send_buffer), buffer(socket.receive_buffer),
-                       socket.send_kernel_buffer, socket.receive_kernel_buffer, socket.max_size, lossy},
+                       socket.send_kernel_buffer, socket.receive_kernel_buffer, socket.max_size, lossy,
+                       socket.keep_alive},
           .has_marker = (socket.end_marker || socket.transport == Transport::ofi) &&
                         pattern_of(route.type) != Pattern::request,
           .senders = request.senders.value_or(socket.senders.value_or(1)),
@@ -144,6 +145,7 @@ auto open_all(const Membership& session, Role role, std::string_view channel,
     std::vector<decltype(open(std::declval<Route>(), subject))> ends;
     for (const Route& route : plan(session, role, channel, given)) ends.push_back(open(route, subject));
     if (ends.size() > 1) ends.push_back(std::make_unique<Spread>(std::exchange(ends, {})));
+    ends.front()->confirm();
     return std::move(ends.front());
   });
 }

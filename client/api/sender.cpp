@@ -1,5 +1,6 @@
 #include <shmbroker/sender.hpp>
 
+#include "client/api/closed_sender.hpp"
 #include "client/api/usable.hpp"
 #include "client/base/errors.hpp"
 #include "client/base/impls.hpp"
@@ -14,6 +15,18 @@ using detail::require_ok;
 
 constexpr std::align_val_t usual_alignment{64};
 
+Status end_stream(detail::SenderImpl*& impl, std::optional<Timeout> timeout) {
+  detail::Shortfall shortfall = usable(impl).finish(timeout);
+  const Status status = shortfall.status;
+  detail::destroy(impl);
+  if (status != Status::ok) impl = new detail::ClosedSender(std::move(shortfall));
+  return status;
+}
+
+detail::Shortfall shortfall_of(detail::SenderImpl* impl) {
+  return impl == nullptr ? detail::Shortfall{} : usable(impl).shortfall();
+}
+
 }  // namespace
 
 Sender::Sender(Sender&& other) noexcept : impl_(std::exchange(other.impl_, nullptr)) {}
@@ -24,7 +37,10 @@ Sender& Sender::operator=(Sender&& other) noexcept {
   return *this;
 }
 
-Sender::~Sender() { impl_ != nullptr && impl_->is_unwinding() ? abort() : close(); }
+Sender::~Sender() {
+  impl_ != nullptr && impl_->is_unwinding() ? abort() : close();
+  detail::destroy(impl_);
+}
 
 Message Sender::allocate(std::size_t size) { return allocate(size, usual_alignment); }
 
@@ -99,7 +115,20 @@ std::size_t Sender::lost_receivers() const { return usable(impl_).lost_receivers
 
 bool Sender::joined_cut_off_stream() const { return usable(impl_).joined_cut_off_stream(); }
 
-void Sender::close() noexcept { detail::destroy(impl_); }
+Status Sender::finish(Timeout timeout) { return end_stream(impl_, timeout); }
+
+std::uint64_t Sender::undelivered() const { return shortfall_of(impl_).messages; }
+
+std::string Sender::explain_loss() const { return shortfall_of(impl_).cause; }
+
+void Sender::close() noexcept {
+  if (impl_ == nullptr || impl_->birth().is_inherited()) return detail::destroy(impl_);
+  try {
+    static_cast<void>(end_stream(impl_, std::nullopt));
+  } catch (const std::exception&) {
+    detail::destroy(impl_);  // there was no memory to say what it lost
+  }
+}
 
 void Sender::abort() noexcept {
   if (impl_ != nullptr) impl_->abort();

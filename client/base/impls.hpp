@@ -9,6 +9,13 @@
 
 namespace shmbroker::detail {
 
+/// What a sender has failed to hand over.
+struct Shortfall {
+  Status status = Status::ok;
+  std::uint64_t messages = 0;
+  std::string cause{};
+};
+
 class SenderImpl : public Pollable {
  public:
   /// `message` is empty.
@@ -22,6 +29,10 @@ class SenderImpl : public Pollable {
   virtual Result<Message> request(Message& message, Timeout timeout) = 0;
   virtual Status wait_for_receivers(std::size_t count, Timeout timeout) = 0;
   virtual Status drain(std::size_t at_most, Timeout timeout) = 0;
+  /// So far.
+  virtual Shortfall shortfall() = 0;
+  /// The last call before the destructor. With no time-out, the channel's `linger` applies.
+  virtual Shortfall finish(std::optional<Timeout> timeout) = 0;
 
   [[nodiscard]] virtual Pattern pattern() const = 0;
   [[nodiscard]] virtual Transport transport() const = 0;

@@ -51,6 +51,8 @@ class Pollable {
   [[nodiscard]] virtual bool is_interrupted() const = 0;
   /// Throws if a wait would be in vain.
   virtual void check() = 0;
+  /// The open has succeeded. A sender or a receiver that is destroyed before this ends no stream.
+  virtual void confirm() noexcept = 0;
   /// Makes its peers see the coming destruction as a failure.
   virtual void abort() noexcept = 0;
 

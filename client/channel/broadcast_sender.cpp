@@ -15,7 +15,8 @@ BroadcastSender::BroadcastSender(Client& client, const Opening& opening, Wait wa
   pool_.on_shortage([this] { return shed(); });
 }
 
-/// Also takes the bare tickets that the references need, so that pass_on cannot fail half way.
+/// Also takes the bare tickets that the references need, and prepares the messages, so that pass_on cannot
+/// fail half way.
 Status BroadcastSender::make_room(std::span<Message>& run, Deadline& deadline) {
   std::size_t count = 0;
   const auto attempt = [&](Look) { return (count = room(run.size())) != 0; };
@@ -24,9 +25,13 @@ Status BroadcastSender::make_room(std::span<Message>& run, Deadline& deadline) {
   }
   run = run.first(count);
   const std::size_t references = std::max<std::size_t>(links_.open().size(), 1) - 1;
+  if (references == 0) return Status::ok;
+  const Owing owing = if_daemon_can(endpoint_.client(), Owing::bundles);
   std::size_t blanks = 0;
-  for (const Message& message : run) blanks += blanks_to_share(message, references);
-  return blanks == 0 ? Status::ok : pool_.take_blanks(blanks, deadline);
+  for (const Message& message : run) blanks += references + blanks_to_prepare(message, owing);
+  if (const Status status = pool_.take_blanks(blanks, deadline); status != Status::ok) return status;
+  for (const Message& message : run) prepare_to_share(pool_, message, owing);
+  return Status::ok;
 }
 
 std::size_t BroadcastSender::room(std::size_t wanted) {
@@ -48,12 +53,13 @@ void BroadcastSender::pass_on(std::span<Message> run) {
         links_.publish(link, message);
       } else {
         const proto::Extras extras = MessageAccess::extras(message);
-        links_.publish(link, add_reference(pool_, message, address_of(message), extras), extras);
+        links_.publish(link, add_reference(pool_, message, extras), extras);
       }
     }
     links_.announce(link);
   }
   if (!links.empty()) return;
+  endpoint_.count_discarded(run.size());
   for (Message& unheard : run) {
     endpoint_.count_message(MessageAccess::extras(unheard).size);
     unheard.reset();

@@ -7,7 +7,8 @@ Delivery::Delivery(Endpoint& endpoint, Pacer& pacer) : endpoint_(endpoint), pace
 }
 
 void Delivery::note_change() {
-  writable_ = endpoint_.slot().redeliver.load(proto::relaxed) == 0 && !endpoint_.client().is_read_only();
+  traits_ = endpoint_.slot().redeliver.load(proto::relaxed) == 0 ? 0 : returnable;
+  writable_ = traits_ == 0 && !endpoint_.client().is_read_only();
 }
 
 bool Delivery::deliver(InLink& link, proto::Parcel parcel, Message& message) {
@@ -41,6 +42,7 @@ bool Delivery::deliver(InLink& link, proto::Parcel parcel, Message& message) {
     map_regions_of(client, handle.ticket, extras);
   if (!claim(link, parcel)) return false;
   MessageAccess::fill_from_ticket(message, endpoint_, handle, extras, writable_);
+  MessageAccess::fields(message).traits |= traits_;
   endpoint_.count_message(extras.size);
   return true;
 }
@@ -59,7 +61,10 @@ bool Delivery::claim(InLink& link, proto::Parcel parcel) {
       !responder_ || (link.reader.journal().is_waiting(handle) &&
                       responder_->accept(link.end.other(), client.control().ticket(handle.ticket)));
   const bool claimed = link.reader.claim(parcel, client.id(), endpoint_.opened().channel, client.clock());
-  if (claimed && !wanted) client.release(handle);  // its requester has given up
+  if (claimed && !wanted) {  // its requester has given up
+    client.release(handle);
+    endpoint_.count_discarded(1);
+  }
   return claimed && wanted;
 }
 

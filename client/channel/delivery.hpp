@@ -38,7 +38,8 @@ class Delivery {
   Pacer& pacer_;
   std::optional<Responder> responder_;
   std::uint64_t missed_ = 0;
-  bool writable_ = true;  // false if the channel may redeliver, or the client is read-only
+  std::uint8_t traits_ = 0;  // that each message gets here
+  bool writable_ = true;     // false if the channel may redeliver, or the client is read-only
 };
 
 /// Delivers plain messages: those that are one buffer in a segment. Nearly every message is one, so all that
@@ -52,6 +53,7 @@ class Delivery::PlainRun {
         id_(client_.id()),
         channel_(endpoint_.opened().channel),
         clock_(client_.clock()),
+        traits_(delivery.traits_),
         writable_(delivery.writable_) {}
   PlainRun(const PlainRun&) = delete;
   PlainRun& operator=(const PlainRun&) = delete;
@@ -76,7 +78,9 @@ class Delivery::PlainRun {
     pacer_.hand_back_entry(reader);
     reader.claim_waiting(parcel, id_, channel_, clock_);
     const bool writable = writable_ && extras.traits == 0;
-    MessageAccess::Mould(client_, extras, writable).fill(message, handle, data);
+    const auto traits = static_cast<std::uint8_t>(extras.traits | traits_);
+    MessageAccess::Mould(client_, {extras.size, extras.redeliveries, traits}, writable)
+        .fill(message, handle, data);
     if (writable) pacer_.hand_back_payload(data, extras.size);
     ++count_;
     bytes_ += extras.size;
@@ -90,6 +94,7 @@ class Delivery::PlainRun {
   proto::ClientId id_;
   std::uint32_t channel_;
   std::uint32_t clock_;
+  std::uint8_t traits_;
   bool writable_;
   std::uint64_t count_ = 0;
   std::uint64_t bytes_ = 0;

@@ -11,6 +11,9 @@ InLinks::InLinks(Endpoint& endpoint, Delivery& delivery) : endpoint_(endpoint), 
 
 std::size_t InLinks::collect(std::span<Message> messages, Look look) {
   refresh_if_due();
+  if (redeliveries_ != 0) [[unlikely]] {
+    if (const std::size_t count = collect_redelivered(messages)) return count;
+  }
   if (!inlet_) return collect_from_journals(messages, true);
 
   inlet_->connect_links(look);
@@ -28,6 +31,20 @@ std::size_t InLinks::collect(std::span<Message> messages, Look look) {
   }
   if (count == 0) count = collect_from_frames(*inlet_, messages);
   return count != 0 ? count : collect_from_journals(messages, thorough);
+}
+
+/// They are older than all that is queued, so they go first.
+std::size_t InLinks::collect_redelivered(std::span<Message> messages) {
+  std::size_t count = 0;
+  while (count < messages.size()) {
+    const auto link = std::ranges::find_if(
+        links_, [](const InLink& one) { return one.is_redelivery() && one.reader.has_next(); });
+    if (link == links_.end()) break;
+    InLink& source = eldest_sibling(*link);
+    if (delivery_.deliver(source, source.reader.peek(), messages[count])) ++count;
+    acknowledge(source);
+  }
+  return count;
 }
 
 std::size_t InLinks::collect_from_journals(std::span<Message> messages, bool announced_too) {
@@ -90,13 +107,13 @@ std::size_t InLinks::collect_from_frames(Inlet& inlet, std::span<Message> messag
 /// earlier one does.
 InLink& InLinks::eldest_sibling(InLink& link) {
   const proto::Control control = endpoint_.client().control();
-  const auto order_of = [&](const InLink& l) {
-    return proto::send_order(control.ticket(proto::Handle::unpack(l.reader.peek().handle).ticket));
+  const auto next_of = [&](const InLink& l) -> const proto::Ticket& {
+    return control.ticket(proto::Handle::unpack(l.reader.peek().handle).ticket);
   };
   InLink* eldest = &link;
   for (InLink& other : links_) {
     if (other.sender == link.sender && other.reader.has_next() &&
-        static_cast<std::int32_t>(order_of(other) - order_of(*eldest)) < 0) {
+        proto::was_sent_before(next_of(other), next_of(*eldest))) {
       eldest = &other;
     }
   }
@@ -144,12 +161,13 @@ void InLinks::refresh() {
   for (const InLink& link : links_) ++links_of_sender[link.sender];
   unannounced_ = 0;
   for (InLink& link : links_) {
-    link.has_siblings = link.sender != 0 && links_of_sender[link.sender] > 1;
+    link.has_siblings = links_of_sender[link.sender] > 1;
     link.announced = link.announced && !link.has_siblings && !link.closing;
     unannounced_ += link.announced ? 0 : 1;
   }
+  redeliveries_ = static_cast<std::size_t>(std::ranges::count_if(links_, &InLink::is_redelivery));
   rotation_.fit(links_.size());
-  if (!links_.empty() && !inlet_ && delivery_.is_ordinary() &&
+  if (!links_.empty() && redeliveries_ == 0 && !inlet_ && delivery_.is_ordinary() &&
       std::ranges::none_of(links_, &InLink::has_siblings))
     mode_ = Mode::direct;
 }

@@ -44,7 +44,7 @@ class InLinks {
  private:
   enum class Mode : std::uint8_t {
     general,
-    direct,  // an ordinary receiver with no frames to read and no two links from one sender
+    direct,  // an ordinary receiver with no frames to read, no redelivery, and no two links from one sender
     stale,   // a link has been read to its end, and is to be let go
   };
 
@@ -53,6 +53,7 @@ class InLinks {
       refresh();
   }
   void refresh();
+  std::size_t collect_redelivered(std::span<Message> messages);
   std::size_t collect_from_journals(std::span<Message> messages, bool announced_too);
   std::size_t collect_from_frames(Inlet& inlet, std::span<Message> messages);
   InLink& eldest_sibling(InLink& link);
@@ -75,6 +76,7 @@ class InLinks {
   Rotation rotation_;
   Mode mode_ = Mode::general;
   std::size_t unannounced_ = 0;   // how many links have to be read from their journals
+  std::size_t redeliveries_ = 0;  // how many links the daemon has written
   std::size_t frames_first_ = 0;  // for so many more looks
   std::optional<Inlet> inlet_;
 };

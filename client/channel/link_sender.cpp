@@ -1,5 +1,7 @@
 #include "client/channel/link_sender.hpp"
 
+#include "client/memory/import.hpp"
+
 namespace shmbroker::detail {
 
 [[gnu::flatten]] Status LinkSender::allocate(std::size_t size, std::size_t alignment, Timeout timeout,
@@ -23,19 +25,37 @@ Status LinkSender::allocate_batch(std::size_t size, Timeout timeout, std::span<M
     for (const Message& message : messages) MessageAccess::check_usable(message, subject(), "send");
   }
   while (!messages.empty()) {
-    std::span<Message> run = messages;
-    if (!are_own) [[unlikely]] {
-      // What lies outside this session is copied in. One by one, since a whole batch of copies may not fit.
-      run = messages.first(1);
-      if (const Status status = pool_.adopt(run.front(), deadline); status != Status::ok) return status;
-    }
-    if (endpoint_.client().is_interrupted()) [[unlikely]]
-      return Status::interrupted;
-    if (const Status status = make_room(run, deadline); status != Status::ok) return status;
-    pass_on(run);
+    // What lies outside this session is copied in. One by one, since a whole batch of copies may not fit.
+    std::span<Message> run = are_own ? messages : messages.first(1);
+    const Status status = are_own || MessageAccess::is_in(run.front(), endpoint_.client())
+                              ? send_run(run, deadline)
+                              : send_copy(run.front(), deadline);
+    if (status != Status::ok) return status;
     messages = messages.subspan(run.size());
   }
   return Status::ok;
+}
+
+Status LinkSender::send_run(std::span<Message>& run, Deadline& deadline) {
+  if (endpoint_.client().is_interrupted()) [[unlikely]]
+    return Status::interrupted;
+  if (const Status status = make_room(run, deadline); status != Status::ok) return status;
+  pieces_.note(run);
+  pass_on(run);
+  pieces_.end();
+  return Status::ok;
+}
+
+Status LinkSender::send_copy(Message& message, Deadline& deadline) {
+  // Room first, so that a call which times out on a full channel has copied nothing.
+  if (!is_ready(Look::quick)) {
+    const Status status = wait_for_room(deadline, [&](Look look) { return is_ready(look); });
+    if (status != Status::ok) return status;
+  }
+  Import import(pool_, message);
+  if (const Status status = import.make(deadline); status != Status::ok) return status;
+  std::span<Message> run(&import.message(), 1);
+  return send_run(run, deadline);
 }
 
 /// The same for the usual case, a queue with one receiver and room, with the rest left out.
@@ -43,7 +63,7 @@ Status LinkSender::allocate_batch(std::size_t size, Timeout timeout, std::span<M
   const Client& client = endpoint_.client();
   OutLink* const link = links_.sole();
   if (link == nullptr || link->writer.known_room() == 0 || MessageAccess::fields(message).client != &client ||
-      client.is_interrupted()) [[unlikely]]
+      MessageAccess::has(message, indebted) || client.is_interrupted()) [[unlikely]]
     return send({&message, 1}, timeout);
   links_.publish(*link, message);
   links_.announce(*link);
@@ -67,6 +87,17 @@ Status LinkSender::drain(std::size_t at_most, Timeout timeout) {
   if (is_drained(Look::quick)) return Status::ok;
   Deadline deadline(timeout);
   return endpoint_.wait(proto::Activity::drain, deadline, 16, is_drained);
+}
+
+/// What is queued will be delivered for as long as the session lasts, so there is nothing to wait for.
+Shortfall LinkSender::finish(std::optional<Timeout> /*timeout*/) {
+  try {
+    endpoint_.client().check_daemon();
+    return {};
+  } catch (const Error& error) {
+    const std::uint64_t queued = links_.count_known_queued();
+    return queued == 0 ? Shortfall{} : Shortfall{Status::peer_lost, queued, error.what()};
+  }
 }
 
 }  // namespace shmbroker::detail

@@ -1,5 +1,5 @@
-// A sender in shared memory. send() has the steps of every send. Each pattern fills in two of them: how it
-// finds room, and which links get the messages.
+// A sender in shared memory. send_run() has the steps of every send. Each pattern fills in two of them: how
+// it finds room, and which links get the messages.
 #pragma once
 
 #include <span>
@@ -7,6 +7,7 @@
 #include "client/base/impls.hpp"
 #include "client/links/out_links.hpp"
 #include "client/member/on_endpoint.hpp"
+#include "client/memory/debts.hpp"
 #include "client/memory/pool.hpp"
 
 namespace shmbroker::detail {
@@ -25,6 +26,8 @@ class LinkSender : public OnEndpoint<SenderImpl> {
   Result<Message> request(Message& message, Timeout timeout) override;
   Status wait_for_receivers(std::size_t count, Timeout timeout) final;
   Status drain(std::size_t at_most, Timeout timeout) final;
+  Shortfall shortfall() final { return {}; }
+  Shortfall finish(std::optional<Timeout> timeout) final;
 
   [[nodiscard]] Pattern pattern() const final { return endpoint_.opened().pattern; }
   [[nodiscard]] Transport transport() const final { return Transport::shmem; }
@@ -35,6 +38,8 @@ class LinkSender : public OnEndpoint<SenderImpl> {
   [[nodiscard]] bool joined_cut_off_stream() const final { return endpoint_.opened().cut_off; }
 
  protected:
+  /// Sends one or more from the front of `run`, which lie in this session, and shortens `run` to those.
+  Status send_run(std::span<Message>& run, Deadline& deadline);
   /// Waits until one or more from the front of `run` can be sent, and shortens `run` to those.
   virtual Status make_room(std::span<Message>& run, Deadline& deadline) = 0;
   /// Publishes and announces the run that make_room has just left. It neither waits nor fails.
@@ -51,6 +56,11 @@ class LinkSender : public OnEndpoint<SenderImpl> {
 
   Pool pool_;
   OutLinks links_;
+
+ private:
+  Status send_copy(Message& message, Deadline& deadline);
+
+  PiecesUnderWay pieces_;
 };
 
 }  // namespace shmbroker::detail

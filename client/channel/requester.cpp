@@ -1,5 +1,6 @@
 #include "client/channel/requester.hpp"
 
+#include "client/memory/import.hpp"
 #include "proto/calls.hpp"
 
 namespace shmbroker::detail {
@@ -17,13 +18,12 @@ Result<Message> Requester::request(Message& message, Timeout timeout) {
   MessageAccess::check_usable(message, subject(), "send");
   hang_up();  // the last call may have ended by an exception
   Deadline deadline(timeout);
-  if (const Status status = pool_.adopt(message, deadline); status != Status::ok) return status;
-  const Status status = ask(message, deadline);
+  Status status = ask(message, deadline);
+  if (status == Status::ok) status = await_reply(deadline);
   if (Message reply = hang_up()) return reply;
   return status == Status::ok ? Status::peer_lost : status;
 }
 
-/// Status::ok once the call is over, with a reply or without.
 Status Requester::ask(Message& message, Deadline& deadline) {
   const proto::Control control = endpoint_.client().control();
   const proto::EndpointId self = endpoint_.opened().endpoint;
@@ -35,15 +35,21 @@ Status Requester::ask(Message& message, Deadline& deadline) {
     if (const Status status = wait_for_room(deadline, can_go); status != Status::ok) return status;
   }
   if (is_deserted()) return Status::peer_lost;
+  Import import(pool_, message);
+  if (const Status status = import.make(deadline); status != Status::ok) return status;
   const std::uint32_t number = proto::call_of(control, self).number + 1;
   links_.set_order(number);
   endpoint_.slot().call.store(proto::Call{number, Stage::asked}.pack());
   proto::crash_point("call.asked");
   prefer_idle_receiver();
-  if (endpoint_.client().is_interrupted()) return Status::interrupted;
-  std::span<Message> run(&message, 1);
-  if (const Status status = make_room(run, deadline); status != Status::ok) return status;
-  pass_on(run);
+  std::span<Message> run(&import.message(), 1);
+  return send_run(run, deadline);
+}
+
+/// Status::ok once the call is over, with a reply or without.
+Status Requester::await_reply(Deadline& deadline) {
+  const proto::Control control = endpoint_.client().control();
+  const proto::EndpointId self = endpoint_.opened().endpoint;
   return endpoint_.wait(proto::Activity::reply, deadline, 1, [&](Look) {
     if (endpoint_.has_changed()) links_.refresh_if_due();
     return proto::call_of(control, self).stage >= Stage::answered || is_deserted();

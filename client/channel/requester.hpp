@@ -14,6 +14,7 @@ class Requester final : public QueueSender {
 
  private:
   Status ask(Message& message, Deadline& deadline);
+  Status await_reply(Deadline& deadline);
   void prefer_idle_receiver();
   /// Whether there is no receiver, and one has died since there last was.
   bool is_deserted();

@@ -1,6 +1,7 @@
 #include "client/channel/responder.hpp"
 
 #include "client/memory/allocators.hpp"
+#include "client/memory/import.hpp"
 #include "proto/calls.hpp"
 
 namespace shmbroker::detail {
@@ -23,11 +24,18 @@ bool Responder::reply(Message& message) {
   if (requester_ == proto::nobody) throw_no_request(endpoint_.subject());
   MessageAccess::check_usable(message, endpoint_.subject(), "reply with");
   Client& client = endpoint_.client();
-  if (!MessageAccess::is_in(message, client)) {
-    Deadline deadline(Timeout::never());
-    require_ok(Allocators::Loan(client).pool().adopt(message, deadline));
-  }
+  if (MessageAccess::is_in(message, client)) return mail(message);
+  const Allocators::Loan loan(client);
+  Import import(loan.pool(), message);
+  Deadline deadline(Timeout::never());
+  require_ok(import.make(deadline));
+  return mail(import.message());
+}
+
+bool Responder::mail(Message& message) {
+  Client& client = endpoint_.client();
   client.check_fate();
+  pieces_.note({&message, 1});
   const proto::Handle held = MessageAccess::handle(message);
   endpoint_.slot().serving.store(0, proto::relaxed);
   const bool delivered = proto::mail_reply(client.control(), requester_, call_, held,
@@ -36,6 +44,7 @@ bool Responder::reply(Message& message) {
   finish();
   if (!delivered) client.release({held.ticket, held.generation + 1});
   MessageAccess::forget(message, endpoint_);
+  pieces_.end();
   return delivered;
 }
 

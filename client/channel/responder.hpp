@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/links/link_end.hpp"
+#include "client/memory/debts.hpp"
 
 namespace shmbroker::detail {
 
@@ -16,11 +17,13 @@ class Responder {
   void abandon() noexcept;
 
  private:
+  bool mail(Message& message);
   void finish() noexcept;
 
   Endpoint& endpoint_;
   proto::EndpointId requester_ = proto::nobody;
   proto::Call call_;
+  PiecesUnderWay pieces_;
 };
 
 }  // namespace shmbroker::detail

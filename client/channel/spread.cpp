@@ -21,6 +21,13 @@ Timeout rest_of(Deadline& deadline) {
 
 bool has_passed(Deadline& deadline) { return deadline.is_immediate() || Clock::now() >= deadline.time(); }
 
+/// The first to fall short gives the status and the cause.
+void add_to(Shortfall& sum, Shortfall more) {
+  const std::uint64_t messages = sum.messages + more.messages;
+  if (sum.status == Status::ok) sum = std::move(more);
+  sum.messages = messages;
+}
+
 template <class Ends, class Count>
 std::uint64_t sum_of(const Ends& ends, Count count) {
   std::uint64_t sum = 0;
@@ -49,6 +56,11 @@ void Spread<Base>::withdraw_notice() noexcept {
 template <class Base>
 void Spread<Base>::check() {
   for (const auto& end : ends_) end->check();
+}
+
+template <class Base>
+void Spread<Base>::confirm() noexcept {
+  for (const auto& end : ends_) end->confirm();
 }
 
 template <class Base>
@@ -104,12 +116,11 @@ Status SpreadSender::send_within(Message& message, Deadline& deadline) {
     if (pattern() == Pattern::broadcast) break;
   }
   // Once one has it, all must: a caller who sent it again after a time-out would repeat it.
-  for (const auto& end : ends_) {
+  for (const auto& end : std::span(ends_).first(ends_.size() - 1)) {
     Message share = message.share();
     if (const Status status = end->send({&share, 1}, Timeout::never()); status != Status::ok) return status;
   }
-  message.reset();
-  return Status::ok;
+  return ends_.back()->send({&message, 1}, Timeout::never());
 }
 
 Result<Message> SpreadSender::request(Message& message, Timeout timeout) {
@@ -139,6 +150,20 @@ Status SpreadSender::drain(std::size_t at_most, Timeout timeout) {
       return status;
   }
   return Status::ok;
+}
+
+Shortfall SpreadSender::shortfall() {
+  Shortfall sum;
+  for (const auto& end : ends_) add_to(sum, end->shortfall());
+  return sum;
+}
+
+Shortfall SpreadSender::finish(std::optional<Timeout> timeout) {
+  Deadline deadline(timeout.value_or(Timeout::never()));
+  Shortfall sum;
+  for (const auto& end : ends_)
+    add_to(sum, end->finish(timeout ? std::optional(rest_of(deadline)) : timeout));
+  return sum;
 }
 
 Transport SpreadSender::transport() const {

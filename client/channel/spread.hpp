@@ -23,6 +23,7 @@ class Spread : public Base {
   void withdraw_notice() noexcept final;
   [[nodiscard]] bool is_interrupted() const final { return ends_.front()->is_interrupted(); }
   void check() final;
+  void confirm() noexcept final;
   void abort() noexcept final;
 
  protected:
@@ -52,6 +53,8 @@ class SpreadSender final : public Spread<SenderImpl> {
   Result<Message> request(Message& message, Timeout timeout) override;
   Status wait_for_receivers(std::size_t count, Timeout timeout) override;
   Status drain(std::size_t at_most, Timeout timeout) override;
+  Shortfall shortfall() override;
+  Shortfall finish(std::optional<Timeout> timeout) override;
 
   [[nodiscard]] Transport transport() const override;
   std::size_t receivers() override;

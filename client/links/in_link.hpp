@@ -14,6 +14,8 @@ struct InLink {
   bool closing = false;       // nothing more will be written
   bool has_siblings = false;  // another link of this receiver has the same sender
   Lookahead lookahead{};
+
+  [[nodiscard]] bool is_redelivery() const { return sender == 0; }
 };
 
 }  // namespace shmbroker::detail

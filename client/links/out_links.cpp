@@ -7,7 +7,7 @@ void OutLinks::publish(OutLink& link, std::span<Message> messages) {
   const Client* client = &endpoint_.client();
   proto::JournalWriter writer = link.writer;
   const std::span<proto::Parcel> parcels = std::span(parcels_).subspan(published_);
-  std::uint32_t order = order_;
+  std::uint64_t order = order_;
   std::uint64_t bytes = 0;
   std::uint32_t count = 0;
   for (; count < messages.size() && MessageAccess::fields(messages[count]).client == client; ++count) {
@@ -35,6 +35,10 @@ void OutLinks::publish(OutLink& link, std::span<Message> messages) {
 
 std::uint64_t OutLinks::count_queued() {
   if (endpoint_.has_changed() || !retired_.empty()) refresh();
+  return count_known_queued();
+}
+
+std::uint64_t OutLinks::count_known_queued() {
   std::uint64_t queued = 0;
   for (auto* links : {&links_, &retired_}) {
     for (OutLink& link : *links) queued += link.lossy ? 0 : link.writer.queued();

@@ -40,6 +40,8 @@ class OutLinks {
   }
   /// How many messages wait on lossless links, retired ones included.
   std::uint64_t count_queued();
+  /// The same without a refresh, so that it works in a session that has ended.
+  std::uint64_t count_known_queued();
 
   /// The next message gets this number as its send order. A requester numbers its calls with it.
   void set_order(std::uint32_t order) { order_ = order; }
@@ -82,7 +84,7 @@ class OutLinks {
   std::vector<OutLink> links_;
   std::vector<OutLink> retired_;  // their receivers have left; kept while they hold messages, for drain()
   OutLink* sole_ = nullptr;
-  std::uint32_t order_ = 0;
+  std::uint64_t order_ = 0;
   std::uint32_t published_ = 0;  // how many of `parcels_` are yet to be announced
   std::array<proto::Parcel, longest_run> parcels_{};
 };

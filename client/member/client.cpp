@@ -60,10 +60,16 @@ Client::Client(const proto::Join& request, const Given<SessionOptions>& given)
   doorbell_.reset(response.fds[1].release());
   folder_.reset(response.fds[2].release());
   proto::crash_point("join.mapped");
-  connection_.bind({joined_.session, joined_.client, joined_.client_serial}, [this] {
+  const auto check = [this] {
     check_daemon();
     if (is_interrupted()) throw_status(Status::interrupted);
-  });
+  };
+  const auto withdraw = [this](proto::Withdrawal opens) {
+    if (!daemon_can(proto::Capability::withdrawals)) return;
+    control_.client(id()).withdrawn.store(opens.pack());
+    ring_doorbell();
+  };
+  connection_.bind({joined_.session, joined_.client, joined_.client_serial}, check, withdraw);
   try {
     map_segments(response, given[&SessionOptions::on_progress].value_or(nullptr));
   } catch (...) {

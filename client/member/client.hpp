@@ -54,6 +54,10 @@ class Client {
   [[nodiscard]] const std::string& subject() const { return subject_; }
   [[nodiscard]] proto::Control control() const { return control_; }
   [[nodiscard]] std::uint32_t clock() const { return control_.header().clock.load(proto::relaxed); }
+  [[nodiscard]] bool daemon_can(proto::Capability capability) const {
+    return (control_.header().capabilities.load(proto::relaxed) & static_cast<std::uint32_t>(capability)) !=
+           0;
+  }
   [[nodiscard]] proto::MemoryId segment() const { return joined_.segment; }
   [[nodiscard]] std::uint64_t segment_size() const { return joined_.segments.front().size; }
   [[nodiscard]] bool is_read_only() const { return memories_.access() == os::Access::read_only; }

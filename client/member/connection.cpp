@@ -28,7 +28,9 @@ Connection::Connection(const std::optional<std::string>& path, std::optional<Tim
   connect();
 }
 
-void Connection::bind(const proto::Rejoin& membership, std::function<void()> check) {
+void Connection::bind(const proto::Rejoin& membership, std::function<void()> check,
+                      std::function<void(proto::Withdrawal)> withdraw) {
+  withdraw_ = std::move(withdraw);
   membership_ = membership;
   check_ = std::move(check);
 }
@@ -50,9 +52,22 @@ void Connection::refuse_reply(const proto::Reply& reply) {
 
 Response<proto::Reply> Connection::exchange(const proto::Request& request) {
   const proto::Envelope<proto::Request> envelope{++last_id_, request};
-  for (;;) {
-    if (!socket_) connect();
-    if (auto response = round_trip(envelope, Clock::time_point::max())) return std::move(*response);
+  const bool opens = std::holds_alternative<proto::Open>(request);
+  try {
+    for (;;) {
+      if (!socket_) connect();
+      auto response = round_trip(envelope, Clock::time_point::max());
+      if (!response) continue;
+      if (opens) first_withdrawn_.reset();  // the daemon deals with those before it answers an open
+      return std::move(*response);
+    }
+  } catch (...) {
+    if (opens && withdraw_) {
+      const auto id = static_cast<std::uint32_t>(envelope.id);
+      first_withdrawn_ = first_withdrawn_.value_or(id);
+      withdraw_({*first_withdrawn_, id});
+    }
+    throw;
   }
 }
 

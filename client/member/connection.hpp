@@ -11,6 +11,7 @@
 #include "client/base/deadline.hpp"
 #include "client/base/forks.hpp"
 #include "proto/messages.hpp"
+#include "proto/words.hpp"
 
 namespace shmbroker::detail {
 
@@ -29,8 +30,10 @@ class Connection {
   [[nodiscard]] const Birth& birth() const { return birth_; }
   [[nodiscard]] const std::string& path() const { return path_; }
 
-  /// From here on it waits for a daemon for as long as `check` does not throw.
-  void bind(const proto::Rejoin& membership, std::function<void()> check);
+  /// From here on it waits for a daemon for as long as `check` does not throw. An open that ends without
+  /// its reply goes to `withdraw`, since the daemon may have made the endpoint, or may yet make it.
+  void bind(const proto::Rejoin& membership, std::function<void()> check,
+            std::function<void(proto::Withdrawal)> withdraw);
 
   template <class Request>
   Response<typename Request::Reply> call(const Request& request) {
@@ -69,6 +72,8 @@ class Connection {
   bool reply_due_ = false;
   std::optional<proto::Rejoin> membership_;
   std::function<void()> check_;
+  std::function<void(proto::Withdrawal)> withdraw_;
+  std::optional<std::uint32_t> first_withdrawn_;  // since the last open that got its reply
 };
 
 }  // namespace shmbroker::detail

@@ -30,6 +30,9 @@ Endpoint::Endpoint(Client& client, const Opening& opening, Wait wait)
       yields_(opened_.channel != 0 && opened_.link == Link::zeromq && !opened_.lossy),
       spin_time_(wait == Wait::block ? Clock::duration::zero() : longest_spin) {
   if (!is_inner_) client.retain(1);
+  // Until Pollable::confirm.
+  if (opened_.channel != 0 && client.daemon_can(proto::Capability::withdrawals))
+    parting_ = proto::Parting::removed;
 }
 
 Endpoint::~Endpoint() {

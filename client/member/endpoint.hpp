@@ -62,6 +62,10 @@ class Endpoint {
     slot.bytes.store(slot.bytes.load(proto::relaxed) + bytes, proto::relaxed);
   }
 
+  void count_discarded(std::uint64_t count) {
+    if (client_->daemon_can(proto::Capability::discards)) slot_->discarded.fetch_add(count, proto::relaxed);
+  }
+
   [[nodiscard]] bool has_changed() const { return slot_->epoch.load(proto::acquire) != epoch_; }
   /// Before reading what changed. Throws if the session has been ended.
   void note_change();

@@ -24,6 +24,7 @@ class OnEndpoint : public Base {
   void withdraw_notice() noexcept final { endpoint_.withdraw_notice(sleeper_); }
   [[nodiscard]] bool is_interrupted() const final { return endpoint_.client().is_interrupted(); }
   void check() final { endpoint_.check_daemon(Clock::now()); }
+  void confirm() noexcept final { endpoint_.set_parting(proto::Parting::closed); }
   void abort() noexcept final { endpoint_.set_parting(proto::Parting::aborted); }
 
  protected:

@@ -29,6 +29,9 @@ class Local {
   static void split(Message& whole, std::span<Message> parts);
 
   [[nodiscard]] const std::vector<Message>& parts() const { return parts_; }
+  [[nodiscard]] std::vector<Message>& parts() { return parts_; }
+  /// For a change to the parts of a message that is shared.
+  [[nodiscard]] std::unique_lock<std::mutex> lock_parts() { return std::unique_lock(sharing_); }
   void drop() noexcept;
 
  private:

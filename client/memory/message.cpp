@@ -1,6 +1,7 @@
 #include <shmbroker/message.hpp>
 
 #include "client/member/client.hpp"
+#include "client/memory/debts.hpp"
 #include "client/memory/local.hpp"
 #include "proto/tickets.hpp"
 
@@ -30,13 +31,21 @@ void Message::throw_read_only() const {
   if (fields_.fork_count != detail::fork_count) detail::throw_forked();
   const char* cause = "its channel may redeliver it";
   if ((fields_.traits & proto::multipart) != 0) cause = "its first part was shared or may be redelivered";
-  if ((fields_.traits & proto::frozen) != 0) cause = "it was shared, sliced or broadcast";
+  if ((fields_.traits & proto::frozen) != 0)
+    cause = "it was shared, sliced or broadcast, or is a part of a message that may be redelivered";
   if (fields_.client != nullptr && fields_.client->is_read_only()) cause = "this client is";
   detail::fail(Errc::read_only, "the message is read-only, because ", cause,
                "; read it with bytes(), or copy it into a new one");
 }
 
+void Message::acknowledge() {
+  detail::MessageAccess::check_usable(*this, "", "acknowledge");
+  detail::end_debts(*this, detail::PieceEnd::acknowledged);
+}
+
 void Message::release() noexcept {
+  if ((fields_.traits & detail::indebted) != 0 && fields_.fork_count == detail::fork_count) [[unlikely]]
+    detail::end_debts(*this, detail::PieceEnd::released);
   detail::Client* client = fields_.client;
   detail::Local* local = fields_.local;
   const auto handle = proto::Handle::unpack(fields_.handle);

@@ -18,7 +18,8 @@ void release_all(std::span<Message> messages) noexcept {
     proto::Ticket* ticket = fields.client != nullptr && fields.fork_count == fork_count
                                 ? &fields.client->control().ticket(handle.ticket)
                                 : nullptr;
-    if (ticket == nullptr || proto::kind_of(*ticket) != proto::Kind::slot) {
+    if (ticket == nullptr || proto::kind_of(*ticket) != proto::Kind::slot ||
+        (fields.traits & indebted) != 0) {
       message.reset();
       continue;
     }

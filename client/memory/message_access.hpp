@@ -10,6 +10,11 @@
 
 namespace shmbroker::detail {
 
+// Traits that only a Message has, beside those of proto/words.hpp. debts.hpp keeps them.
+constexpr std::uint8_t returnable = 0x40;  // its ticket goes back to its channel if this process dies
+constexpr std::uint8_t indebted = 0x80;    // it is a piece of a debt, or is joined of such pieces
+constexpr std::uint8_t travelling_traits = proto::Extras::Traits::mask;
+
 /// The SDK's access to the inside of a Message.
 struct MessageAccess {
   using Fields = Message::Fields;
@@ -19,12 +24,24 @@ struct MessageAccess {
     return proto::Handle::unpack(message.fields_.handle);
   }
 
+  /// Of a message that is not local.
+  static proto::Ticket& ticket(const Message& message) {
+    return message.fields_.client->control().ticket(handle(message).ticket);
+  }
+  static bool has(const Message& message, std::uint8_t traits) {
+    return (message.fields_.traits & traits) != 0;
+  }
+  static void clear(const Message& message, std::uint8_t traits) {
+    message.fields_.traits &= static_cast<std::uint8_t>(~traits);
+  }
+
   /// What travels with it.
   static proto::Extras extras(const Message& message) {
     const Fields& inside = message.fields_;
-    if ((inside.traits & proto::multipart) == 0) [[likely]]
-      return {inside.size, 0, inside.traits};
-    return {proto::extras_of(inside.client->control().ticket(handle(message).ticket)).size, 0, inside.traits};
+    const auto traits = static_cast<std::uint8_t>(inside.traits & travelling_traits);
+    if ((traits & proto::multipart) == 0) [[likely]]
+      return {inside.size, 0, traits};
+    return {proto::extras_of(ticket(message)).size, 0, traits};
   }
 
   /// What messages of one size and kind have in common.

@@ -1,6 +1,5 @@
 #include "client/memory/pool.hpp"
 
-#include <cstring>
 #include <numeric>
 
 #include "client/memory/local.hpp"
@@ -85,31 +84,6 @@ Status Pool::allocate_aligned(std::size_t size, std::size_t alignment, Deadline&
   client.control().ticket(MessageAccess::handle(message).ticket).address.fetch_add(skip, relaxed);
   message.shrink(size);
   return status;
-}
-
-Status Pool::bring_in(Message& message, Deadline& deadline) {
-  Client& client = endpoint_.client();
-  std::vector<Message> copies(message.part_count());
-  const Local* local = MessageAccess::fields(message).local;
-  const auto stays = [&](std::size_t index) {
-    return local != nullptr && !local->parts().empty() && MessageAccess::is_in(local->parts()[index], client);
-  };
-  if (copies.size() > 1) check_fits(total_size(message), 1);
-  for (std::size_t index = 0; const std::span<const std::byte> part : message.parts()) {
-    if (!stays(index)) {
-      const Status status = allocate(part.size(), deadline, copies[index]);
-      if (status != Status::ok) return status;
-      if (!part.empty()) std::memcpy(copies[index].writable().data(), part.data(), part.size());
-      client.count_copy(part.size());
-    }
-    ++index;
-  }
-  for (std::size_t index = 0; Message & part : message.split()) {
-    if (!copies[index]) copies[index] = std::move(part);
-    ++index;
-  }
-  message = Message::join(copies);
-  return Status::ok;
 }
 
 Status Pool::take_blanks(std::size_t count, Deadline& deadline) {

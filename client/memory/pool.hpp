@@ -36,13 +36,8 @@ class Pool {
   /// Fills every element, or leaves every one empty.
   Status allocate_batch(std::size_t size, Deadline& deadline, std::span<Message> messages);
 
-  /// Makes sure that a message lies in this session, by a copy of what does not. On failure it is as it was.
-  Status adopt(Message& message, Deadline& deadline) {
-    if (MessageAccess::fields(message).client == &endpoint_.client()) [[likely]]
-      return Status::ok;
-    MessageAccess::check_usable(message, endpoint_.subject(), "send");
-    return MessageAccess::is_in(message, endpoint_.client()) ? Status::ok : bring_in(message, deadline);
-  }
+  /// Throws Errc::too_large if `count` messages of that size can never be held at once.
+  void check_fits(std::size_t size, std::size_t count) const;
 
   /// Takes a bare ticket, which is pending and of no kind.
   Status take_blank(Deadline& deadline, proto::Handle& blank) {
@@ -174,8 +169,6 @@ class Pool {
     prefetch_for_write(ahead.lease->data + ahead.slot * ahead.lease->slot_size);
   }
 
-  /// Throws Errc::too_large if `count` messages of that size can never be held at once.
-  void check_fits(std::size_t size, std::size_t count) const;
   std::size_t take_run(std::size_t size, std::span<Message> messages);
   Status allocate_all(std::size_t size, Deadline& deadline, std::span<Message> messages);
   [[gnu::noinline]] Status allocate_slowly(std::size_t size, Deadline& deadline, Message& message);
@@ -185,7 +178,6 @@ class Pool {
   void add(SizeClass& slots, Lease lease) const;
   /// After the leases have changed: the round goes on with that one.
   static void restart(SizeClass& slots, std::ptrdiff_t lease);
-  Status bring_in(Message& message, Deadline& deadline);
   void drop_revoked(SizeClass& slots) const;
   [[gnu::noinline]] void commit(Lease& lease, std::uint64_t end, proto::Handle held) const;
   void post(std::uint64_t size, proto::Urgency urgency);

@@ -21,6 +21,7 @@ struct SocketConfig {
   int receive_kernel_buffer = 0;
   Timeout linger = Timeout::never();
   Timeout connect_timeout = std::chrono::seconds(10);
+  std::chrono::seconds keep_alive{30};
   std::uint64_t max_size = std::uint64_t{1} << 30U;
   bool end_marker = false;
   std::optional<Link> link{};

@@ -38,6 +38,7 @@ class OnSocket : public Base {
   int wake_fd() final { return wake_.fd(); }
   [[nodiscard]] bool is_interrupted() const final { return interruption_.is_set(); }
   void check() final;
+  void confirm() noexcept final { aborted_ = false; }
   void abort() noexcept final { aborted_ = true; }
 
  protected:
@@ -65,24 +66,25 @@ class OnSocket : public Base {
   /// Throws unless the message can go out.
   void check_sendable(const Message& message) const;
   /// Until nothing is unsent, or no peer is left to take it.
-  void flush(Deadline& deadline);
+  Status flush(Deadline& deadline);
 
   std::shared_ptr<Membership> session_;
   NetworkPlan plan_;
   const Interruption& interruption_;
+  os::Fd port_guard_;
   std::shared_ptr<transports::Socket> socket_;
   transports::Peers peers_;    // as of the last look
   Clock::time_point give_up_;  // on a first connection
   os::Alarm alarm_;
   os::Epoll wake_;
-  bool aborted_ = false;
+  bool aborted_ = true;  // until the open is confirmed
 };
 
 class NetworkSender final : public OnSocket<SenderImpl> {
  public:
   NetworkSender(std::shared_ptr<Membership> session, NetworkPlan plan)
-      : OnSocket(std::move(session), std::move(plan), transports::Interest::sending) {}
-  ~NetworkSender() override;
+      : OnSocket(std::move(session), std::move(plan), transports::Interest::sending),
+        lost_before_(socket_->losses().messages) {}
 
   Status allocate(std::size_t size, std::size_t alignment, Timeout timeout, Message& message) override;
   Status allocate_batch(std::size_t size, Timeout timeout, std::span<Message> messages) override;
@@ -92,6 +94,8 @@ class NetworkSender final : public OnSocket<SenderImpl> {
   Result<Message> request(Message& message, Timeout timeout) override;
   Status wait_for_receivers(std::size_t count, Timeout timeout) override;
   Status drain(std::size_t at_most, Timeout timeout) override;
+  Shortfall shortfall() override;
+  Shortfall finish(std::optional<Timeout> timeout) override;
 
   [[nodiscard]] Transport transport() const override { return plan_.transport; }
   std::size_t receivers() override { return (peers_ = socket_->peers()).connected(); }
@@ -103,9 +107,10 @@ class NetworkSender final : public OnSocket<SenderImpl> {
 
  private:
   Status send_within(Message& message, Deadline& deadline);
-  void finish();
+  Shortfall hand_over_all(Deadline& deadline);
   void mark_end(Deadline& deadline);
 
+  std::uint64_t lost_before_;  // by an earlier sender on the socket of a pair
   std::uint64_t sent_ = 0;
   std::uint64_t losses_ = 0;
   bool is_held_back_ = false;  // its last send did not go

@@ -28,7 +28,7 @@ NetworkReceiver::~NetworkReceiver() {
   if (plan_.pattern != Pattern::request || aborted_) return;
   try {
     Deadline deadline(plan_.linger);
-    flush(deadline);
+    static_cast<void>(flush(deadline));
   } catch (const std::exception&) {
     return;  // its requesters see it go
   }

@@ -26,33 +26,73 @@ Message marked(Marker marker, std::span<const std::byte> rest) {
 
 }  // namespace
 
-NetworkSender::~NetworkSender() {
-  try {
-    finish();
-  } catch (const std::exception&) {
-    return;  // its peers see it go without a marker
-  }
+Shortfall NetworkSender::shortfall() {
+  if (plan_.pattern == Pattern::request || plan_.settings.lossy) return {};
+  const transports::Losses losses = socket_->losses();
+  if (losses.messages <= lost_before_) return {};
+  const char* cause = plan_.pattern == Pattern::broadcast
+                          ? "messages were sent while it had no subscriber; wait for receivers first"
+                          : "a connection ended before its peer had taken all; see why that peer left";
+  return {Status::peer_lost, std::min(losses.messages - lost_before_, sent_),
+          subject() + cause + (losses.detail.empty() ? "" : " (" + losses.detail + ")")};
 }
 
-void NetworkSender::finish() {
-  if (plan_.pattern == Pattern::request) return;
-  Deadline deadline(aborted_ || plan_.settings.lossy
-                        ? std::min<std::chrono::nanoseconds>(plan_.linger.span(), short_linger)
-                        : plan_.linger.span());
-  if (plan_.has_marker && !plan_.settings.address.binds && !aborted_) {
-    Deadline brief(std::min(deadline.time(), Clock::now() + short_linger));
-    static_cast<void>(wait(Interest::peers, brief, 10ms, [&] { return peers_.joined != 0; }));
+Shortfall NetworkSender::finish(std::optional<Timeout> timeout) {
+  if (plan_.pattern == Pattern::request) return {};
+  const std::chrono::nanoseconds linger = timeout.value_or(plan_.linger).span();
+  Deadline deadline(
+      aborted_ || plan_.settings.lossy ? std::min<std::chrono::nanoseconds>(linger, short_linger) : linger);
+  Shortfall outcome = hand_over_all(deadline);
+  try {
+    if (plan_.has_marker) mark_end(deadline);
+  } catch (const Error&) {
+    return outcome;  // its peers see it go without a marker
   }
-  if (plan_.has_marker)
-    mark_end(deadline);
-  else
-    flush(deadline);
+  return outcome;
+}
+
+Shortfall NetworkSender::hand_over_all(Deadline& deadline) {
+  Shortfall stuck;
+  std::uint64_t unsent = 0;
+  try {
+    if (plan_.has_marker && !plan_.settings.address.binds && !aborted_) {
+      Deadline brief(std::min(deadline.time(), Clock::now() + short_linger));
+      static_cast<void>(wait(Interest::peers, brief, 10ms, [&] { return peers_.joined != 0; }));
+    }
+    // A message is in neither the library nor the kernel for a moment, so one look is not enough.
+    do {
+      stuck.status = flush(deadline);
+      unsent = socket_->unsent();
+    } while (stuck.status == Status::ok && unsent != 0 && peers_.connected() != 0);
+    stuck.cause =
+        subject() + (stuck.status == Status::ok ? "no peer is left to take the rest; see why it left"
+                     : stuck.status == Status::timeout
+                         ? "its peers had not taken all when the time was up; allow more time"
+                         : "the session was interrupted before its peers had taken all");
+  } catch (const Error& error) {
+    stuck = {error.errc() == Errc::unreachable ? Status::timeout : Status::peer_lost, 0, error.what()};
+    unsent = socket_->unsent();
+  }
+  if (plan_.settings.lossy) return {};
+
+  Shortfall outcome = shortfall();
+  if (unsent != 0 && sent_ != 0) {
+    outcome.messages = std::min(outcome.messages + unsent, sent_);
+    if (stuck.status != Status::ok || outcome.cause.empty()) outcome.cause = stuck.cause;
+    outcome.status = stuck.status == Status::ok ? Status::peer_lost : stuck.status;
+  }
+  // Only ofi tells what a peer has read. Elsewhere, one that did not wait for the marker is suspect.
+  if (outcome.status == Status::ok && plan_.has_marker && plan_.transport != Transport::ofi &&
+      plan_.pattern == Pattern::queue && peers_.left != 0 && sent_ != 0) {
+    return {Status::peer_lost, 0,
+            subject() + "a peer left before the end of the stream, and may not have read all; see why"};
+  }
+  return outcome;
 }
 
 void NetworkSender::mark_end(Deadline& deadline) {
   // A queue cannot address a peer, but gives idle peers one message each.
   const bool takes_turns = plan_.pattern == Pattern::queue && receivers() > 1;
-  if (takes_turns) flush(deadline);
   const auto before = socket_->written_by_peer();
   std::random_device random;
   const MarkerNumbers numbers{std::uint64_t{random()} << 32U | random(), htole64(sent_)};
@@ -64,7 +104,7 @@ void NetworkSender::mark_end(Deadline& deadline) {
       static_cast<void>(wait(Interest::sending, deadline, long_tick,
                              [&] { return peers_.connected() == 0 || socket_->try_send(marker); }));
     }
-    flush(deadline);
+    static_cast<void>(flush(deadline));
     for (const auto& [peer, written] : socket_->written_by_peer())
       unmarked += before.contains(peer) && before.at(peer) == written ? 1U : 0U;
   } while (takes_turns && unmarked != 0 && peers_.connected() != 0 && !is_interrupted() &&
@@ -153,15 +193,18 @@ Status NetworkSender::wait_for_receivers(std::size_t count, Timeout timeout) {
 
 Status NetworkSender::drain(std::size_t at_most, Timeout timeout) {
   Deadline deadline(timeout);
-  return wait(Interest::peers, deadline, 1ms,
-              [&] { return plan_.settings.lossy || socket_->unsent() <= at_most; });
+  return wait(Interest::peers, deadline, 1ms, [&] {
+    with_subject([&] { socket_->check_sending(); });
+    return plan_.settings.lossy || socket_->unsent() <= at_most;
+  });
 }
 
 std::size_t NetworkSender::lost_receivers() {
-  peers_ = socket_->peers();
   // With no marker to wait for, a peer that has all so far may rightly leave.
-  if (!plan_.settings.lossy && (plan_.has_marker || is_held_back_ || socket_->unsent() != 0))
-    losses_ = peers_.left;
+  const bool is_owed =
+      plan_.has_marker || is_held_back_ || socket_->unsent() != 0 || shortfall().messages != 0;
+  peers_ = socket_->peers();
+  if (!plan_.settings.lossy && is_owed) losses_ = peers_.left;
   return losses_;
 }
 

@@ -3,6 +3,7 @@
 #include "client/memory/local.hpp"
 #include "client/memory/message_access.hpp"
 #include "client/network/network_ends.hpp"
+#include "client/network/port_guard.hpp"
 #include "client/network/sockets.hpp"
 
 namespace shmbroker::detail {
@@ -15,6 +16,7 @@ OnSocket<Base>::OnSocket(std::shared_ptr<Membership> session, NetworkPlan plan, 
     : session_(std::move(session)),
       plan_(std::move(plan)),
       interruption_(session_->interruption()),
+      port_guard_(guard_port(plan_.settings.address)),
       socket_(with_subject([&] { return open_socket(*session_, plan_.transport, plan_.settings); })),
       give_up_(plan_.settings.address.binds ? Clock::time_point::max()
                                             : Deadline(plan_.connect_timeout).time()) {
@@ -28,10 +30,13 @@ void OnSocket<Base>::check() {
   if (peers_.joined != 0 || Clock::now() < give_up_) return;
   peers_ = socket_->peers();
   if (peers_.joined != 0) return;
+  const std::string detail = socket_->losses().detail;
+  const bool is_pair = plan_.settings.type == transports::SocketType::pair;
   fail(Errc::unreachable, subject(), "no ", proto::name_of(plan_.transport),
        " peer of a matching type has answered at ", plan_.settings.address.text(), " in ",
-       plan_.connect_timeout.span() / 1ms,
-       " ms; start it, correct the address, or raise connectTimeout (-1 waits for ever)");
+       plan_.connect_timeout.span() / 1ms, " ms", detail.empty() ? "" : " (" + detail + ")",
+       is_pair ? ", or it has a peer already" : "",
+       "; start it, correct the address, or raise connectTimeout (-1 waits for ever)");
 }
 
 template <class Base>
@@ -65,10 +70,19 @@ void OnSocket<Base>::check_sendable(const Message& message) const {
 }
 
 template <class Base>
-void OnSocket<Base>::flush(Deadline& deadline) {
+Status OnSocket<Base>::flush(Deadline& deadline) {
+  // A library may take a message for a peer just before it tells of that peer. And it takes about this long
+  // to connect again.
+  constexpr auto longest_absence = 250ms;
+  Clock::time_point last_seen = Clock::now();
   // No event says that the kernel has taken the last byte.
-  static_cast<void>(wait(Interest::peers, deadline, 1ms,
-                         [&] { return peers_.connected() == 0 || socket_->unsent() == 0; }));
+  return wait(Interest::peers, deadline, 1ms, [&] {
+    if (socket_->unsent() == 0) return true;
+    with_subject([&] { socket_->check_sending(); });
+    const bool awaits_first = peers_.joined == 0 && !plan_.settings.address.binds;  // until connectTimeout
+    if (peers_.connected() != 0 || awaits_first) last_seen = Clock::now();
+    return Clock::now() - last_seen > longest_absence;
+  });
 }
 
 template class OnSocket<SenderImpl>;

@@ -2,6 +2,7 @@
 // them. Failures are shmbroker::Error, whose text the SDK puts the channel in front of.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -39,6 +40,7 @@ struct SocketSettings {
   int receive_kernel_buffer = 0;
   std::uint64_t max_size = 0;
   bool lossy = false;
+  std::chrono::seconds keep_alive{};  // until an idle TCP peer that has vanished is noticed, or 0
 };
 
 /// Thread-safe.
@@ -64,6 +66,12 @@ struct Peers {
   [[nodiscard]] std::uint64_t connected() const { return joined - left; }
 };
 
+/// Messages that try_send took, and that are known or suspected to have gone nowhere.
+struct Losses {
+  std::uint64_t messages = 0;
+  std::string detail{};  // what the library said of the last connection that failed
+};
+
 enum class Interest : std::uint8_t { peers, sending, receiving };
 
 /// No call waits. It is used by one thread at a time.
@@ -81,6 +89,10 @@ class Socket {
   virtual Message try_receive() = 0;
   /// How many messages closing now could lose.
   virtual std::size_t unsent() = 0;
+  /// Since the socket was opened. A message that is lost no longer counts as unsent.
+  virtual Losses losses() = 0;
+  /// Throws if what is unsent cannot go out.
+  virtual void check_sending() {}
   /// How many messages each peer has been sent, by an id. Only where turns among idle peers are not strict.
   virtual std::map<std::uint64_t, std::uint64_t> written_by_peer() { return {}; }
 

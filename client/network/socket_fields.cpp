@@ -21,7 +21,7 @@ constexpr auto ignored = spellings("rateLogging", "autoBind", "portRangeMin", "p
 constexpr auto fields =
     spellings("name", "type", "method", "address", "transport", "sndBufSize", "rcvBufSize", "sndKernelSize",
               "rcvKernelSize", "linger", "rateLogging", "endMarker", "connectTimeout", "maxMessageSize",
-              "link", "wait", "lossy", "senders", "redeliver", "sockets");
+              "link", "wait", "lossy", "senders", "redeliver", "keepAlive", "sockets");
 
 std::size_t choose(std::string_view value, std::span<const std::string_view> choices) {
   std::string lower(value);
@@ -55,6 +55,10 @@ Timeout to_timeout(std::string_view value) {
   return milliseconds < 0 ? Timeout::never() : std::chrono::milliseconds(milliseconds);
 }
 
+std::chrono::seconds to_keep_alive(std::string_view value) {
+  return std::chrono::ceil<std::chrono::seconds>(std::chrono::milliseconds(to_number(value, 0, 86'400'000)));
+}
+
 /// 0 is FairMQ's "no limit".
 std::uint64_t to_buffer(std::string_view value) {
   const std::uint64_t count = to_count(value, 0, INT_MAX);
@@ -76,6 +80,7 @@ void set_known_field(SocketConfig& socket, std::string_view key, std::string_vie
   if (key == "rcvKernelSize") socket.receive_kernel_buffer = to_kernel_buffer(value);
   if (key == "linger") socket.linger = to_timeout(value);
   if (key == "connectTimeout") socket.connect_timeout = to_timeout(value);
+  if (key == "keepAlive") socket.keep_alive = to_keep_alive(value);
   if (key == "maxMessageSize") socket.max_size = std::min(proto::parse_size(value), proto::max_session_size);
   if (key == "endMarker") socket.end_marker = to_flag(value);
   if (key == "link") socket.link = static_cast<Link>(choose(value, proto::names_of(Link{})));

@@ -66,6 +66,8 @@ class LockedSocket final : public Socket {
   bool can_send() override { return locked(&Socket::can_send); }
   Message try_receive() override { return locked(&Socket::try_receive); }
   std::size_t unsent() override { return locked(&Socket::unsent); }
+  transports::Losses losses() override { return locked(&Socket::losses); }
+  void check_sending() override { locked(&Socket::check_sending); }
   transports::Peers peers() override { return locked(&Socket::peers); }
   std::vector<int> fds(transports::Interest interest) override { return locked(&Socket::fds, interest); }
 

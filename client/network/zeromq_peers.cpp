@@ -44,8 +44,12 @@ int fd_of(const ZeromqHandle& socket) {
   return fd;
 }
 
-ZeromqPeers::ZeromqPeers(void* context, void* socket, const transports::Address& address)
-    : socket_(socket), address_(address), monitor_(make_zeromq_socket(context, ZMQ_PAIR)) {
+ZeromqPeers::ZeromqPeers(void* context, void* socket, const transports::SocketSettings& settings)
+    : socket_(socket), address_(settings.address), monitor_(make_zeromq_socket(context, ZMQ_PAIR)) {
+  const transports::Address& address = settings.address;
+  if (address.scheme == "inproc" && settings.type == transports::SocketType::pair &&
+      count_inproc(address, address.binds).connected() != 0)
+    refuse_address(address, true, "that end of the pair is open already");
   static std::atomic<std::uint64_t> serial{0};
   const std::string name = proto::text("inproc://shmbroker-monitor-", ++serial);
   const int unbounded = 0;  // a full monitor would stop libzmq's thread
@@ -80,8 +84,11 @@ transports::Peers ZeromqPeers::look() {
       ++peers_.joined;
     } else if (event != ZMQ_EVENT_DISCONNECTED) {
       connections_.insert(fd);
-    } else if (connections_.erase(fd); connections_.size() < peers_.connected()) {
-      ++peers_.left;  // one that never shook hands had not joined
+    } else {
+      connections_.erase(fd);
+      const bool was_admitted = admitted_.erase(fd) != 0 && admitted_.empty();
+      // One that never shook hands had not joined.
+      if (peers_.connected() > (was_admitted ? 0 : connections_.size())) ++peers_.left;
     }
   }
   if (address_.scheme != "inproc") return peers_;
@@ -89,11 +96,12 @@ transports::Peers ZeromqPeers::look() {
   return {others.joined - gone_before_, others.left - gone_before_};
 }
 
-bool ZeromqPeers::is_kernel_busy() const {
+std::uint64_t ZeromqPeers::bytes_in_kernel() const {
+  std::uint64_t bytes = 0;
   for (const int fd : connections_) {
-    if (int queued = 0; ::ioctl(fd, SIOCOUTQ, &queued) == 0 && queued > 0) return true;
+    if (int queued = 0; ::ioctl(fd, SIOCOUTQ, &queued) == 0) bytes += static_cast<std::uint64_t>(queued);
   }
-  return false;
+  return bytes;
 }
 
 }  // namespace shmbroker::detail

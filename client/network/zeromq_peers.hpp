@@ -20,21 +20,27 @@ int fd_of(const ZeromqHandle& socket);
 class ZeromqPeers {
  public:
   /// Before the socket binds or connects.
-  ZeromqPeers(void* context, void* socket, const transports::Address& address);
+  ZeromqPeers(void* context, void* socket, const transports::SocketSettings& settings);
   ZeromqPeers(const ZeromqPeers&) = delete;
   ZeromqPeers& operator=(const ZeromqPeers&) = delete;
   ~ZeromqPeers();
 
   transports::Peers look();
   [[nodiscard]] int fd() const { return fd_of(monitor_); }
-  /// Whether the kernel still has bytes that a peer has yet to take.
-  [[nodiscard]] bool is_kernel_busy() const;
+  /// What the kernel still has that peers have yet to take.
+  [[nodiscard]] std::uint64_t bytes_in_kernel() const;
+
+  // For a pair with a gate. No event says which connection asks at the gate, so the one that is let in counts
+  // as open until all that were open then have closed.
+  void note_admission() { admitted_ = connections_; }
+  [[nodiscard]] bool has_admitted_one() const { return !admitted_.empty(); }
 
  private:
   void* socket_;
   transports::Address address_;
   ZeromqHandle monitor_;
   std::set<int> connections_;
+  std::set<int> admitted_;
   transports::Peers peers_;
   std::uint64_t gone_before_ = 0;  // inproc peers that left before this socket came
 };

@@ -2,53 +2,49 @@
 // own memory, and a received frame becomes a message as it lies.
 //
 // pub is an XPUB, which tells of its subscribers and can wait for them. rep is a ROUTER, which can leave a
-// request unanswered. Their peers see no difference.
+// request unanswered. Their peers see no difference. A pair over inproc is two DEALERs, which unlike PAIRs
+// take a new peer while the messages of the last are unread.
 #include <zmq.h>
 
 #include "client/memory/local.hpp"
 #include "client/network/ipc_path.hpp"
+#include "client/network/keep_alive.hpp"
 #include "client/network/sockets.hpp"
-#include "client/network/zeromq_peers.hpp"
+#include "client/network/zeromq_gate.hpp"
+#include "client/network/zeromq_loans.hpp"
 
 namespace shmbroker::detail {
 namespace {
 
 using transports::SocketType;
 
-/// One for the process, as inproc needs. Its end waits until libzmq has let go of every message.
-std::shared_ptr<void> shared_context() {
-  static std::mutex mutex;
-  static auto& contexts =
-      *new std::map<std::uint32_t, std::weak_ptr<void>>;  // a forked child cannot use its parent's
-  const std::lock_guard lock(mutex);
-  std::shared_ptr<void> context = contexts[fork_count].lock();
-  if (context) return context;
+/// Its end waits until libzmq has let go of every message.
+std::shared_ptr<void> make_context() {
   void* created = zmq_ctx_new();
   if (created == nullptr)
     fail(Errc::limit_exceeded, "cannot start ZeroMQ: ", zmq_strerror(errno),
          "; raise this process's limit (ulimit -n)");
   zmq_ctx_set(created, ZMQ_BLOCKY, 0);
   zmq_ctx_set(created, ZMQ_MAX_SOCKETS, proto::max_endpoints);
-  context.reset(created, [](void* ended) { os::restarting([&] { return zmq_ctx_term(ended); }); });
-  contexts[fork_count] = context;
+  return {created, [](void* ended) { os::restarting([&] { return zmq_ctx_term(ended); }); }};
+}
+
+/// One for the process, as inproc needs.
+std::shared_ptr<void> shared_context() {
+  static std::mutex mutex;
+  static auto& contexts =
+      *new std::map<std::uint32_t, std::weak_ptr<void>>;  // a forked child cannot use its parent's
+  const std::lock_guard lock(mutex);
+  std::shared_ptr<void> context = contexts[fork_count].lock();
+  if (!context) contexts[fork_count] = context = make_context();
   return context;
 }
 
-/// A message whose frames libzmq has.
-struct Loan {
-  Message message;
-  std::shared_ptr<std::atomic<std::size_t>> unsent;
-  std::atomic<std::size_t> holders{1};
-
-  static void give_back(void* /*data*/, void* hint) {
-    auto* loan = static_cast<Loan*>(hint);
-    // It pairs with the increment in lend. ThreadSanitizer cannot see the order that libzmq's queue gives.
-    static_cast<void>(loan->holders.load(std::memory_order_acquire));
-    if (loan->holders.fetch_sub(1) != 1) return;
-    --*loan->unsent;
-    delete loan;
-  }
-};
+int zeromq_type(const transports::SocketSettings& settings) {
+  if (settings.type == SocketType::pair && settings.address.scheme == "inproc") return ZMQ_DEALER;
+  return std::array{ZMQ_PUSH, ZMQ_PULL, ZMQ_XPUB, ZMQ_SUB, ZMQ_REQ, ZMQ_ROUTER, ZMQ_PAIR}.at(
+      static_cast<std::size_t>(settings.type));
+}
 
 void free_frame(void* frame) {
   zmq_msg_close(static_cast<zmq_msg_t*>(frame));
@@ -60,12 +56,15 @@ class ZeromqSocket final : public transports::Socket {
   ZeromqSocket(const transports::SocketSettings& settings, transports::Host& host)
       : settings_(settings),
         host_(host),
-        socket_(make_zeromq_socket(
-            context_.get(),
-            std::array{ZMQ_PUSH, ZMQ_PULL, ZMQ_XPUB, ZMQ_SUB, ZMQ_REQ, ZMQ_ROUTER, ZMQ_PAIR}.at(
-                static_cast<std::size_t>(settings.type)))),
-        peers_(context_.get(), socket_.get(), settings.address) {
+        context_(has_gate() ? make_context() : shared_context()),
+        socket_(make_zeromq_socket(context_.get(), zeromq_type(settings))),
+        peers_(context_.get(), socket_.get(), settings) {
     configure();
+    const std::lock_guard lock(mutex_);
+    if (has_gate()) {
+      touched_.emplace();
+      gate_.emplace(context_.get(), socket_.get(), [this] { return admits(); });
+    }
     const transports::Address& address = settings.address;
     transports::refuse_taken_path(address);
     const std::string text = address.text();
@@ -75,6 +74,13 @@ class ZeromqSocket final : public transports::Socket {
   }
 
   bool try_send(Message& message) override {
+    const std::lock_guard lock(mutex_);
+    look();
+    if (is_unheard()) {
+      loans_.note_dropped();
+      message.reset();
+      return true;
+    }
     // Over inproc the receiver gets these very bytes, and may write to them.
     if (is_inproc() && settings_.type != SocketType::pub) make_writable(message);
     for (const std::string& frame : std::exchange(envelope_, {})) {
@@ -83,17 +89,18 @@ class ZeromqSocket final : public transports::Socket {
           }) < 0)
         return false;
     }
-    auto* loan = new Loan{std::move(message), unsent_};
-    ++*unsent_;
-    const bool taken = lend(*loan);
-    if (!taken) message = std::move(loan->message);
-    Loan::give_back(nullptr, loan);
-    return taken;
+    return loans_.lend(socket_.get(), message);
   }
 
-  bool can_send() override { return (events() & ZMQ_POLLOUT) != 0; }
+  bool can_send() override {
+    const std::lock_guard lock(mutex_);
+    look();
+    return (events() & ZMQ_POLLOUT) != 0;
+  }
 
   Message try_receive() override {
+    const std::lock_guard lock(mutex_);
+    if (settings_.type == SocketType::pair && loans_.unsent() != 0) look();
     std::vector<Message> parts;
     std::uint64_t size = 0;
     envelope_.clear();
@@ -123,11 +130,51 @@ class ZeromqSocket final : public transports::Socket {
   }
 
   std::size_t unsent() override {
-    return is_inproc() ? 0 : std::max<std::size_t>(unsent_->load(), peers_.is_kernel_busy() ? 1 : 0);
+    if (is_inproc()) return 0;
+    const std::lock_guard lock(mutex_);
+    // A connection that has ended has no bytes left either, so its end is looked for in between.
+    const std::uint64_t bytes = peers_.bytes_in_kernel();
+    look();
+    loans_.note_kernel(bytes);
+    return loans_.unsent();
+  }
+
+  transports::Losses losses() override {
+    const std::lock_guard lock(mutex_);
+    look();
+    return {loans_.lost()};
   }
 
   transports::Peers peers() override {
-    transports::Peers peers = peers_.look();
+    const std::lock_guard lock(mutex_);
+    if (touched_) touched_->clear();
+    return count_peers();
+  }
+
+  std::vector<int> fds(transports::Interest /*interest*/) override {
+    const std::lock_guard lock(mutex_);
+    std::vector<int> all{fd_of(socket_), peers_.fd()};
+    if (touched_) all.push_back(touched_->fd());
+    return all;
+  }
+
+ private:
+  [[nodiscard]] bool is_inproc() const { return settings_.address.scheme == "inproc"; }
+  [[nodiscard]] bool has_gate() const {
+    return settings_.type == SocketType::pair && settings_.address.binds && !is_inproc();
+  }
+
+  /// Before each call of a socket that sends, as ZeromqLoans needs.
+  const transports::Peers& look() {
+    const std::uint64_t left = std::exchange(seen_, peers_.look()).left;
+    const bool sends = settings_.type == SocketType::push || settings_.type == SocketType::pair;
+    if (seen_.left != left && sends && !is_inproc())
+      loans_.note_departure(settings_.type == SocketType::pair && !settings_.address.binds);
+    return seen_;
+  }
+
+  transports::Peers count_peers() {
+    transports::Peers peers = look();
     events();
     if (settings_.type != SocketType::pub) return peers;
     for (char kind = 0; os::restarting([&] { return zmq_recv(socket_.get(), &kind, 1, ZMQ_DONTWAIT); }) >= 0;)
@@ -139,10 +186,30 @@ class ZeromqSocket final : public transports::Socket {
     return peers;
   }
 
-  std::vector<int> fds(transports::Interest /*interest*/) override { return {fd_of(socket_), peers_.fd()}; }
+  /// Whether a lossless pub has nobody to send to.
+  bool is_unheard() {
+    if (settings_.type != SocketType::pub || settings_.lossy) return false;
+    return (seen_.connected() == 0 || subscriptions_ <= 0) && count_peers().connected() == 0;
+  }
 
- private:
-  [[nodiscard]] bool is_inproc() const { return settings_.address.scheme == "inproc"; }
+  /// For the gate. The pair is free once its last peer has gone and all of that one's messages are read.
+  bool admits() {
+    std::unique_lock lock(mutex_);
+    const bool had_peer = look().joined != 0;
+    bool is_free = !peers_.has_admitted_one();
+    if (is_free && had_peer) {
+      // libzmq announces the end of a connection a moment before it tells the socket.
+      lock.unlock();
+      std::this_thread::sleep_for(std::chrono::milliseconds(50));
+      lock.lock();
+      look();
+      is_free = (events() & ZMQ_POLLIN) == 0;
+    }
+    if (is_free) peers_.note_admission();
+    if (touched_) touched_->ring();  // these calls may have taken a wake-up away from the program
+    return is_free;
+  }
+
   /// With room for an end marker.
   [[nodiscard]] std::uint64_t most_bytes() const { return settings_.max_size + 64; }
 
@@ -160,6 +227,12 @@ class ZeromqSocket final : public transports::Socket {
     if (settings_.receive_kernel_buffer != 0) set(ZMQ_RCVBUF, settings_.receive_kernel_buffer);
     set(ZMQ_MAXMSGSIZE, static_cast<std::int64_t>(most_bytes()));
     set(ZMQ_IPV6, settings_.address.is_ipv6() ? 1 : 0);
+    if (const transports::KeepAlive times(settings_.keep_alive); settings_.keep_alive.count() != 0) {
+      set(ZMQ_TCP_KEEPALIVE, 1);
+      set(ZMQ_TCP_KEEPALIVE_IDLE, times.idle);
+      set(ZMQ_TCP_KEEPALIVE_INTVL, times.interval);
+      set(ZMQ_TCP_KEEPALIVE_CNT, transports::KeepAlive::probes);
+    }
     // Nothing is queued for a peer that may never come. A receiver would lose what it has when its peer
     // leaves.
     if (type == SocketType::push || type == SocketType::pub) set(ZMQ_IMMEDIATE, 1);
@@ -193,31 +266,18 @@ class ZeromqSocket final : public transports::Socket {
     message = Message::join(parts);
   }
 
-  /// False if libzmq did not take the first frame. If it loses its peer after that, the message is lost.
-  bool lend(Loan& loan) {
-    const std::size_t count = loan.message.part_count();
-    for (std::size_t index = 0; const std::span<const std::byte> part : loan.message.parts()) {
-      zmq_msg_t frame;
-      if (zmq_msg_init_data(&frame, const_cast<std::byte*>(part.data()), part.size(), Loan::give_back,
-                            &loan) != 0)
-        throw std::bad_alloc();
-      ++loan.holders;
-      const int flags = ZMQ_DONTWAIT | (++index < count ? ZMQ_SNDMORE : 0);
-      if (os::restarting([&] { return zmq_msg_send(&frame, socket_.get(), flags); }) >= 0) continue;
-      zmq_msg_close(&frame);
-      if (index == 1) return false;
-    }
-    return true;
-  }
-
   transports::SocketSettings settings_;
   transports::Host& host_;
-  std::shared_ptr<void> context_ = shared_context();
+  std::shared_ptr<void> context_;
   ZeromqHandle socket_;
   ZeromqPeers peers_;
-  std::shared_ptr<std::atomic<std::size_t>> unsent_ = std::make_shared<std::atomic<std::size_t>>(0);
+  transports::Peers seen_;  // at the last look
+  ZeromqLoans loans_;
   std::vector<std::string> envelope_;  // of the request that is open
   std::int64_t subscriptions_ = 0;
+  std::mutex mutex_;                 // between the program and the gate
+  std::optional<os::Flag> touched_;  // by the gate
+  std::optional<ZeromqGate> gate_;
 };
 
 }  // namespace

@@ -15,6 +15,7 @@ Channels::Channels(Context& context, Sweeper& sweeper)
       store_(context.store),
       sweeper_(sweeper),
       links_(context, sweeper),
+      holdings_(context, links_),
       charge_(context.accounts, context.uid(), Resource::channels, store_.channels.size()),
       endpoint_charge_(context.accounts, context.uid(), Resource::endpoints, store_.endpoints.size()) {
   for (const auto& [id, channel] : store_.channels) changed_.insert(id);
@@ -79,10 +80,12 @@ std::optional<EndpointId> Channels::open(EndpointRecord endpoint, const proto::O
 
 void Channels::part(EndpointId id, proto::Parting parting) {
   const EndpointRecord endpoint = store_.endpoints.at(id);
-  const bool clean = parting == proto::Parting::closed;
+  const bool counts = parting != proto::Parting::removed;
+  const bool failed = parting == proto::Parting::aborted;
   if (endpoint.role == Role::receiver) note_reported_ends(endpoint.channel);
+  if (endpoint.channel != 0) store_.channels.edit(endpoint.channel).tally += tally_of(id);
   store_.endpoints.erase(id);
-  drained_subscribers_.erase(id);
+  at_end_.erase(id);
   if (endpoint.channel == 0) return;
 
   changed_.insert(endpoint.channel);
@@ -90,14 +93,14 @@ void Channels::part(EndpointId id, proto::Parting parting) {
   if (channel.pattern == Pattern::request) end_calls(id, endpoint);
   if (endpoint.role == Role::receiver) {
     channel.received += context_.traffic_of(id);
-    channel.owes_end = !clean;
-    channel.lost_receivers += clean || endpoint.backlog != 0 ? 0 : 1;
+    if (counts) channel.owes_end = failed;
+    channel.lost_receivers += failed && endpoint.backlog == 0 ? 1 : 0;
     hand_over(id, endpoint.channel);
     return;
   }
   channel.sent += context_.traffic_of(id);
-  ++channel.ended_senders;
-  channel.lost_senders += clean ? 0 : 1;
+  channel.ended_senders += counts ? 1 : 0;
+  channel.lost_senders += failed ? 1 : 0;
   // Whoever joins a broadcast after its end waits for the next.
   if (channel.pattern == Pattern::broadcast && members(endpoint.channel, Role::sender).empty() &&
       channel.ended_senders - proto::Stream::unpack(channel.reported).ended >= channel.senders.value_or(1)) {
@@ -116,8 +119,9 @@ std::optional<LinkId> Channels::open_redelivery(ChannelId channel, ClientId writ
   const LinkId id = links_.create({.channel = channel,
                                    .receiver = heirs.empty() ? nobody : heirs[next_heir_++ % heirs.size()],
                                    .writer = writer,
-                                   .capacity = capacity});
-  drained_.erase(channel);
+                                   .capacity = capacity,
+                                   .redelivers = true});
+  reopen_stream(channel);
   changed_.insert(channel);
   flush();
   return id;
@@ -145,6 +149,7 @@ bool Channels::settle() {
                    // tail
   std::size_t removals = 512;  // each frees a journal, by a system call
   std::size_t discards = 16384;
+  holdings_.step();
   update_streams(remove_finished_links(removals, discards));
   flush();
   return removals != 0 && discards != 0;
@@ -158,14 +163,22 @@ std::vector<EndpointId> Channels::members(ChannelId channel, Role role) const {
   return ids;
 }
 
-/// The receivers that live. Failing those, the dead one that parts last, so that a link is passed on just
-/// twice.
+/// The receivers that live and have yet to report the end of the stream. Failing those, the others that live.
+/// Failing those, the dead one that parts last, so that a link is passed on just twice.
 std::vector<EndpointId> Channels::heirs_in(ChannelId channel) const {
   std::vector<EndpointId> heirs = members(channel, Role::receiver);
   if (heirs.empty()) return heirs;
   const EndpointId last = heirs.back();
   std::erase_if(heirs, [&](EndpointId id) { return context_.dead.contains(store_.endpoints.at(id).client); });
-  return heirs.empty() ? std::vector{last} : heirs;
+  if (heirs.empty()) return {last};
+  const auto has_ended = [&](EndpointId id) {
+    return proto::Stream::unpack(context_.control.endpoint(id).reported.load(relaxed)).ended ==
+           store_.channels.at(channel).ended_senders;
+  };
+  if (!members(channel, Role::sender).empty()) return heirs;
+  std::vector<EndpointId> waiting = heirs;
+  std::erase_if(waiting, has_ended);
+  return waiting.empty() ? heirs : waiting;
 }
 
 proto::Opened Channels::describe(EndpointId id) const {
@@ -195,7 +208,7 @@ EndpointId Channels::add_endpoint(EndpointRecord endpoint) {
        {&slot.parting, &slot.activity, &slot.serving, &slot.starved, &slot.answer.count})
     word->store(0, relaxed);
   for (proto::Word64* word : {&slot.link_sleeper, &slot.memory_sleeper, &slot.want, &slot.shortage.want,
-                              &slot.messages, &slot.bytes}) {
+                              &slot.messages, &slot.bytes, &slot.discarded}) {
     word->store(0, relaxed);
   }
   return id;
@@ -215,17 +228,18 @@ void Channels::connect(EndpointId id, const std::vector<EndpointId>& peers) {
   };
   if (endpoint.role == Role::sender) {
     ChannelRecord& channel = store_.channels.edit(endpoint.channel);
+    holdings_.forget(endpoint.channel);
     if (drained_.erase(endpoint.channel) != 0) channel.lost_before_stream = channel.lost_receivers;
     for (const EndpointId receiver : peers) {
       link(id, receiver);
-      drained_subscribers_.erase(receiver);
+      at_end_.erase(receiver);
     }
     if (peers.empty() && !broadcast) link(id, nobody);
   } else if (broadcast || members(endpoint.channel, Role::receiver).size() > 1) {
     for (const EndpointId sender : peers) link(sender, id);
   } else {
     for (const auto& [link_id, waiting] : store_.links) {
-      if (waiting.channel == endpoint.channel) store_.links.edit(link_id).receiver = id;
+      if (waiting.channel == endpoint.channel && !waiting.deserted) store_.links.edit(link_id).receiver = id;
     }
   }
 }
@@ -235,7 +249,7 @@ void Channels::hand_over(EndpointId receiver, ChannelId channel) {
   const std::vector<EndpointId> heirs = broadcast ? std::vector<EndpointId>() : heirs_in(channel);
   for (const auto& [id, link] : store_.links) {
     if (link.receiver != receiver) continue;
-    if (!broadcast) links_.skip_claimed(id);
+    if (!link.lossy) links_.skip_claimed(id);
     LinkRecord& inherited = store_.links.edit(id);
     inherited.receiver = heirs.empty() ? nobody : heirs[next_heir_++ % heirs.size()];
     inherited.retired = link.retired || !heirs.empty() || broadcast;
@@ -265,6 +279,27 @@ void Channels::end_calls(EndpointId leaver, const EndpointRecord& endpoint) {
     if (proto::change_call(control, leaver, call, {call.number})) return;
   }
   throw Corruption("a request keeps changing");
+}
+
+/// What only the endpoint knows, as a correction to the tallies of its links.
+proto::Tally Channels::tally_of(EndpointId id) const {
+  const EndpointRecord& endpoint = store_.endpoints.at(id);
+  const std::uint64_t discarded = context_.control.endpoint(id).discarded.load(relaxed);
+  if (endpoint.role == Role::sender) return {.addressed = discarded, .discarded = discarded};
+  if (endpoint.backlog == 0) return {.received = -discarded, .discarded = discarded};
+  const std::uint64_t received = context_.traffic_of(id).messages;
+  return {.received = received, .discarded = -received};
+}
+
+std::map<ChannelId, proto::Tally> Channels::tallies() const {
+  std::map<ChannelId, proto::Tally> tallies;
+  for (const auto& [id, channel] : store_.channels) tallies[id] = channel.tally;
+  for (const auto& [id, endpoint] : store_.endpoints) {
+    if (endpoint.channel != 0) tallies[endpoint.channel] += tally_of(id);
+  }
+  for (const auto& [id, link] : store_.links) tallies[link.channel] += links_.tally(id);
+  for (auto& [id, tally] : tallies) tally = at_least_zero(tally);
+  return tallies;
 }
 
 void Channels::flush() {

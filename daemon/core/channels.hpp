@@ -9,10 +9,19 @@
 #include <set>
 #include <vector>
 
-#include "core/links.hpp"
+#include "core/holdings.hpp"
 #include "proto/messages.hpp"
 
 namespace shmbroker::core {
+
+/// A tally is a sum of corrections. It can fall below zero for a moment, or for a channel that is older than
+/// the daemon's release.
+inline proto::Tally at_least_zero(proto::Tally tally) {
+  for (std::uint64_t* count : {&tally.addressed, &tally.received, &tally.discarded}) {
+    if (static_cast<std::int64_t>(*count) < 0) *count = 0;
+  }
+  return tally;
+}
 
 class Channels {
  public:
@@ -41,7 +50,12 @@ class Channels {
   /// False if links are left to remove in another turn.
   bool settle();
 
+  /// When settle() has to run again, although nobody rings.
+  [[nodiscard]] std::optional<TimePoint> due() const { return holdings_.due(); }
+
   [[nodiscard]] const Links& links() const { return links_; }
+  /// Of every channel, from its creation until now.
+  [[nodiscard]] std::map<ChannelId, proto::Tally> tallies() const;
 
  private:
   [[nodiscard]] std::vector<EndpointId> members(ChannelId channel, proto::Role role) const;
@@ -50,6 +64,7 @@ class Channels {
   void connect(EndpointId id, const std::vector<EndpointId>& peers);
   void hand_over(EndpointId receiver, ChannelId channel);
   void end_calls(EndpointId leaver, const EndpointRecord& endpoint);
+  [[nodiscard]] proto::Tally tally_of(EndpointId id) const;
   void flush();
 
   // These are in streams.cpp.
@@ -60,15 +75,19 @@ class Channels {
   void note_reported_ends(ChannelId channel);
   Busy remove_finished_links(std::size_t& removals, std::size_t& discards);
   void update_streams(const Busy& busy);
+  [[nodiscard]] bool is_at_end(EndpointId receiver, const Busy& busy);
+  [[nodiscard]] bool is_held(ChannelId channel);
+  void reopen_stream(ChannelId channel);
   void publish_endpoints(const std::set<ChannelId>& changed) const;
 
   Context& context_;
   Store& store_;
   Sweeper& sweeper_;
   Links links_;
+  Holdings holdings_;
   std::set<ChannelId> changed_;  // to publish at the next flush
-  std::set<ChannelId> drained_;
-  std::set<EndpointId> drained_subscribers_;  // a broadcast ends for each receiver by itself
+  std::set<ChannelId> drained_;  // no message can reach any receiver
+  std::set<EndpointId> at_end_;  // receivers for which the stream has ended, maybe ahead of the others
   std::size_t next_heir_ = 0;
   Charge charge_;
   Charge endpoint_charge_;  // the most that there have been at once, since the pipe of each id stays

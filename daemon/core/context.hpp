@@ -61,6 +61,11 @@ struct Context {
             control.endpoint(id).bytes.load(proto::relaxed)};
   }
 
+  /// Whether the client has given up waiting for the reply to that open.
+  [[nodiscard]] bool is_withdrawn(ClientId client, std::uint64_t request) const {
+    return proto::Withdrawal::unpack(control.client(client).withdrawn.load()).covers(request);
+  }
+
   /// Rings the endpoint's bell if it sleeps. The caller has written what the endpoint waits for.
   void wake(EndpointId id) const {
     proto::fence();  // pairs with the fence after a sleeper's notice

@@ -25,6 +25,25 @@ void publish_end(proto::Word64& word, std::uint32_t serial, EndpointId endpoint,
   throw Corruption("the end of a link keeps changing");
 }
 
+/// How many entries a lossy link's sender has published.
+std::uint64_t highest_stamp(const proto::Journal& journal) {
+  std::uint64_t head = 0;
+  for (std::uint32_t place = 0; place < std::bit_ceil(journal.capacity()); ++place)
+    head = std::max(head, journal.entry(place).stamp.load(relaxed));
+  return head;
+}
+
+/// How many entries of a lossless link are published from `tail` on.
+std::uint64_t count_from(const proto::Journal& journal, std::uint64_t tail) {
+  std::uint64_t count = 0;
+  for (std::uint64_t step = std::bit_ceil(journal.capacity()); step != 0; step /= 2) {
+    // A later stamp is of a sender that has gone round since the tail was read.
+    const std::uint64_t last = tail + count + step - 1;
+    if (journal.entry(last).stamp.load(relaxed) > last) count += step;
+  }
+  return count;
+}
+
 }  // namespace
 
 Links::Links(Context& context, Sweeper& sweeper)
@@ -70,8 +89,9 @@ LinkId Links::create(LinkRecord link) {
 }
 
 void Links::remove(LinkId id) {
+  context_.store.channels.edit(context_.store.links.at(id).channel).tally += tally(id);
   const Extent journal = journal_of(context_.store.links.at(id));
-  context_.host.discard(Memory::control, {proto::journals_at + journal.offset, journal.size});
+  spent_journals_.push_back(journal);
   free_journals_.add(journal);
   context_.store.links.erase(id);
   lossy_.erase(id);
@@ -91,6 +111,26 @@ void Links::skip_claimed(LinkId id) const {
     reader.skip();
   }
   reader.acknowledge();
+}
+
+std::uint64_t Links::count_queued(LinkId id) const {
+  const proto::Journal queue = journal(id);
+  return count_from(queue, queue.slot().tail.load(proto::acquire));
+}
+
+proto::Tally Links::tally(LinkId id) const {
+  const LinkRecord& link = context_.store.links.at(id);
+  const proto::Journal queue = journal(id);
+  if (link.lossy) {
+    std::uint64_t waiting = 0;
+    for (std::uint32_t place = 0; place < std::bit_ceil(link.capacity); ++place)
+      waiting += queue.waiting_at(place) ? 1U : 0U;
+    const std::uint64_t head = highest_stamp(queue);
+    return {.addressed = head, .discarded = head - waiting};
+  }
+  const std::uint64_t tail = queue.slot().tail.load(proto::acquire);
+  const std::uint64_t read = link.deserted.value_or(tail);
+  return {link.redelivers ? 0 : tail + count_from(queue, tail), read, tail - read};
 }
 
 bool Links::discard_queue(LinkId id, std::size_t& allowance) const {
@@ -114,9 +154,7 @@ bool Links::shed(std::uint32_t most, const std::function<bool(TicketId)>& is_nee
   for (const LinkId id : lossy_) {
     const proto::Journal queue = journal(id);
     const std::uint32_t size = std::bit_ceil(queue.capacity());
-    std::uint64_t head = 0;
-    for (std::uint32_t place = 0; place < size; ++place)
-      head = std::max(head, queue.entry(place).stamp.load(relaxed));
+    const std::uint64_t head = highest_stamp(queue);
     for (std::uint32_t step = 0, left = most; step < size && left > 0; ++step) {
       const auto handle = queue.waiting_at(head + step);
       if (!handle || !is_needed(handle->ticket)) continue;
@@ -149,6 +187,9 @@ void Links::publish(LinkId id) const {
 }
 
 void Links::publish_removals() {
+  // Not before the commit, since the next daemon would tally these links again.
+  for (const Extent journal : std::exchange(spent_journals_, {}))
+    context_.host.discard(Memory::control, {proto::journals_at + journal.offset, journal.size});
   for (const LinkId id : std::exchange(removed_, {})) {
     context_.control.link_ends(id).sender.store(0);
     context_.control.link_ends(id).receiver.store(0);

@@ -24,6 +24,11 @@ class Links {
   /// Steps over what a dead receiver claimed but did not acknowledge.
   void skip_claimed(LinkId id) const;
 
+  /// Of a lossless link.
+  [[nodiscard]] std::uint64_t count_queued(LinkId id) const;
+  /// What has become of its messages. That of a lossy link counts as discarded what its receiver has taken.
+  [[nodiscard]] proto::Tally tally(LinkId id) const;
+
   /// Releases what is queued on a link whose messages nobody can want any more, as far as `allowance` goes.
   /// True if it is empty then.
   bool discard_queue(LinkId id, std::size_t& allowance) const;
@@ -48,6 +53,7 @@ class Links {
   std::set<LinkId> lossy_;
   ExtentSet free_journals_{{0, proto::journals_size}};
   std::vector<LinkId> removed_;
+  std::vector<Extent> spent_journals_;  // of those
   LinkId first_vacancy_ = 0;
   Charge charge_;
 };

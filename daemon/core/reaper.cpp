@@ -20,6 +20,31 @@ std::vector<TicketId> take_some(std::vector<TicketId>& tickets) {
   return some;
 }
 
+/// A sender's library may keep only 32 bits of its send order. Those are then compared to one of them.
+std::vector<std::int64_t> keys_of(proto::Control control, const std::vector<TicketId>& tickets) {
+  const auto long_order = [&](TicketId id) { return proto::long_send_order(control.ticket(id)); };
+  const auto order = [&](TicketId id) { return proto::send_order(control.ticket(id)); };
+  const bool are_long = std::ranges::all_of(tickets, [&](TicketId id) { return long_order(id).has_value(); });
+  std::vector<std::int64_t> keys;
+  keys.reserve(tickets.size());
+  for (const TicketId id : tickets) {
+    keys.push_back(are_long ? static_cast<std::int64_t>(long_order(id).value_or(0))
+                            : static_cast<std::int32_t>(order(id) - order(tickets.front())));
+  }
+  return keys;
+}
+
+void sort_newest_first(proto::Control control, std::vector<TicketId>& tickets) {
+  // The keys are copies, since a stray write during the sort could break it.
+  const std::vector<std::int64_t> keys = keys_of(control, tickets);
+  std::vector<std::pair<std::int64_t, TicketId>> keyed;
+  keyed.reserve(tickets.size());
+  for (std::size_t index = 0; index < tickets.size(); ++index)
+    keyed.emplace_back(keys[index], tickets[index]);
+  std::ranges::sort(keyed);
+  std::ranges::transform(keyed, tickets.rbegin(), [](const auto& entry) { return entry.second; });
+}
+
 }  // namespace
 
 std::map<ClientId, Estate> Reaper::step() {
@@ -30,7 +55,7 @@ std::map<ClientId, Estate> Reaper::step() {
   }
   if (cursor_) scan();
   if (!cursor_) dispose();
-  if (cursor_ || !taken_.empty()) return {};
+  if (cursor_ || !taken_.empty() || !spent_.empty()) return {};
   return std::exchange(estates_, {});
 }
 
@@ -45,6 +70,7 @@ void Reaper::scan() {
   }
   if (next == leases.end()) {
     cursor_.reset();
+    call_in_debts();
     count_losses();
   } else {
     cursor_ = next->first;
@@ -66,10 +92,13 @@ void Reaper::examine(TicketId id) {
     case Phase::sent:
       return examine_sent(id, state);
     case Phase::mailed:
-      // The swap fails if the requester took it between the two looks.
+      // The second look is for a reply that the requester took in between.
       if (estate_of(state.owner) != nullptr && !proto::is_delivered(context_.control, id) &&
-          proto::Transition::recall_for_dead(ticket, state))
-        settle(state.owner, id, false);
+          ticket.state.load() == state.pack())
+        settle(state.owner, id, proto::origin_of(ticket) != 0);
+      return;
+    case Phase::owed:
+      if (estate_of(state.owner) != nullptr && !is_abandoned_reference(id)) debts_.note_debt(id);
       return;
     case Phase::allocated:
     case Phase::taken:
@@ -106,32 +135,58 @@ void Reaper::examine_sent(TicketId id, proto::TicketState state) {
 void Reaper::settle(ClientId client, TicketId id, bool received) {
   const proto::Control control = context_.control;
   const proto::Ticket& ticket = control.ticket(id);
-  const proto::Kind kind = proto::kind_of(ticket);
-  if (kind == proto::Kind::reference && !proto::is_shared(control, proto::root_of(ticket)))
-    return sweeper_.discard(id);
-  if (received) return note_taken(client, id);
-  if (kind == proto::Kind::head && proto::is_unsent(ticket, proto::state_of(ticket))) {
+  if (is_abandoned_reference(id)) return;
+  if (received) return note_received(client, id);
+  if (proto::kind_of(ticket) == proto::Kind::head && proto::is_unsent(ticket, proto::state_of(ticket))) {
     // Parts that it had received are owed to their channels.
     for (std::uint32_t left = proto::max_parts; left > 0; --left, ++examined_) {
-      const auto part = proto::detach_part(control, id, client, true);
+      const auto part = proto::detach_part(control, id, client, std::nullopt);
       if (!part) break;
       const bool was_received = proto::state_of(control.ticket(part->ticket)).phase == Phase::taken;
-      was_received ? note_taken(client, part->ticket) : free_ticket(client, part->ticket);
+      was_received ? note_received(client, part->ticket) : free_ticket(client, part->ticket);
     }
   }
   ++estates_.at(client).reclaimed;
   free_ticket(client, id);
 }
 
-void Reaper::note_taken(ClientId client, TicketId id) {
+/// Frees a reference whose holder died before its buffer became a root. The buffer is still the message.
+bool Reaper::is_abandoned_reference(TicketId id) {
+  const proto::Ticket& ticket = context_.control.ticket(id);
+  const proto::Handle root = proto::root_of(ticket);
+  if (proto::kind_of(ticket) != proto::Kind::reference || proto::is_shared(context_.control, root))
+    return false;
+  proto::Ticket& buffer = context_.control.ticket(root.ticket);
+  const proto::TicketState taken{root.generation, Phase::taken, proto::state_of(ticket).owner};
+  if (buffer.state.load() == taken.pack()) proto::copy_send_order(ticket, buffer);
+  sweeper_.discard(id);
+  return true;
+}
+
+void Reaper::note_received(ClientId client, TicketId id) {
   const proto::Ticket& ticket = context_.control.ticket(id);
   ChannelId origin = proto::origin_of(ticket);
+  if (!proto::is_channel(origin)) return debts_.note_piece(id);
   const ChannelRecord* channel = context_.store.channels.find(origin);
   if (channel == nullptr) origin = 0;
-  const bool again =
-      channel != nullptr && proto::extras_of(ticket).redeliveries < channel->redeliver.value_or(0);
   Taken& taken = taken_[{client, origin}];
-  (again ? taken.again : taken.lost).push_back(id);
+  (channel != nullptr && may_redeliver(*channel, ticket) ? taken.again : taken.lost).push_back(id);
+}
+
+void Reaper::call_in_debts() {
+  Debts::Verdict verdict = debts_.decide();
+  for (const TicketId id : verdict.open) {
+    proto::Ticket& ticket = context_.control.ticket(id);
+    const proto::TicketState state = proto::state_of(ticket);
+    if (estate_of(state.owner) == nullptr) throw Corruption("a dead client's ticket has changed");
+    proto::Transition::call_in(ticket, state);
+    proto::crash_point("debt.called");
+    note_received(state.owner, id);
+  }
+  for (const auto& [key, count] : verdict.bundled) {
+    if (estate_of(key.first) != nullptr) taken_[key].bundled = count;
+  }
+  spent_ = std::move(verdict.spent);
 }
 
 void Reaper::count_losses() {
@@ -142,13 +197,15 @@ void Reaper::count_losses() {
       std::ranges::sort(*ids);
       ids->erase(std::unique(ids->begin(), ids->end()), ids->end());
     }
+    sort_newest_first(context_.control, taken.again);
     const auto [client, channel] = key;
-    estates_.at(client).lost += taken.lost.size();
+    const std::uint64_t lost = taken.lost.size() + taken.bundled;
+    estates_.at(client).lost += lost;
     estates_.at(client).redelivered += taken.again.size();
     if (store.clients.at(client).losses_counted) continue;
-    store.edit_session().lost += taken.lost.size();
+    store.edit_session().lost += lost;
     if (store.channels.find(channel) == nullptr) continue;
-    store.channels.edit(channel).lost += taken.lost.size();
+    store.channels.edit(channel).lost += lost;
     store.channels.edit(channel).redelivered += taken.again.size();
   }
   for (const auto& [key, taken] : taken_) store.clients.edit(key.first).losses_counted = true;
@@ -156,7 +213,10 @@ void Reaper::count_losses() {
 }
 
 void Reaper::dispose() {
-  if (taken_.empty()) return;
+  if (taken_.empty()) {
+    for (const TicketId id : take_some(spent_)) sweeper_.discard(id);
+    return;
+  }
   auto& [key, taken] = *taken_.begin();
   for (const TicketId id : take_some(taken.lost)) free_ticket(key.first, id);
   if (!taken.again.empty()) redeliver(key.first, key.second, take_some(taken.again));
@@ -179,16 +239,13 @@ void Reaper::redeliver(ClientId client, ChannelId channel, const std::vector<Tic
     return;
   }
 
-  std::vector<std::pair<std::uint32_t, TicketId>> in_order;
-  in_order.reserve(tickets.size());
-  for (const TicketId id : tickets) in_order.emplace_back(proto::send_order(context_.control.ticket(id)), id);
-  std::ranges::sort(in_order);
   proto::JournalWriter writer(channels_.links().journal(*link));
-  for (const auto& [order, id] : in_order) {
-    const proto::Ticket& ticket = context_.control.ticket(id);
+  for (auto id = tickets.rbegin(); id != tickets.rend(); ++id) {
+    const proto::Ticket& ticket = context_.control.ticket(*id);
     proto::Extras extras = proto::extras_of(ticket);
     ++extras.redeliveries;
-    writer.publish({id, proto::state_of(ticket).generation}, extras, order);
+    writer.publish({*id, proto::state_of(ticket).generation}, extras,
+                   proto::long_send_order(ticket).value_or(proto::short_order | proto::send_order(ticket)));
   }
 }
 

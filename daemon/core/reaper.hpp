@@ -2,13 +2,15 @@
 //
 // A dead client's tickets no longer change, so the scan races with nobody. It frees what the client had
 // allocated, and lists what it had received. Those losses are counted and committed before any is freed or
-// redelivered, so a restart that repeats the scan counts nothing twice.
+// redelivered, and before any piece of a debt is freed. So a restart that repeats the scan counts the same,
+// and counts nothing twice.
 #pragma once
 
 #include <map>
 #include <vector>
 
 #include "core/channels.hpp"
+#include "core/debts.hpp"
 
 namespace shmbroker::core {
 
@@ -28,6 +30,7 @@ class Reaper {
       : context_(context),
         channels_(channels),
         sweeper_(sweeper),
+        debts_(context.control),
         owes_scan_(!context.store.leases.empty()) {}
 
   [[nodiscard]] bool has_work() const { return owes_scan_ || cursor_ || !context_.dead.empty(); }
@@ -38,14 +41,17 @@ class Reaper {
  private:
   struct Taken {
     std::vector<TicketId> lost;
-    std::vector<TicketId> again;
+    std::vector<TicketId> again;  // once they are counted, the last to be sent comes first
+    std::uint64_t bundled = 0;    // lost as well, with no ticket of their own to free
   };
 
   void scan();
   void examine(TicketId id);
   void examine_sent(TicketId id, proto::TicketState state);
   void settle(ClientId client, TicketId id, bool received);
-  void note_taken(ClientId client, TicketId id);
+  bool is_abandoned_reference(TicketId id);
+  void note_received(ClientId client, TicketId id);
+  void call_in_debts();
   void count_losses();
   void dispose();
   void redeliver(ClientId client, ChannelId channel, const std::vector<TicketId>& tickets);
@@ -55,11 +61,13 @@ class Reaper {
   Context& context_;
   Channels& channels_;
   Sweeper& sweeper_;
+  Debts debts_;
   bool owes_scan_;                      // for what the daemon before this one was letting go of
   std::map<ClientId, Estate> estates_;  // of the clients in this pass
   std::optional<LeaseId> cursor_;       // while scanning
   std::size_t examined_ = 0;            // in this step
   std::map<std::pair<ClientId, ChannelId>, Taken> taken_;
+  std::vector<TicketId> spent_;  // debts and pieces that are left to free
 };
 
 }  // namespace shmbroker::core

@@ -37,10 +37,12 @@ struct SessionRecord {
   std::uint32_t ticket_limit = 0;
   std::uint64_t generation_floor = 0;  // of tickets whose pages went back to the kernel, and so read as zero
   std::uint64_t lost = 0;
+  std::uint64_t discarded = 0;  // on channels that have ended
   static void fields(auto& m, auto&& f) {
     f("name", m.name); f("uid", m.uid); f("size", m.size); f("persistent", m.persistent); f("users", m.users);
     f("group", m.group); f("last_serial", m.last_serial); f("link_limit", m.link_limit);
     f("ticket_limit", m.ticket_limit); f("generation_floor", m.generation_floor); f("lost", m.lost);
+    f("discarded", m.discarded);
   }
 };
 
@@ -86,13 +88,14 @@ struct ChannelRecord {
   proto::Traffic sent{};  // by endpoints that have left
   proto::Traffic received{};
   std::optional<std::string> type{};
+  proto::Tally tally{};  // of links and endpoints that are gone
   static void fields(auto& m, auto&& f) {
     f("name", m.name); f("pattern", m.pattern); f("link", m.link); f("capacity", m.capacity);
     f("senders", m.senders); f("redeliver", m.redeliver); f("ended_senders", m.ended_senders);
     f("lost_senders", m.lost_senders); f("lost_receivers", m.lost_receivers); f("reported", m.reported);
     f("lost_before_stream", m.lost_before_stream); f("owes_end", m.owes_end);
     f("lost", m.lost); f("redelivered", m.redelivered); f("sent", m.sent); f("received", m.received);
-    f("type", m.type);
+    f("type", m.type); f("tally", m.tally);
   }
 };
 
@@ -122,10 +125,12 @@ struct LinkRecord {
   std::uint64_t journal = 0;
   std::uint32_t capacity = 0;
   bool lossy = false;
+  bool redelivers = false;               // the daemon wrote it
+  std::optional<std::uint64_t> deserted{};  // nobody will read it any more; how many entries had been read
   static void fields(auto& m, auto&& f) {
     f("serial", m.serial); f("channel", m.channel); f("sender", m.sender); f("receiver", m.receiver);
     f("writer", m.writer); f("retired", m.retired); f("journal", m.journal); f("capacity", m.capacity);
-    f("lossy", m.lossy);
+    f("lossy", m.lossy); f("redelivers", m.redelivers); f("deserted", m.deserted);
   }
 };
 

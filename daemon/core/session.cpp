@@ -30,7 +30,9 @@ Session::Session(Host& node, Accounts& accounts, Treasurer& treasurer, std::uniq
       regions_(context_, arena_, lender_),
       sweeper_(context_),
       channels_(context_, sweeper_),
-      reaper_(context_, channels_, sweeper_) {
+      reaper_(context_, channels_, sweeper_),
+      unread_(context_, channels_.links()) {
+  context_.control.header().capabilities.store(proto::all_capabilities);
   for (const auto& [id, client] : context_.store.clients) {
     client_charges_.try_emplace(id, accounts, client.uid);
   }
@@ -85,10 +87,12 @@ std::optional<TimePoint> Session::turn() {
   std::optional<TimePoint> next = lender_.serve(
       [&](ClientId client) { return shed_for_allocation(context_, channels_.links(), client); });
   shed_for_regions(context_, channels_.links());
+  unread_.warn(now);
   const bool asked = header.wake_all.load(relaxed) != 0 && header.wake_all.exchange(0) != 0;
   if (std::exchange(wake_all_, false) || asked) context_.wake_all();
 
   if (is_cleaning_up() || sweeper_.is_busy() || sweeper_.is_searching()) return now;
+  if (const auto due = channels_.due()) next = std::max(now, std::min(next.value_or(*due), *due));
   for (const auto& [client, suspicion] : suspects_)
     next = std::min(next.value_or(suspicion.due), suspicion.due);
   return next;
@@ -101,6 +105,9 @@ bool Session::part_endpoints(TimePoint until) {
     // acquire: pairs with the release in ~Endpoint, so that all it sent is seen
     auto parting = static_cast<proto::Parting>(context_.control.endpoint(id).parting.load(proto::acquire));
     if (parting > proto::Parting::removed) throw Corruption("an endpoint has an impossible state");
+    // A region that had a creator before keeps its name.
+    if (parting == proto::Parting::open && context_.is_withdrawn(endpoint.client, endpoint.request))
+      parting = endpoint.resumed ? proto::Parting::closed : proto::Parting::removed;
     if (parting == proto::Parting::open && departing_.contains(endpoint.client))
       parting = proto::Parting::aborted;
     if (parting == proto::Parting::open) continue;
@@ -134,6 +141,7 @@ void Session::remove(ClientId client, const Estate& estate) {
 }
 
 void Session::end(proto::Fate fate) {
+  if (fate != proto::Fate::corrupt) unread_.report_losses();
   context_.control.header().fate.store(static_cast<std::uint32_t>(fate));
   for (const auto& [id, endpoint] : context_.store.endpoints)
     context_.control.endpoint(id).epoch.fetch_add(1);

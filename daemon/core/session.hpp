@@ -11,6 +11,7 @@
 #include "core/lender.hpp"
 #include "core/reaper.hpp"
 #include "core/regions.hpp"
+#include "core/unread.hpp"
 
 namespace shmbroker::core {
 
@@ -92,6 +93,7 @@ class Session {
   Sweeper sweeper_;
   Channels channels_;
   Reaper reaper_;
+  Unread unread_;
   std::map<ClientId, Suspicion> suspects_;
   std::map<ClientId, Estate> departing_;  // dead, and holding nothing any more
   bool behind_ = false;                   // endpoints or links are left to remove

@@ -39,6 +39,7 @@ std::optional<proto::Joined> Session::join(const Peer& peer, const proto::Join& 
   host_->hand_out_membership(id);
   for (const MemoryRecord& memory : segments) host_->hand_out_memory(memory.id, !request.read_only);
   context_.control.client(id).leaving.store(0, relaxed);
+  context_.control.client(id).withdrawn.store(0, relaxed);
   ClientRecord& client = store.clients.edit(id);
   client = {.serial = store.take_serial(),
             .uid = peer.uid,
@@ -102,6 +103,7 @@ std::optional<Extent> Session::find_reserve(std::uint64_t bytes, MemoryId segmen
 
 std::optional<proto::Opened> Session::open(ClientId client, std::uint64_t request_id,
                                            const proto::Open& request) {
+  if (context_.is_withdrawn(client, request_id)) proto::refuse(Errc::interrupted, "the open was withdrawn");
   const auto& endpoints = context_.store.endpoints;
   const auto earlier = std::ranges::find_if(endpoints, [&](const auto& entry) {
     return entry.second.client == client && entry.second.request == request_id;
@@ -168,7 +170,8 @@ proto::Description Session::describe() {
       .free = std::min(space.total(), record().size),
       .largest_free = std::min(space.largest(), record().size),
       .lost = record().lost,
-      .ticket_limit = record().ticket_limit};
+      .ticket_limit = record().ticket_limit,
+      .discarded = record().discarded};
   for (const auto& [id, client] : store.clients) {
     description.clients.push_back({id, client.serial, client.pid, client.uid, client.name,
                                    arena_.leased_by(id), client.cap, client.reserve.size});
@@ -179,10 +182,11 @@ proto::Description Session::describe() {
   }
   std::map<ChannelId, std::vector<proto::LinkFacts>> links;
   for (const auto& [id, link] : store.links) links[link.channel].push_back({id, link.sender, link.receiver});
+  const std::map<ChannelId, proto::Tally> tallies = channels_.tallies();
   for (const auto& [id, channel] : store.channels) {
     description.channels.push_back({id, channel.name, channel.pattern, channel.link, channel.capacity,
                                     channel.lost, channel.redelivered, std::move(links[id]), channel.sent,
-                                    channel.received, channel.type});
+                                    channel.received, channel.type, tallies.at(id)});
   }
   for (const auto& [id, memory] : store.memories) description.memories.push_back(memory);
   host_->hand_out_view();

@@ -38,7 +38,7 @@ Store::Store(SessionHost& host)
 std::uint32_t Store::take_serial() {
   std::uint32_t& serial = edit_session().last_serial;
   do {
-    ++serial;  // after a wrap, step over what is still in use
+    serial = (serial + 1) % proto::serial_limit;  // after a wrap, step over what is still in use
   } while (serial == 0 || channels.find(serial) != nullptr || leases.find(serial) != nullptr);
   return serial;
 }

@@ -59,6 +59,13 @@ class SHMBROKER_API Message {
   /// How many receivers died holding this message before. See ChannelOptions::redeliver.
   [[nodiscard]] unsigned redeliveries() const noexcept { return fields_.redeliveries; }
 
+  /// Says that a received message is done with although it is kept, as calibration data are. The death of
+  /// this process then neither counts it as lost nor redelivers it. It stays readable. On a share, a slice or
+  /// a split part, this is for the whole message that it came from, and on a joined message for all its
+  /// parts. It does nothing to a message that was not received, and throws Errc::invalid_argument for an
+  /// empty one.
+  void acknowledge();
+
   /// Keeps the first `size` bytes. The rest returns with the message.
   /// Throws Errc::invalid_argument if that would grow it, or if it is multipart.
   void shrink(std::size_t size);
@@ -76,7 +83,7 @@ class SHMBROKER_API Message {
   /// The bytes of each part, for a range-based for.
   [[nodiscard]] Parts parts() const;
   /// Empties this message into one for each part. `parts` has part_count() elements.
-  /// The parts of a shared message are slices of it, and keep all of it.
+  /// The parts of a message that is shared, or may be redelivered, are read-only and keep all of it.
   void split(std::span<Message> parts);
   [[nodiscard]] std::vector<Message> split() {
     std::vector<Message> all(part_count());

@@ -26,6 +26,10 @@ struct ClientInfo {
   std::uint64_t leased_bytes = 0;      ///< What counts against its cap.
   std::optional<std::uint64_t> cap_bytes{};
   std::uint64_t reserve_bytes = 0;
+  /// The whole buffers that its messages keep in use, each once. A small slice may keep a large buffer.
+  std::uint64_t kept_bytes = 0;
+  std::uint64_t kept_shared_bytes = 0;  ///< Of those, the buffers that are shared.
+  bool is_stopped = false;              ///< By a signal or a debugger, as far as this process can see.
 };
 
 struct ChannelInfo {
@@ -41,9 +45,15 @@ struct ChannelInfo {
   std::uint64_t redelivered_messages = 0;
   std::uint64_t sent_messages = 0;  ///< These four count from the channel's creation.
   std::uint64_t sent_bytes = 0;
-  std::uint64_t received_messages = 0;
+  std::uint64_t received_messages = 0;  ///< One that is redelivered counts as not received until it is again.
   std::uint64_t received_bytes = 0;
   std::optional<std::string> type{};
+  /// Dropped by design: a broadcast with no receiver, what a receiver of one missed or left behind, and a
+  /// request whose requester had given up.
+  std::uint64_t discarded_messages = 0;
+  /// As sent_messages, but a broadcast counts once for each receiver. At rest, this is received_messages +
+  /// queued_messages + discarded_messages.
+  std::uint64_t addressed_messages = 0;
 };
 
 /// A Sender or a Receiver.
@@ -96,6 +106,7 @@ struct SessionSummary {
   std::uint64_t largest_free_bytes = 0;
   std::uint64_t lost_messages = 0;  ///< Of all its channels, past ones included.
   std::uint64_t client_count = 0;
+  std::uint64_t discarded_messages = 0;  ///< Of all its channels, past ones included.
 };
 
 /// A look at a running session. It stops nobody, so its counts are exact only while the session is at rest.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <new>
 #include <span>
 #include <string>
@@ -78,6 +79,16 @@ class SHMBROKER_API Sender {
   [[nodiscard]] std::size_t lost_receivers() const;
   /// Whether the stream that this sender joined had lost a sender, and so will end with Status::peer_lost.
   [[nodiscard]] bool joined_cut_off_stream() const;
+
+  /// As close(), and says whether every message was handed over. In shared memory that is so once `send` has
+  /// returned, unless the session has ended. On a network it waits that long for peers to take what was sent.
+  /// Status::peer_lost means that a peer left too soon. The sender is closed whatever the outcome.
+  Status finish(Timeout timeout);
+  /// How many messages were not handed over although `send` returned, so far or, once this sender is closed,
+  /// in all. docs/transports.md says how exact that is on each transport.
+  [[nodiscard]] std::uint64_t undelivered() const;
+  /// Why they were not, or why finish() failed, with the remedy. Empty if nothing is known to be lost.
+  [[nodiscard]] std::string explain_loss() const;
 
   /// Ends this sender's stream without waiting. What was sent stays queued.
   void close() noexcept;

@@ -85,6 +85,7 @@ enum class Count {
   frames_built,       ///< Builder and sampler: whole, and handed to consumers.
   frames_incomplete,  ///< Builder and sampler: ended with parts missing, whether delivered or not.
   frames_dropped,     ///< Sampler: that no builder has reported. Builder: that it stopped without delivering.
+  parts_undelivered,  ///< Sender: handed to the transport, and not known to have reached their builder.
 };
 
 /// One line for the operator's log, such as that a builder has gone silent. It may come from another thread,

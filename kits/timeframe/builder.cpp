@@ -1,5 +1,6 @@
 // One loop, of which no step waits past the next heartbeat. While consumers are behind it takes no parts, so
-// back-pressure reaches the senders, and the time-outs of its frames stand still.
+// back-pressure reaches the senders. Frames do not time out for that: neither its own, nor those of other
+// builders that wait for the same senders.
 #include <algorithm>
 #include <cstring>
 #include <random>
@@ -89,7 +90,7 @@ class Builder::Impl {
     in_.close();
     while (!is_stopped && out_.try_drain(0, settings_.heartbeat_interval) == Status::timeout) {
     }
-    out_.close();
+    if (out_.finish(0s) != Status::ok) throw Error(Errc::peer_lost, out_.explain_loss());
   }
 
   Counters counters;
@@ -118,6 +119,7 @@ class Builder::Impl {
     }
     if (now >= next_heartbeat_ || has_room_to_announce()) beat(now);
     if (share_.decide(now)) beat(now);
+    if (is_short_of_memory(now)) assembler_.renew_all(now);
     assembler_.expire(now);
 
     if (share_.is_leaving() && !share_.heartbeat().asks) left_at_ = std::min(left_at_, now);
@@ -137,6 +139,20 @@ class Builder::Impl {
     if (!arrival_) receive(timeout);
     if (arrival_) land(timeout);
     return true;
+  }
+
+  /// Whether frames are late because consumers hold the memory that their parts need. Not every transport
+  /// says that a part waits for memory, so this tries an allocation, once in each heartbeat.
+  bool is_short_of_memory(Time now) {
+    if (now < next_probe_ || !assembler_.has_overdue(now)) return false;
+    next_probe_ = now + std::min(settings_.heartbeat_interval, settings_.frame_timeout / 4);
+    const std::optional<std::uint64_t> size = assembler_.awaited_size();
+    try {
+      return size && !out_.try_allocate(*size, 0s);
+    } catch (const Error& error) {
+      if (error.errc() != Errc::too_large && error.errc() != Errc::limit_exceeded) throw;
+      return false;
+    }
   }
 
   /// Senders hear of room before they have used up half of their windows.
@@ -216,6 +232,9 @@ class Builder::Impl {
     if (note->kind == Kind::end) {
       ended_.insert(note->from);
       assembler_.note_absent(note->from);
+    } else if (note->kind == Kind::position && note->values[0] == held_back_term) {
+      assembler_.note_held_back(note->from, Clock::now());
+      note_busy(Clock::now());
     } else if (note->kind == Kind::position) {
       share_.hear(note->from, note->values[0], note->values[1], Clock::now());
     } else {
@@ -303,6 +322,7 @@ class Builder::Impl {
   std::optional<Outgoing> outgoing_;
   std::set<std::size_t> ended_;  // senders
   Time next_heartbeat_{};
+  Time next_probe_{};
   Time last_beat_ = Time::max();
   std::uint64_t announced_frames_ = 1;
   std::uint64_t unannounced_ends_ = 0;

@@ -27,7 +27,15 @@ class Connections final : public Links {
     return senders_[builder].try_drain(count, 0s) == Status::ok;
   }
   bool is_connected(std::size_t builder) override { return senders_[builder].receivers() != 0; }
-  void close() { senders_.clear(); }
+  /// How many messages the transports know to be lost.
+  std::uint64_t close() {
+    std::uint64_t lost = 0;
+    for (Sender& sender : senders_) {
+      lost += sender.undelivered();  // what is merely unsent is the shaper's to count
+      sender.close();
+    }
+    return lost;
+  }
 
  private:
   std::vector<Sender> senders_;
@@ -92,7 +100,9 @@ class PartSender::Impl {
     Message header = encode(settings_, {Kind::part, index_, {id}}, session_);
 
     std::unique_lock lock(mutex_);
+    is_waiting_for_room_ = true;
     wait(lock, [&] { return settings_.drops_when_full || shaper_.has_room(size); });
+    is_waiting_for_room_ = false;
     next_id_ = id + 1;
     if (!shaper_.has_room(size)) {
       ++counters[Count::parts_overflowed];
@@ -121,7 +131,7 @@ class PartSender::Impl {
     wait(lock, [&] { return shaper_.is_empty(); });
     lock.unlock();
     thread_ = {};
-    links_.close();
+    counters[Count::parts_undelivered] += links_.close();
     heartbeats_.close();
   }
 
@@ -183,9 +193,31 @@ class PartSender::Impl {
     }
     counters[Count::builders_up] = router_.takers();
     const Shaper::Next next = shaper_.turn(Clock::now());
+    if (now >= next_excuse_) excuse_delay(now);
     if (last_prospect_ && shaper_.has_prospects(now)) last_prospect_ = now;
     if (last_prospect_ && now - *last_prospect_ > settings_.frame_timeout) shaper_.drop_all();
     return due_ = std::min({next.part, next.look, router_.next_expiry(), now + settings_.heartbeat_interval});
+  }
+
+  /// One builder's back-pressure delays this sender's parts for all. The others must not time their frames
+  /// out.
+  void excuse_delay(Time now) {
+    const Duration interval = settings_.frame_timeout / 4;
+    if (settings_.drops_when_full || !(is_waiting_for_room_ || shaper_.is_held_back_since(now - interval)))
+      return;
+    next_excuse_ = now + interval;
+    for (std::size_t builder = 0; builder < settings_.builders.size(); ++builder) {
+      if (router_.is_alive(builder) && links_.has_all_but(builder, 0)) send_position(builder, held_back_term);
+    }
+  }
+
+  /// False if it cannot go now.
+  bool send_position(std::size_t builder, std::uint64_t term) {
+    const Note note{Kind::position, index_, {term, router_.position_for(builder)}};
+    Result<Message> blank = session_.try_allocate(encoded_size(note), 0s);
+    if (!blank) return false;
+    Message message = encode(settings_, note, std::move(*blank));
+    return links_.try_send(builder, message);
   }
 
   void hear_builders(Time now) {
@@ -217,11 +249,7 @@ class PartSender::Impl {
     }
     if (!heartbeat.asks) return;
     // It goes the way of the parts, and so proves that they would arrive.
-    const Note note{Kind::position, index_, {heartbeat.term, router_.position_for(builder)}};
-    Result<Message> blank = session_.try_allocate(encoded_size(note), 0s);
-    if (!blank) return;
-    Message answer = encode(settings_, note, std::move(*blank));
-    if (links_.try_send(builder, answer)) router_.note_answered(builder);
+    if (send_position(builder, heartbeat.term)) router_.note_answered(builder);
   }
 
   [[nodiscard]] std::string name_of(std::size_t builder) const {
@@ -247,6 +275,8 @@ class PartSender::Impl {
   Time due_ = Clock::now();
   Router router_{settings_.builders.size(), settings_.heartbeat_timeout, due_};
   Shaper shaper_{settings_, self_.priority, router_, links_, counters};
+  bool is_waiting_for_room_ = false;
+  Time next_excuse_{};
   std::optional<Time> last_prospect_;  // while it closes
   std::exception_ptr failure_;
   std::jthread thread_;

@@ -154,12 +154,12 @@ Bottlenecks find_bottlenecks(const SessionInfo& session) {
   for (const ClientInfo& client : session.clients) {
     if (held_up.contains(client.id)) continue;
     for (const Starvation& starvation : starvations) {
-      if (starvation.clients.contains(client.id) && client.held_bytes > starvation.bytes / 2)
+      if (starvation.clients.contains(client.id) && client.kept_bytes > starvation.bytes / 2)
         found.clients[client.id] =
-            "a region is short of blocks, and it holds " + format_size(client.held_bytes);
+            "a region is short of blocks, and it holds " + format_size(client.kept_bytes);
     }
-    if (short_of_memory && client.held_bytes > session.used_bytes / 2) {
-      found.clients[client.id] = "memory is short, and it holds " + format_size(client.held_bytes);
+    if (short_of_memory && client.kept_bytes > used_in_segments(session) / 2) {
+      found.clients[client.id] = "memory is short, and it holds " + format_size(client.kept_bytes);
     }
   }
   for (const auto& [channel, evidence] : backlogs) {

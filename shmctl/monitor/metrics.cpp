@@ -89,11 +89,13 @@ void add_channel(Exposition& out, const ChannelInfo& channel, const std::string&
   };
   add("sent_messages_total", "Messages sent.", channel.sent_messages);
   add("sent_bytes_total", "Payload sent.", channel.sent_bytes);
-  add("received_messages_total", "Messages received.", channel.received_messages);
+  add("received_messages_total", "Messages received, each time if they were redelivered.",
+      deliveries_of(channel));
   add("received_bytes_total", "Payload received.", channel.received_bytes);
   add("lost_messages_total", "Messages that a receiver held when it died.", channel.lost_messages);
   add("redelivered_messages_total", "Messages delivered again after a receiver died.",
       channel.redelivered_messages);
+  add("discarded_messages_total", "Messages dropped by design.", channel.discarded_messages);
   add("queued_messages", "Messages sent and not yet received.", channel.queued_messages);
   add("queued_bytes", "Payload sent and not yet received.", channel.queued_bytes);
   add("capacity_messages", "What each link of the channel holds.", channel.capacity);
@@ -112,6 +114,9 @@ void add_clients(Exposition& out, const SessionInfo& session, const std::string&
             bottlenecks.clients.count(client.id));
     out.add("client_held_messages", "Messages that clients of that name hold.", labels, client.held_messages);
     out.add("client_held_bytes", "Payload that clients of that name hold.", labels, client.held_bytes);
+    out.add("client_kept_bytes", "The whole buffers that those messages keep in use.", labels,
+            client.kept_bytes);
+    out.add("client_stopped", "Clients of that name that are stopped.", labels, client.is_stopped ? 1 : 0);
     out.raise("client_oldest_held_seconds", "For how long the oldest of those messages has been held.",
               labels, static_cast<std::uint64_t>(client.oldest_held.count()));
   }

@@ -53,7 +53,7 @@ Rates::Rates(const Sample& earlier, const Sample& later, const SessionInfo& sess
   const double seconds = Seconds(later.time - earlier.time).count();
   for (const ChannelInfo& channel : session.channels) {
     const ChannelInfo& old = old_channels[channel.name];
-    received[channel.name] = {growth(old.received_messages, channel.received_messages) / seconds,
+    received[channel.name] = {growth(deliveries_of(old), deliveries_of(channel)) / seconds,
                               growth(old.received_bytes, channel.received_bytes) / seconds};
   }
   for (const EndpointInfo& endpoint : session.endpoints) {

@@ -26,6 +26,10 @@ shmbroker::QuotaInfo budget_of(const shmbroker::NodeInfo& node);
 
 /// What is in use of the session's size. SessionSummary::used_bytes also has the blocks of regions.
 std::uint64_t used_in_segments(const shmbroker::SessionInfo& session);
+/// Unlike ChannelInfo::received_messages, this does not fall when messages are redelivered.
+inline std::uint64_t deliveries_of(const shmbroker::ChannelInfo& channel) {
+  return channel.received_messages + channel.redelivered_messages;
+}
 /// For people.
 std::string name_of_region(const shmbroker::MemoryInfo& region);
 

@@ -7,6 +7,7 @@
 #include <shmbroker/text.hpp>
 
 #include "monitor/backpressure.hpp"
+#include "monitor/warnings.hpp"
 #include "table.hpp"
 #include "wait_words.hpp"
 
@@ -57,6 +58,7 @@ class View {
         Style::title);
     add_memory(session);
     add_verdict(session, bottlenecks);
+    for (const std::string& warning : warnings_of(session)) tell("warning: " + warning);
     if (!session.channels.empty()) add_channels(session, rates, bottlenecks);
     if (!session.clients.empty()) add_clients(session, rates, bottlenecks);
     if (!session.regions.empty()) add_regions(session);
@@ -105,16 +107,18 @@ class View {
               std::move(rows));
   }
 
+  void tell(const std::string& text) {
+    for (const Line& line : wrapped(text, Style::alarm, width_)) lines.push_back(line);
+  }
+
   void add_verdict(const SessionInfo& session, const Bottlenecks& bottlenecks) {
-    const auto tell = [&](const std::string& text) {
-      for (const Line& line : wrapped("bottleneck: " + text, Style::alarm, width_)) lines.push_back(line);
-    };
-    for (const std::string& channel : bottlenecks.unread_channels) tell(quote(channel) + " has no receiver");
+    for (const std::string& channel : bottlenecks.unread_channels)
+      tell("bottleneck: " + quote(channel) + " has no receiver");
     if (bottlenecks.clients.empty()) return;
     const auto& [id, evidence] = *bottlenecks.clients.begin();
     const ClientInfo& client = *std::ranges::find(session.clients, id, &ClientInfo::id);
     const std::size_t others = bottlenecks.clients.size() - 1;
-    tell(quote(client.name) + " (pid " + to_string(client.pid) + ")" +
+    tell("bottleneck: " + quote(client.name) + " (pid " + to_string(client.pid) + ")" +
          (others == 0 ? "" : " and " + counted(others, "other")) + ": " + evidence);
   }
 
@@ -129,11 +133,12 @@ class View {
                        rates ? format_count(rate.messages) : "-", rates ? format_bytes(rate.bytes) : "-",
                        bar(8, depths.at(channel.name).fill), to_string(channel.queued_messages),
                        format_size(channel.queued_bytes), to_string(channel.capacity),
-                       to_string(channel.lost_messages)}});
+                       to_string(channel.lost_messages), to_string(channel.discarded_messages)}});
     }
     add_table({"CHANNEL", ">SENDERS", ">RECEIVERS", ">MSG/S", ">BYTES/S", "QUEUE", ">QUEUED", ">BYTES",
-               ">CAPACITY", ">LOST"},
-              {"CAPACITY", "BYTES", "SENDERS", "RECEIVERS", "LOST", "BYTES/S", "QUEUE"}, std::move(rows));
+               ">CAPACITY", ">LOST", ">DISCARDED"},
+              {"CAPACITY", "BYTES", "DISCARDED", "SENDERS", "RECEIVERS", "LOST", "BYTES/S", "QUEUE"},
+              std::move(rows));
   }
 
   void add_clients(const SessionInfo& session, const std::optional<Rates>& rates,
@@ -151,14 +156,14 @@ class View {
       const auto rate_in = [&](const std::map<std::uint32_t, Rate>& all) {
         return all.contains(client.id) ? format_count(all.at(client.id).messages) : "-";
       };
-      rows.push_back(
-          {bottlenecks.clients.contains(client.id),
-           {client.name, to_string(client.pid), rate_in(in), rate_in(out), to_string(client.held_messages),
-            format_size(client.held_bytes), client.held_messages == 0 ? "-" : format_age(client.oldest_held),
-            format_size(client.leased_bytes), waits.try_emplace(client.id, "-").first->second}});
+      rows.push_back({bottlenecks.clients.contains(client.id) || client.is_stopped,
+                      {name_and_state(client), to_string(client.pid), rate_in(in), rate_in(out),
+                       to_string(client.held_messages), format_size(client.kept_bytes),
+                       client.held_messages == 0 ? "-" : format_age(client.oldest_held),
+                       format_size(client.leased_bytes), waits.try_emplace(client.id, "-").first->second}});
     }
-    add_table({"CLIENT", ">PID", ">IN/S", ">OUT/S", ">HOLDS", ">BYTES", ">OLDEST", ">LEASED", "WAITS FOR"},
-              {"LEASED", "OLDEST", "HOLDS", "BYTES", "PID", "WAITS FOR"}, std::move(rows));
+    add_table({"CLIENT", ">PID", ">IN/S", ">OUT/S", ">HOLDS", ">KEEPS", ">OLDEST", ">LEASED", "WAITS FOR"},
+              {"LEASED", "OLDEST", "HOLDS", "KEEPS", "PID", "WAITS FOR"}, std::move(rows));
   }
 
   /// Marked rows come first, so that they show among hundreds.

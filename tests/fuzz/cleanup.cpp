@@ -2,8 +2,8 @@
 // and restarts. The core must come to rest, and refund everything once the clients are dead.
 #include <array>
 
+#include "proto/debts.hpp"
 #include "proto/journal.hpp"
-#include "proto/sharing.hpp"
 #include "support/fake_host.hpp"
 
 using namespace testing;
@@ -30,14 +30,15 @@ void populate(FakeNode& node, std::array<core::Caller, 3>& clients) {
     if (slot < 3) reader.claim(reader.peek(), 1, ends[1].channel, 0);
   }
 
-  // The last two slots become a multipart message, which is shared, and broadcast to a lossy receiver.
+  // The last two slots become a multipart message, which owes a part, is shared, and is broadcast to a lossy
+  // receiver.
   node.ask(
       clients[0],
       proto::Open{.role = proto::Role::sender, .channel = "b", .pattern = shmbroker::Pattern::broadcast});
   node.ask(clients[2], proto::Open{.role = proto::Role::receiver, .channel = "b", .lossy = true});
   node.ask(clients[1], proto::Open{.role = proto::Role::creator, .region = {{.size = 4096}}});
   const proto::TicketId bare = node.lease(clients[0], ends[0].endpoint, proto::Want::bare);
-  std::array<proto::Handle, 3> blanks;
+  std::array<proto::Handle, 4> blanks;
   for (proto::TicketId id = bare; proto::Handle & blank : blanks) {
     blank = {id, *proto::Transition::take_blank(control.ticket(id), control.ticket(id).lease, 0)};
     ++id;
@@ -45,8 +46,9 @@ void populate(FakeNode& node, std::array<core::Caller, 3>& clients) {
   proto::make_head(control, blanks[0], 2, {}, 0);
   for (const proto::TicketId id : {first + 6, first + 7})
     proto::attach_part(control, bare, {id, proto::state_of(control.ticket(id)).generation});
-  proto::make_root(control, blanks[0], blanks[1], 0);
-  proto::add_reference(control, blanks[0], blanks[2], 0, {}, 0);
+  control.ticket(first + 6).origin = ends[1].channel;
+  proto::open_bundle(control, blanks[0], blanks[1], blanks[3], 0);
+  proto::add_reference(control, blanks[0], blanks[2], {}, 0);
   proto::JournalWriter(*proto::Journal::find(control, 2)).publish(blanks[2], {}, 0);
 }
 

@@ -5,7 +5,7 @@
 
 #include "client/memory/local.hpp"
 #include "client/network/ofi/connection.hpp"
-#include "fake_fabric.hpp"
+#include "support/fake_fabric.hpp"
 
 using namespace shmbroker;
 using testing::FakeFabric;
@@ -65,14 +65,15 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   FakeFabric peer;
   CheckingExchange exchange;
   std::size_t taken = 0;
+  transports::ofi::Connection connection(peer.fabric, peer.events, peer.info, exchange, max_size);
+  connection.is_up = true;
   try {
-    transports::ofi::Connection connection(peer.fabric, peer.events, peer.info, exchange, max_size);
-    connection.is_up = true;
     for (std::span input(data, size); input.size() >= 4;) act(input, peer, exchange, connection, taken);
     connection.progress();
   } catch (const Error& error) {
     require(error.errc() == Errc::protocol_error || error.errc() == Errc::limit_exceeded);
   }
-  require(exchange.settled == taken);  // each message that it was given is accounted for once
+  // Each message that it was given is accounted for once.
+  require(exchange.settled + connection.count_unread() == taken);
   return 0;
 }

@@ -70,7 +70,12 @@ struct Running : Reader {
     ledger = sampler->read_all();
     INFO(ledger + sampler->errors());
     CHECK(sampler->wait() == 0);
-    for (const auto& sender : senders) CHECK(sender->wait() == 0);
+    for (const auto& sender : senders) {
+      const std::string report = sender->read_all();
+      const bool has_lost = total(report, "parts_unrouted") + total(report, "parts_undelivered") != 0;
+      CHECK(sender->wait() == (has_lost ? 1 : 0));
+      CHECK((!has_lost || total(ledger, "frames_built") < total(ledger, "frames_sent")));
+    }
     for (const auto& builder : builders) CHECK(builder->wait() == 0);
     CHECK(total(ledger, "frames_sent") == total(ledger, "frames_built") + total(ledger, "frames_incomplete") +
                                               total(ledger, "frames_dropped"));
@@ -209,6 +214,48 @@ TEST_CASE("a sender that runs ahead waits for the others, and a small builder lo
   late.close();
   building.done.get();
   CHECK(building.builder.counter(Count::frames_incomplete) == 1);
+}
+
+TEST_CASE("a frame does not time out while its sender is held back by another builder") {
+  Reader consumer;
+  const Site site(2, 2, R"("heartbeat_timeout_ms": 60000, "frame_timeout_ms": 1000, "buffer_size": "2MiB",)");
+  const auto stalled = site.start("builder", 1);
+  Building building(site);
+  PartSender small(site.topology(), 0);
+  PartSender large(site.topology(), 1);
+  const auto send_all = [](PartSender& sender, std::size_t size, std::uint64_t first, std::uint64_t end) {
+    for (std::uint64_t id = first; id < end; ++id) sender.send(id, sender.allocate(size));
+  };
+  send_all(small, 8, 0, 2);
+  send_all(large, 8, 0, 2);
+  consumer.take_until([&] { return consumer.whole.size() == 2; });
+
+  stalled->stop();
+  send_all(small, 8, 2, 60);
+  auto sending = std::async(std::launch::async, [&] { send_all(large, mib, 2, 60); });
+  const auto end = std::chrono::steady_clock::now() + 2500ms;  // more than two time-outs of a frame
+  consumer.take_until([&] { return std::chrono::steady_clock::now() > end; });
+  CHECK(building.builder.counter(Count::frames_incomplete) == 0);
+  stalled->resume();
+  consumer.take_until([&] { return consumer.whole.size() == 60; });
+}
+
+TEST_CASE("a frame does not time out while consumers hold the memory that its parts need") {
+  const std::string transport = GENERATE("zeromq", "ofi");
+  SKIP_UNLESS(has_plugin(transport), "this build lacks a plugin");
+  Reader consumer;
+  const Site site(
+      2, 1, R"("heartbeat_timeout_ms": 60000, "frame_timeout_ms": 1000, "transport": ")" + transport + "\",");
+  Message kept = consumer.session.allocate(226 * mib);  // which leaves room for one part
+  Building building(site);
+  PartSender first(site.topology(), 0);
+  PartSender second(site.topology(), 1);
+  for (PartSender* sender : {&first, &second}) sender->send(0, sender->allocate(16 * mib));
+  REQUIRE(building.reaches(Count::parts_received, 1));
+  CHECK(consumer.in.try_receive(2s).status() == Status::timeout);
+  CHECK(building.builder.counter(Count::frames_incomplete) == 0);
+  kept.reset();
+  CHECK(consumer.next().missing().empty());
 }
 
 TEST_CASE("a builder says when it has no consumer, and hands over what it has once one comes") {

@@ -68,6 +68,16 @@ class Actor {
         {"forward", [&] { repeat(given, [&] { out_.send(in_.receive().value()); }); }},
         {"check", [&] { std::ranges::for_each(held_, number_of); }},
         {"share", [&] { repeat(given, [&] { held_.push_back(held_.back().share()); }); }},
+        {"slice", [&] { held_.push_back(held_.back().slice(0, 8)); }},
+        {"drop", [&] { held_.erase(held_.begin(), held_.begin() + static_cast<long>(given.count())); }},
+        {"acknowledge", [&] { held_.back().acknowledge(); }},
+        {"pass_first", [&] { out_.send(std::move(held_.front())), held_.erase(held_.begin()); }},
+        {"offer",
+         [&] {
+           static_cast<void>(Result<int>(out_.try_send(held_.back(), std::chrono::milliseconds(20))).value());
+         }},
+        {"far_sender", [&] { out_ = Session::open("far").sender(given.channel(), given.options()); }},
+        {"collect", [&] { collect(); }},
         {"join", [&] { join(); }},
         {"split", [&] { held_ = Message(std::move(held_.back())).split(); }},
         {"pass", [&] { out_.send_batch(held_), held_.clear(); }},
@@ -90,6 +100,11 @@ class Actor {
         {"limit_locking", [] { limit_locking(); }},
         {"release", [&] { held_.clear(); }},
         {"close", [&] { out_.close(), in_.close(); }},
+        {"finish",
+         [&] {
+           if (out_.finish(std::chrono::seconds(60)) != Status::ok)
+             throw std::runtime_error(out_.explain_loss());
+         }},
         {"leave", [&] { *this = Actor(); }},
         {"exit", [] { ::_exit(0); }},
         {"abort", [] { std::abort(); }},
@@ -133,6 +148,11 @@ class Actor {
     sent_ = given.number("first").value_or(sent_);
     send_numbers(out_, sent_, given.count(), given.size());
     sent_ += given.count();
+  }
+
+  /// Keeps every message until the stream ends.
+  void collect() {
+    while (Result<Message> message = in_.receive()) held_.push_back(std::move(*message));
   }
 
   void join() {

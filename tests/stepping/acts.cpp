@@ -19,6 +19,8 @@ void receive_both(Hands& hands) {
 
 void release(Hands& hands) { hands.held[0].reset(); }
 
+void acknowledge(Hands& hands) { hands.held[0].acknowledge(); }
+
 void request(Hands& hands) { hands.held[1] = hands.out.request(std::move(hands.held[0])).value(); }
 
 void request_and_give_up(Hands& hands) {
@@ -26,6 +28,8 @@ void request_and_give_up(Hands& hands) {
 }
 
 void reply(Hands& hands) { hands.in->reply(std::move(hands.held[1])); }
+
+void reply_with_request(Hands& hands) { hands.in->reply(std::move(hands.held[0])); }
 
 void share_and_send(Hands& hands) { hands.out.send(hands.held[0].share()); }
 

@@ -36,10 +36,12 @@ void send_both(Hands& hands);
 void receive(Hands& hands);
 void receive_both(Hands& hands);
 void release(Hands& hands);
+void acknowledge(Hands& hands);
 
 void request(Hands& hands);
 void request_and_give_up(Hands& hands);
 void reply(Hands& hands);
+void reply_with_request(Hands& hands);
 
 // These end with a send, so that a receiver can tell whether they were complete.
 void share_and_send(Hands& hands);

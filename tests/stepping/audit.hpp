@@ -1,5 +1,4 @@
-// Checks of a session after a death. They throw when a promise is broken, so that a test which is expected to
-// fail can tell that from the failure that it expects.
+// Checks of a session after a death. They throw when a promise is broken.
 #pragma once
 
 #include <cstring>

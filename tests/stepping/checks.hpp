@@ -1,8 +1,6 @@
 // What the test files of this folder share.
 #pragma once
 
-#include <functional>
-
 #include "support/catch.hpp"
 #include "sweep.hpp"
 #include "tracing.hpp"
@@ -10,29 +8,6 @@
 #define SKIP_UNLESS_TRACEABLE() SKIP_UNLESS(::stepping::can_trace(), "this process may not use ptrace")
 
 namespace stepping {
-
-/// For a test with the tag [!shouldfail]. Catch takes any failure of such a test for the expected one, so
-/// this fails only if the outcomes are exactly the known `wrong` ones. If they are right, if they are wrong
-/// in another way or if `observe` throws, it lets the test pass, which Catch then reports as an error.
-///
-/// When the fault is mended, drop the tag and compare with `right`.
-inline void fails_as_known(const std::function<Outcomes()>& observe, const Outcomes& right,
-                           const Outcomes& wrong) {
-  if (!can_trace()) FAIL("skipped, because this process may not use ptrace");
-  Outcomes outcomes;
-  try {
-    outcomes = observe();
-  } catch (const std::exception& error) {
-    WARN("this is not the known fault: " << error.what());
-    return;
-  }
-  if (outcomes == wrong) {
-    CHECK(outcomes == right);
-  } else {
-    WARN((outcomes == right ? "the fault is mended: " : "this is not the known fault: ")
-         << Catch::Detail::stringify(outcomes));
-  }
-}
 
 // Preparations that many scenarios share.
 

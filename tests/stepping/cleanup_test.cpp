@@ -79,10 +79,9 @@ TEST_CASE("a peer may open a channel in any turn of a cleanup") {
     CHECK(sweep_cleanup(results, consumer_opens) == Outcomes{undisturbed});
 }
 
-// When a lossy receiver closes, the daemon frees every message whose handle is on its link, even without a
-// stamp. If that comes before the search for what the forwarder held, the loss is not counted. If it comes
-// after, the cleanup frees the buffer a second time.
-TEST_CASE("a killed forwarder's buffer keeps one owner when its lossy receiver closes", "[!shouldfail]") {
-  fails_as_known([] { return sweep_cleanup(Way::lossy, consumer_closes); }, {without_result},
-                 {"delivered 2 3 4 13 22, lost 2, redelivered 2", "two owners", without_result});
+// The forwarder has written its handle and no stamp, so the buffer is not among those that the receiver
+// leaves.
+TEST_CASE("a killed forwarder's buffer keeps one owner when its lossy receiver closes") {
+  SKIP_UNLESS_TRACEABLE();
+  CHECK(sweep_cleanup(Way::lossy, consumer_closes) == Outcomes{without_result});
 }

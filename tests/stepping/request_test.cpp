@@ -41,3 +41,13 @@ TEST_CASE("a kill anywhere in a reply delivers it or tells the requester") {
   CHECK(sweep({.in = Way::request, .prepare = has_reply_ready, .act = acts::reply, .counts_unsent = true}) ==
         Outcomes{"no reply, unsent 1", "reply 2"});
 }
+
+TEST_CASE("a request that is its own reply is owed until the requester has it") {
+  SKIP_UNLESS_TRACEABLE();
+  const auto holds_the_request = [](Scene& scene) {
+    scene.call();
+    scene.victim.run(acts::receive);
+  };
+  CHECK(sweep({.in = Way::request, .prepare = holds_the_request, .act = acts::reply_with_request}) ==
+        Outcomes{"no reply, lost 1", "reply 1"});
+}

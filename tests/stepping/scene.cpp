@@ -183,6 +183,11 @@ std::string Scene::audit() {
   }
   std::uint64_t redelivered = 0;
   for (const ChannelInfo& channel : info.channels) redelivered += channel.redelivered_messages;
+  for (const ChannelInfo& channel : info.channels) {
+    if (channel.addressed_messages !=
+        channel.received_messages + channel.queued_messages + channel.discarded_messages)
+      throw std::runtime_error("the channel " + channel.name + " does not balance");
+  }
   if (redelivered != again.size()) throw std::runtime_error("the count of redelivered messages is wrong");
   collect("redelivered", std::move(again));
   if (caller) end_call();

@@ -62,18 +62,7 @@ TEST_CASE("a kill anywhere in joining received messages accounts for each until 
   CHECK(
       sweep({.in = Way::queue, .out = Way::queue, .prepare = has_received_two, .act = acts::join_and_send}) ==
       Outcomes{"lost 2", "arrived 1+2"});
-  // Redelivered messages may come in any order. The next test is about that.
-  Outcomes outcomes = sweep(joins_under_redeliver);
-  std::ranges::replace(outcomes, std::string("redelivered 2 1"), std::string("redelivered 1 2"));
-  outcomes.erase(std::unique(outcomes.begin(), outcomes.end()), outcomes.end());
-  CHECK(outcomes == Outcomes{"redelivered 1 2", "arrived 1+2"});
-}
-
-// This fails because joining overwrites the field that the daemon sorts redelivered messages by.
-TEST_CASE("the parts of an unsent join are redelivered in the order in which they were sent",
-          "[!shouldfail]") {
-  fails_as_known([] { return sweep(joins_under_redeliver); }, {"redelivered 1 2", "arrived 1+2"},
-                 {"redelivered 1 2", "redelivered 2 1", "arrived 1+2"});
+  CHECK(sweep(joins_under_redeliver) == Outcomes{"redelivered 1 2", "arrived 1+2"});
 }
 
 TEST_CASE("a kill anywhere in receiving or releasing a multipart message keeps its parts together") {
@@ -113,30 +102,48 @@ TEST_CASE("a kill anywhere in splitting a shared message leaves it whole for its
         Outcomes{"lost 1", "arrived 1, lost 1", "arrived 1 2, lost 1"});
 }
 
-// The daemon forgets a received message that lives on only as its parts or as a share, so the next four
-// fail: a kill then neither counts it as lost nor redelivers it.
-
-TEST_CASE("a received message that was split is counted as lost until its parts are sent", "[!shouldfail]") {
-  const Scenario scenario{
-      .in = Way::queue, .out = Way::queue, .prepare = has_received_a_pair, .act = acts::split_and_send};
-  fails_as_known([&] { return sweep(scenario); }, {"lost 1", "arrived 1, lost 1", "arrived 1 2"},
-                 {"lost 1", "nothing", "arrived 1", "arrived 1 2"});
+TEST_CASE("a received message that was split is owed until its last part is sent") {
+  SKIP_UNLESS_TRACEABLE();
+  const Way in = GENERATE(Way::queue, Way::redeliver);
+  const std::string held = in == Way::queue ? "lost 1" : "redelivered 1+2";
+  CHECK(sweep({.in = in, .out = Way::queue, .prepare = has_received_a_pair, .act = acts::split_and_send}) ==
+        Outcomes{held, "arrived 1, " + held, "arrived 1 2"});
 }
 
-TEST_CASE("a received message that was split is redelivered until its parts are sent", "[!shouldfail]") {
-  const Scenario scenario{
-      .in = Way::redeliver, .out = Way::queue, .prepare = has_received_a_pair, .act = acts::split_and_send};
-  fails_as_known([&] { return sweep(scenario); },
-                 {"redelivered 1+2", "arrived 1, redelivered 1+2", "arrived 1 2"},
-                 {"redelivered 1+2", "nothing", "arrived 1", "arrived 1 2"});
+TEST_CASE("a received message that lives on as a share is owed until that is released or acknowledged") {
+  SKIP_UNLESS_TRACEABLE();
+  const Way in = GENERATE(Way::queue, Way::redeliver);
+  const std::string held = fate_on(in) + " 1";
+  const auto holds_a_share = [](Scene& scene) {
+    has_received_one(scene);
+    scene.victim.run(acts::swap_for_share);
+  };
+  CHECK(sweep({.in = in, .prepare = has_received_one, .act = acts::swap_for_share}) == Outcomes{held});
+  for (const auto act : {acts::release, acts::acknowledge})
+    CHECK(sweep({.in = in, .prepare = holds_a_share, .act = act}) == Outcomes{held, "nothing"});
 }
 
-TEST_CASE("a received message that lives on as a share is counted as lost", "[!shouldfail]") {
-  const Scenario scenario{.in = Way::queue, .prepare = has_received_one, .act = acts::swap_for_share};
-  fails_as_known([&] { return sweep(scenario); }, {"lost 1"}, {"lost 1", "nothing"});
+TEST_CASE("sending a received message on ends the debt although a share of it is kept") {
+  SKIP_UNLESS_TRACEABLE();
+  const auto keeps_a_share = [](Scene& scene) {
+    has_received_one(scene);
+    scene.victim.run([](Hands& hands) { hands.held[1] = hands.held[0].share(); });
+  };
+  CHECK(sweep({.in = Way::redeliver, .out = Way::queue, .prepare = keeps_a_share, .act = acts::send}) ==
+        Outcomes{"redelivered 1", "arrived 1"});
 }
 
-TEST_CASE("a received message that lives on as a share is redelivered", "[!shouldfail]") {
-  const Scenario scenario{.in = Way::redeliver, .prepare = has_received_one, .act = acts::swap_for_share};
-  fails_as_known([&] { return sweep(scenario); }, {"redelivered 1"}, {"redelivered 1", "nothing"});
+TEST_CASE("received parts of a joined message are owed while it is shared, split or broadcast") {
+  SKIP_UNLESS_TRACEABLE();
+  const Way in = GENERATE(Way::queue, Way::redeliver);
+  const std::string held = in == Way::queue ? "lost 2" : "redelivered 1 2";
+  const auto has_joined_two = [](Scene& scene) {
+    has_received_two(scene);
+    scene.victim.run([](Hands& hands) { hands.held[0] = Message::join(hands.held); });
+  };
+  CHECK(sweep({.in = in, .prepare = has_joined_two, .act = acts::swap_for_share}) == Outcomes{held});
+  CHECK(sweep({.in = in, .out = Way::queue, .prepare = has_joined_two, .act = acts::split_and_send}) ==
+        Outcomes{held, in == Way::queue ? "arrived 1, lost 1" : "arrived 1, redelivered 2", "arrived 1 2"});
+  CHECK(sweep({.in = in, .out = Way::broadcast, .sinks = 2, .prepare = has_joined_two, .act = acts::send}) ==
+        Outcomes{held, "arrived 1+2, " + held, "arrived 1+2, also 1+2"});
 }

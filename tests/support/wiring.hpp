@@ -42,8 +42,8 @@ inline Session open_with(const Words& channels) { return Session::open("s", {.ch
 inline Message message_of(Session& session, const Words& words) {
   std::vector<Message> parts;
   for (const std::string& word : words)
-    std::ranges::copy(std::as_bytes(std::span(word)),
-                      parts.emplace_back(session.allocate(word.size())).writable().begin());
+    std::memcpy(parts.emplace_back(session.allocate(word.size())).writable().data(), word.data(),
+                word.size());
   return Message::join(parts);
 }
 

@@ -10,6 +10,12 @@ using namespace testing;
 
 namespace {
 
+/// How many passages of a point are tried: `all` in the long checks.
+int passages_of(int all) {
+  return std::getenv("SHMBROKER_TEST_LONG") != nullptr ? all
+                                                       : (all + 3) / 4;  // NOLINT(concurrency-mt-unsafe)
+}
+
 Words points_in(const Words& folders) {
   Words command{"grep", "-rhoP", R"(crash_point\("\K[^"]+)"};
   for (const std::string& folder : folders) command.push_back(SHMBROKER_SOURCE_DIR "/" + folder);
@@ -138,8 +144,8 @@ bool dies_somehow(const std::string& point, Link link) {
       // Past the first passage of each, the links take turns.
       const bool reached = scenario(point, link, variant);
       died = died || reached;
-      for (int passage = link == Link::ring ? 2 : 3; reached && (variant == 1 || is_call) && passage < 12;
-           passage += 2) {
+      for (int passage = link == Link::ring ? 2 : 3;
+           reached && (variant == 1 || is_call) && passage <= passages_of(11); passage += 2) {
         INFO("passage " + std::to_string(passage));
         if (!scenario(point + ":" + std::to_string(passage), link, variant)) break;
       }
@@ -153,7 +159,7 @@ void work_the_daemon() {
   Session session = Session::open("s", {.size = mib});
   Sender out = session.sender("c", {.link = Link::ring, .redeliver = 1});
   send_numbers(out, 0, 10, kib);
-  Actor({"open", "receiver", "take count=3", "allocate count=2"}).kill();
+  Actor({"open", "receiver", "take count=3", "share", "allocate count=2"}).kill();
   Receiver in = session.receiver("c");
   out.close();
   Status end{};
@@ -216,7 +222,7 @@ TEST_CASE("the daemon may die at every crash point") {
                  "unshare.seized", "block.returned", "block.flagged", "release.freed"});
   for (const std::string& point : points) {
     const int passages = point.starts_with("state.committed") || point.starts_with("request.") ? 24 : 3;
-    for (int passage = 1; passage <= passages; ++passage) {
+    for (int passage = 1; passage <= passages_of(passages); ++passage) {
       INFO(point + ":" + std::to_string(passage));
       Daemon daemon(
           {.restarts = true, .environment = {"SHMBROKER_CRASH_AT=" + point + ":" + std::to_string(passage)}});

@@ -6,6 +6,9 @@
 //       v                 v
 //    monitors          watchers <--calls--> servers
 //
+// Consumers also broadcast some of the very messages that they have received to the monitors, on `spilled`.
+// Those are lossy there, so the audit is only of the consumers' debts and of the payloads.
+//
 // `raw` is a queue that redelivers, `relayed` one that does not, and `calls` carries requests. `watched` is a
 // broadcast with lossless and lossy receivers. Each producer has a `sampled` broadcast of its own, because
 // Receiver::missed() is a sum over senders, and so can be checked message by message only with one sender.

@@ -1,6 +1,7 @@
 // The audit of what killed workers owed, against what the daemon counts.
 //
-// A worker owes a received message until it has sent it on or released it. The ledger says what it owes.
+// A worker owes a received message until it has sent it on or acknowledged it, or has no piece of it left.
+// The ledger says what it owes.
 // Its tickets decide only about the call that it was killed in: whether a message that it was giving up had
 // gone, and which messages a receive had already taken. They must agree with the ledger about all the rest.
 #pragma once

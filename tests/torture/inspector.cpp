@@ -8,6 +8,7 @@
 
 #include "os/memfd.hpp"
 #include "os/socket.hpp"
+#include "proto/debts.hpp"
 #include "support/process.hpp"
 
 namespace torture {
@@ -45,6 +46,11 @@ class TicketSearch {
 
   std::set<Delivery> run() {
     for (TicketId id = 0; id < session_.ticket_limit; ++id) examine(id);
+    while (!bundled_heads_.empty()) {
+      const TicketId head = bundled_heads_.back();
+      bundled_heads_.pop_back();
+      examine_parts(head);
+    }
     return found_;
   }
 
@@ -58,7 +64,9 @@ class TicketSearch {
     const TicketState state = state_at(id);
     const bool is_held =
         (state.phase == Phase::taken || state.phase == Phase::allocated) && state.owner == client_;
-    const bool is_half_sent = state.phase == Phase::sent && lacks_stamp(id, state.owner);
+    const bool is_half_sent = (state.phase == Phase::sent && lacks_stamp(id, state.owner)) ||
+                              (state.phase == Phase::mailed && state.owner == client_ && !is_answer(id));
+    if (state.phase == Phase::owed && state.owner == client_) return examine_debt(id);
     if (!is_held && !is_half_sent) return;
     const proto::Ticket& ticket = control_.ticket(id);
     const std::uint32_t origin = ticket.origin;
@@ -82,6 +90,21 @@ class TicketSearch {
     return control_.entries(slot.journal)[place].stamp != std::uint64_t{sequence} + 1;
   }
 
+  [[nodiscard]] bool is_answer(TicketId id) const {
+    const proto::Ticket& reply = control_.ticket(id);
+    const auto call = proto::Call::unpack(control_.endpoint(reply.sequence).call);
+    return call.stage == proto::Stage::answered && call.subject == id && call.number == reply.order;
+  }
+
+  /// A head that is being split is owed before any part says so.
+  void examine_debt(TicketId id) {
+    const proto::Ticket& debt = control_.ticket(id);
+    if (debt.since != static_cast<std::uint32_t>(proto::Terms::always)) return;
+    const auto list = proto::PartList::unpack(debt.kin);
+    const TicketId part = list.moving != proto::no_ticket ? list.moving : list.first;
+    if (part != proto::no_ticket) record(debt.origin, part);
+  }
+
   void examine_parts(TicketId head) {
     const auto list = proto::PartList::unpack(control_.ticket(head).kin);
     const auto add_if_received = [&](TicketId part) {
@@ -94,8 +117,18 @@ class TicketSearch {
 
   /// In the middle of a share or a join a message is found twice, and the set keeps it once.
   void add(TicketId id) {
-    const auto channel =
-        std::ranges::find(session_.channels, control_.ticket(id).origin.load(), &proto::ChannelFacts::id);
+    const std::uint32_t origin = control_.ticket(id).origin;
+    if (origin < proto::Mark::of_original) return record(origin, id);
+    const proto::Ticket& debt = control_.ticket(origin % proto::max_tickets);
+    const bool needs_original = debt.since == static_cast<std::uint32_t>(proto::Terms::original);
+    if (debt.origin == 0 || (needs_original && origin >= proto::Mark::of_other)) return;
+    if (debt.origin != proto::bundle) return record(debt.origin, id);
+    bundled_heads_.push_back(proto::Handle::unpack(debt.kin).ticket);
+  }
+
+  /// All pieces of a message have its name.
+  void record(std::uint32_t origin, TicketId id) {
+    const auto channel = std::ranges::find(session_.channels, origin, &proto::ChannelFacts::id);
     if (channel == session_.channels.end()) throw std::runtime_error("a ticket comes from no channel");
     const auto* const known = std::ranges::find_if(
         channel_names, [&](const char* prefix) { return channel->name.starts_with(prefix); });
@@ -127,6 +160,7 @@ class TicketSearch {
   const proto::Description& session_;
   proto::ClientId client_;
   Ledger& ledger_;
+  std::vector<TicketId> bundled_heads_;
   std::set<Delivery> found_;
 };
 

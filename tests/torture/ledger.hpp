@@ -31,7 +31,7 @@ enum class Event : std::uint8_t {
   received,   // `value` is Message::redeliveries()
   returned,   // all that the call took has been recorded
   missed,     // `value` is Receiver::missed()
-  parting,    // the next call sends on, splits or releases a received message, and so ends the debt for it
+  parting,    // the next call sends on, releases or acknowledges the last that is owed of a received message
   parted,
 
   // Requests

@@ -28,8 +28,7 @@ enum class Plant : std::uint8_t {
   leak,              // the torturer leaves a message in a channel that nobody reads
 
   // A consumer is killed while all that it has of a received message is a share, or the parts of a split.
-  // Its work on that message is lost, and the product does not count it. Without these two, the workers take
-  // such a message as released, as docs/guarantees.md does.
+  // These two are no faults, so the audit must pass.
   death_with_share,
   death_with_parts,
 };

@@ -23,7 +23,7 @@ class Relay final : public Worker {
       // A redelivered message may have been broadcast already, and a name must have one sender there.
       if (batch_[i].redeliveries() == 0 && chance(3))
         broadcast(watched_, Channel::watched, batch_[i], names_[i]);
-      if (batch_[i].part_count() == 1 && chance(8)) add_part(batch_[i], names_[i]);
+      reshape(batch_[i], names_[i]);
     }
     for (const Name name : names_) {
       note(Event::parting, Channel::raw, name);
@@ -47,7 +47,19 @@ class Relay final : public Worker {
     std::this_thread::sleep_for(std::chrono::microseconds(below(20000)));  // the kill may land in this
   }
 
-  /// Until the send, the received part is still owed to its channel, so the ledger hears nothing of this.
+  /// In every shape the message is owed to its channel until the send, so the ledger hears nothing of this.
+  void reshape(Message& message, Name name) {
+    const bool keeps_share = chance(32);
+    if (keeps_share) hold(message.share());  // which owes nothing once the message itself is sent on
+    if (message.part_count() == 1 && chance(8)) add_part(message, name);
+    if (keeps_share) return;
+    if (chance(8)) message = message.share();
+    if (chance(8)) {
+      std::vector<Message> parts = message.split();
+      message = Message::join(parts);
+    }
+  }
+
   void add_part(Message& message, Name name) {
     Result<Message> buffer = chance(2) ? out_.try_allocate(64, 1ms) : Status::timeout;
     Message trailer = buffer ? named(std::move(*buffer), name) : message.share();
@@ -59,11 +71,13 @@ class Relay final : public Worker {
   Sender watched_;
 };
 
-/// Ends the way of each message: it releases it at once, later, or in parts.
+/// Ends the way of each message: it releases it at once, later or in parts, acknowledges it, or spills it to
+/// the monitors.
 class FrameConsumer final : public Worker {
  public:
   explicit FrameConsumer(const Assignment& assignment) : Worker(assignment) {
     open_receiver(Channel::relayed, "relayed", options_for(Channel::relayed));
+    spilled_ = session_.sender("spilled", options_for(Channel::sampled));
   }
 
  private:
@@ -79,11 +93,15 @@ class FrameConsumer final : public Worker {
 
   void consume(Message& message, Name name) {
     if (chance(32)) return hold(std::move(message), Channel::relayed);
-    if (message.part_count() > 1 && chance(16)) {
+    if (chance(16)) return hold(std::move(message.split().back()), Channel::relayed);
+    if (chance(32)) return hold(std::exchange(message, {}).share(), Channel::relayed);
+    if (const bool spills = chance(4); spills || chance(16)) {
+      Message share = !spills && chance(2) ? message.share() : Message();
       note(Event::parting, Channel::relayed, name);
-      std::vector<Message> parts = message.split();
+      spills ? spilled_.send(std::move(message)) : (share ? share : message).acknowledge();
       note(Event::parted, Channel::relayed, name);
-      return hold(std::move(parts.back()));
+      if (!spills) hold(std::move(message));
+      return;
     }
     chance(2) ? release(message, Channel::relayed, name) : release_later(name);
   }
@@ -107,6 +125,8 @@ class FrameConsumer final : public Worker {
       await_death();
     }
   }
+
+  Sender spilled_;
 };
 
 /// Receives the relays' broadcast, and sends some of it as requests. The first watcher is always lossless.
@@ -125,7 +145,10 @@ class Watcher final : public Worker {
     if (receive(some_batch_size()) != Status::ok) return true;
     if (is_lossy_) note(Event::missed, Channel::watched, 0, in_.missed());
     for (std::size_t i = 0; i < batch_.size(); ++i) {
-      if (chance(32)) hold(std::move(batch_[i].share().split().back()));
+      if (chance(32)) {
+        hold(std::move(std::exchange(batch_[i], {}).share().split().back()), Channel::watched);
+        continue;
+      }
       // Both watchers see each name, and only one of them may ask with it.
       const bool may_ask = (names_[i] % 2 == 0) == assignment_.is_first;
       may_ask&& chance(2) ? ask(batch_[i], names_[i]) : release(batch_[i], Channel::watched, names_[i]);
@@ -201,6 +224,7 @@ class Monitor final : public Worker {
 
  private:
   bool step() override {
+    look_at_spilled();
     const Status status = receive(1, 20ms);
     // If the producer had ended before this subscribed, no end of the stream comes.
     if (status != Status::ok) return status == Status::timeout && ledger_.last_producer == producer_;
@@ -211,6 +235,19 @@ class Monitor final : public Worker {
     return true;
   }
 
+  /// It comes and goes, so that it sometimes leaves while a consumer that was sending to it is cleaned up.
+  void look_at_spilled() {
+    if (!spilled_ || chance(64)) {
+      ChannelOptions options = options_for(Channel::sampled);
+      options.lossy = true;
+      options.backlog = 2;
+      spilled_ = session_.receiver("spilled", options);
+    }
+    for (Result<Message> message = Status::timeout; (message = spilled_->try_receive(0s));)
+      static_cast<void>(checked_name(*message));
+  }
+
+  std::optional<Receiver> spilled_;
   WorkerId producer_ = 0;
   bool has_received_ = false;
 };

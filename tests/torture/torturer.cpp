@@ -100,6 +100,12 @@ void Torturer::wind_down(Crew& crew, Ledger& ledger) {
     return empty_looks == 3;
   });
   ledger.write({Event::drained});
+  crew.await("every channel to balance", [] {
+    return std::ranges::all_of(inspect().channels, [](const ChannelInfo& channel) {
+      return channel.addressed_messages == channel.received_messages + channel.discarded_messages &&
+             (channel.pattern != Pattern::queue || channel.sent_messages == channel.received_messages);
+    });
+  });
 
   crew.start(0);  // a last creator of the named region
   crew.await("the last blocks to be reported", [&] { return crew.at(0) == 0; });

@@ -126,8 +126,6 @@ void Worker::let_go(std::size_t kept) {
 }
 
 void Worker::broadcast(Sender& out, Channel channel, const Message& message, Name name) {
-  // Never the received message itself. If its sender dies in the middle of that send, and a lossy receiver
-  // leaves during the cleanup, the daemon can free the buffer twice.
   Message share = message.share();
   const bool skips = channel == Channel::watched && plants(Plant::broadcast_gap);
   note(Event::sending, channel, name);

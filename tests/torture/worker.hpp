@@ -62,7 +62,7 @@ class Worker {
   void release(Message& message, Channel channel, Name name);
   /// Leaves a message in `batch_`, for the next receive to release.
   void release_later(Name name);
-  /// Keeps a message for a while. `source` is its channel, if it is the received message itself.
+  /// Keeps a message for a while. `source` is its channel, if the debt for a received message ends with it.
   void hold(Message message, std::optional<Channel> source = {});
   /// Releases the oldest of the held messages, until `kept` are left.
   void let_go(std::size_t kept);

@@ -1,37 +1,87 @@
 #!/usr/bin/env bash
-# send -> bridge -> a veth pair -> bridge -> recv, where each side has a network namespace and a daemon of its own.
+# namespaces.sh SCENARIO: runs one of these on every network transport, in network namespaces of its own.
+#   cross    send -> bridge -> a veth pair -> bridge -> recv, where each side has a daemon of its own
+#   vanish   the veth pair goes down under an idle stream, so that no packet tells of it
+#   retry    a sender waits for a receiver whose port is one of only two local ports
 set -euo pipefail
 
-case ${1:-} in
-  "")
-    if ! command -v ip >/dev/null || ! unshare --net ip link add near type veth peer name far 2>/dev/null; then
-      echo "skipped, because it needs root, ip and veth"
-      exit 0
-    fi
-    # The end of the namespace's first process ends all the others.
-    exec timeout 200 unshare --net --pid --fork --kill-child --mount-proc "$0" both
-    ;;
-  both)
-    work=$(mktemp -d)
-    trap 'rm -rf "$work"' EXIT
-    export TMPDIR=$work
-    head -c 30000001 /dev/urandom >"$work/sent"
-    mkfifo "$work/ready"
-    # shellcheck disable=SC2016 # for the inner shell
-    unshare --net sh -c 'echo >"$TMPDIR/ready" && exec sleep 200' &
-    far=$!
-    read -r <"$work/ready"
-    ip link add near type veth peer name far netns "$far"
-    ip address add 10.0.0.1/24 dev near
-    ip link set near up
-    nsenter --net --target "$far" sh -c 'ip address add 10.0.0.2/24 dev far && ip link set far up'
-    for transport in zeromq nanomsg ofi; do
-      nsenter --net --target "$far" shmctl run -- "$0" far "$transport" &
-      shmctl run -- "$0" near "$transport"
-      wait $!
-      cmp "$work/sent" "$work/received"
-      rm "$work/received"
+transports=(zeromq nanomsg ofi)
+
+await() { until "$@"; do sleep 0.02; done; }
+in_far() { nsenter --net --target "$far" "$@"; }
+
+connect_far() {
+  mkfifo "$TMPDIR/ready"
+  # shellcheck disable=SC2016 # for the inner shell
+  unshare --net sh -c 'echo >"$TMPDIR/ready" && exec sleep 200' &
+  far=$!
+  read -r <"$TMPDIR/ready"
+  ip link add near type veth peer name far netns "$far"
+  ip address add 10.0.0.1/24 dev near
+  ip link set near up
+  in_far sh -c 'ip address add 10.0.0.2/24 dev far && ip link set far up'
+}
+
+cross() {
+  head -c 30000001 /dev/urandom >"$TMPDIR/sent"
+  connect_far
+  for transport in "${transports[@]}"; do
+    in_far shmctl run -- "$0" far "$transport" &
+    shmctl run -- "$0" near "$transport"
+    wait $!
+    cmp "$TMPDIR/sent" "$TMPDIR/received"
+    rm "$TMPDIR/received"
+  done
+}
+
+vanish() {
+  local port=5555 receivers=()
+  connect_far
+  echo 123 >"$TMPDIR/sent"
+  mkfifo "$TMPDIR/input"
+  exec 3<>"$TMPDIR/input"
+  for transport in "${transports[@]}"; do
+    for method in bind connect; do
+      local channel=name=c,transport=$transport,endMarker=true,keepAlive=4000,address=tcp://
+      if [[ $method == bind ]]; then channel+=10.0.0.1:$((++port)) other=connect; else channel+=10.0.0.2:$((++port)) other=bind; fi
+      shmctl recv s c --channel-config "$channel,type=pull,method=$method" >"$TMPDIR/$port" 2>"$TMPDIR/$port.log" &
+      receivers+=($!)
+      cat "$TMPDIR/sent" - <&3 | in_far shmctl send s c --chunk 2 --channel-config "$channel,type=push,method=$other" &
+      await cmp -s "$TMPDIR/$port" "$TMPDIR/sent"
     done
+  done
+  # An acknowledgement that is under way would be sent again for minutes, in place of the probes.
+  is_idle() { [[ -z $(ss -tnH state established | awk '$2 != 0') ]]; }
+  await is_idle
+  in_far ip address flush dev far
+  for receiver in "${receivers[@]}"; do
+    if wait "$receiver"; then echo "a receiver took the stream for whole" && exit 1; fi
+  done
+  (($(grep -l peer_lost "$TMPDIR"/*.log | wc -l) == 6))
+}
+
+retry() {
+  local port=40000 range=/proc/sys/net/ipv4/ip_local_port_range # each network namespace has its own
+  attempts() { awk '/^Tcp: [0-9]/ {print $6}' /proc/net/snmp; }
+  has_tried() { (($(attempts) >= $1)); }
+  ip link set lo up
+  echo payload >"$TMPDIR/sent"
+  for transport in "${transports[@]}"; do
+    local channel=name=c,transport=$transport,endMarker=true,address=tcp://127.0.0.1:$((port += 10)) enough=$(($(attempts) + 6))
+    echo "$port $((port + 1))" >$range
+    shmctl send s c "$TMPDIR/sent" --channel-config "$channel,type=push,method=connect" &
+    await has_tried $enough
+    shmctl recv s c "$TMPDIR/$transport" --channel-config "$channel,type=pull,method=bind"
+    wait $!
+    cmp "$TMPDIR/sent" "$TMPDIR/$transport"
+  done
+}
+
+case ${1:?} in
+  inside)
+    TMPDIR=$(mktemp -d) && export TMPDIR
+    trap 'rm -rf "$TMPDIR"' EXIT
+    "$2"
     ;;
   near)
     shmctl bridge s local net --channel-config "name=net,type=push,method=connect,address=tcp://10.0.0.2:5555,transport=$2,endMarker=true" &
@@ -42,5 +92,13 @@ case ${1:-} in
     shmctl bridge s net local --channel-config "name=net,type=pull,method=bind,address=tcp://*:5555,transport=$2,endMarker=true" &
     shmctl recv s local "$TMPDIR/received"
     wait $!
+    ;;
+  *)
+    if ! command -v ip >/dev/null || ! unshare --net ip link add near type veth peer name far 2>/dev/null; then
+      echo "skipped, because it needs root, ip and veth"
+      exit 0
+    fi
+    # The end of the namespace's first process ends all the others.
+    exec timeout -s KILL 200 unshare --net --pid --fork --kill-child --mount-proc "$0" inside "$1"
     ;;
 esac

@@ -29,6 +29,14 @@ std::span<std::byte> bytes_of(nng_msg* body) {
   return {static_cast<std::byte*>(nng_msg_body(body)), nng_msg_len(body)};
 }
 
+/// nng counts the bytes of a transfer in 32 bits.
+void check_size(std::uint64_t size) {
+  if (size < (std::uint64_t{1} << 32U) - 4096) return;
+  throw Error(Errc::too_large,
+              "cannot send " + std::to_string(size) +
+                  " bytes: a message on nanomsg must be under 4 GiB; split it, or use zeromq or ofi");
+}
+
 /// Over inproc, what is under way lies in the sending socket and would go with it. So that one stays open
 /// behind its Sender, until its address is used again.
 class Lingerers {
@@ -63,12 +71,13 @@ class NanomsgSocket final : public Socket {
                   "nanomsg's pub is always lossy; leave `lossy` out, or use another transport");
     constexpr std::array openers{nng_push0_open, nng_pull0_open, nng_pub0_open, nng_sub0_open,
                                  nng_req0_open,  nng_rep0_open,  nng_pair0_open};
-    socket_ = std::make_unique<WatchedSocket>(openers.at(static_cast<std::size_t>(settings.type)));
+    socket_ = std::make_unique<WatchedSocket>(openers.at(static_cast<std::size_t>(settings.type)), settings);
     const nng_socket socket = socket_->handle();
     // Not every protocol has these two.
     nng_socket_set_int(socket, NNG_OPT_SENDBUF, std::min(settings.send_buffer, 8192));
     nng_socket_set_int(socket, NNG_OPT_RECVBUF, std::min(settings.receive_buffer, 8192));
-    check(nng_socket_set_size(socket, NNG_OPT_RECVMAXSZ, settings.max_size + most_packing_bytes),
+    check(nng_socket_set_size(socket, NNG_OPT_RECVMAXSZ,
+                              std::min<std::uint64_t>(settings.max_size + most_packing_bytes, UINT32_MAX)),
           "limit its input");
     check(nng_socket_set_ms(socket, NNG_OPT_RECONNMINT, 100), "set its retries");
     check(nng_socket_set_ms(socket, NNG_OPT_RECONNMAXT, 0), "set its retries");
@@ -99,6 +108,7 @@ class NanomsgSocket final : public Socket {
   }
 
   Message allocate(std::size_t size, std::size_t alignment) override {
+    check_size(size);
     nng_msg* body = nullptr;
     check(nng_msg_alloc(&body, size + alignment), "allocate " + std::to_string(size) + " bytes");
     const std::size_t skip = -reinterpret_cast<std::uintptr_t>(nng_msg_body(body)) % alignment;
@@ -106,6 +116,7 @@ class NanomsgSocket final : public Socket {
   }
 
   bool try_send(Message& message) override {
+    check_size(packed_size(message));
     if (!can_send()) return false;
     if (needs_packing(message) || host_.context_of(message, free_body) == nullptr) {
       Message packed = allocate(packed_size(message), 1);
@@ -127,6 +138,7 @@ class NanomsgSocket final : public Socket {
   Message try_receive() override {
     nng_msg* body = nullptr;
     if (nng_recvmsg(socket_->handle(), &body, NNG_FLAG_NONBLOCK) != 0) return {};
+    if (settings_.type == SocketType::pair) socket_->note_heard();
     return unpack(host_.wrap(bytes_of(body), settings_.type != SocketType::sub, body, free_body),
                   settings_.max_size, host_);
   }
@@ -145,6 +157,14 @@ class NanomsgSocket final : public Socket {
     return written >= due || (!exact && now - last_progress_ > 100ms) ? 0 : due - written;
   }
 
+  /// What has stood still for too long to count as unsent.
+  Losses losses() override {
+    if (settings_.type == SocketType::pub || settings_.address.scheme == "inproc" ||
+        socket_->peers().left == 0 || unsent() != 0)
+      return {};
+    return {sent_ - std::min(socket_->count_written(), sent_)};
+  }
+
   std::map<std::uint64_t, std::uint64_t> written_by_peer() override { return socket_->written_by_pipes(); }
 
   Peers peers() override {
@@ -154,10 +174,11 @@ class NanomsgSocket final : public Socket {
   }
 
   std::vector<int> fds(Interest interest) override {
-    if (interest == Interest::receiving) return {socket_->changed().fd(), fd_for(NNG_OPT_RECVFD)};
+    std::vector<int> all{socket_->changed().fd(), socket_->trial_end().fd()};
+    if (interest == Interest::receiving) all.push_back(fd_for(NNG_OPT_RECVFD));
     // nng's descriptor says that there is room even with no peer, so only its edges are used.
-    if (interest == Interest::sending) return {socket_->changed().fd(), room().fd()};
-    return {socket_->changed().fd()};
+    if (interest == Interest::sending) all.push_back(room().fd());
+    return all;
   }
 
  private:

@@ -3,13 +3,13 @@
 
 #include <nng/nng.h>
 
-#include <atomic>
 #include <cstring>
 #include <map>
 #include <mutex>
+#include <set>
 #include <thread>
 
-#include "client/network/socket.hpp"
+#include "client/network/keep_alive.hpp"
 #include "os/epoll.hpp"
 
 namespace shmbroker::transports {
@@ -22,7 +22,7 @@ inline void check(int result, const std::string& action) {
 
 class WatchedSocket {
  public:
-  explicit WatchedSocket(int (*open)(nng_socket*)) {
+  WatchedSocket(int (*open)(nng_socket*), SocketSettings settings) : settings_(std::move(settings)) {
     check(open(&handle_), "open a socket");
     for (const nng_pipe_ev event : {NNG_PIPE_EV_ADD_POST, NNG_PIPE_EV_REM_POST})
       nng_pipe_notify(handle_, event, note_pipe, this);  // fails only for a closed socket
@@ -39,9 +39,19 @@ class WatchedSocket {
   [[nodiscard]] nng_socket handle() const { return handle_; }
   /// Rung when a peer comes or goes.
   [[nodiscard]] const os::Flag& changed() const { return changed_; }
-  [[nodiscard]] Peers peers() const {
-    const std::uint64_t left = left_;
-    return {joined_, left};
+  /// Readable when a trial is over.
+  [[nodiscard]] const os::Alarm& trial_end() const { return trial_end_; }
+  [[nodiscard]] Peers peers() {
+    const std::lock_guard lock(mutex_);
+    if (trial_ && os::Clock::now() >= *trial_) end_trial();
+    return peers_;
+  }
+  /// After a message has come, which proves that the peer has taken this socket.
+  void note_heard() {
+    const std::lock_guard lock(mutex_);
+    if (trial_) end_trial();
+    if (std::exchange(has_failed_trial_, false) && peers_.connected() == 0)
+      peers_ = {peers_.joined + 1, peers_.left + 1};
   }
 
   /// How many messages each pipe has written, by its id.
@@ -72,19 +82,56 @@ class WatchedSocket {
   }
 
  private:
-  static void note_pipe(nng_pipe /*pipe*/, nng_pipe_ev event, void* self) {
+  /// A bound pair that has a peer shakes hands with a second one, and then closes the connection. So a pair
+  /// that connects counts its peer only once the connection has lasted this long.
+  static constexpr std::chrono::milliseconds trial_time{100};
+
+  static void note_pipe(nng_pipe pipe, nng_pipe_ev event, void* self) {
     auto& socket = *static_cast<WatchedSocket*>(self);
-    if (event == NNG_PIPE_EV_ADD_POST) ++socket.joined_;
-    if (event == NNG_PIPE_EV_REM_POST) socket.count_written();
-    if (event == NNG_PIPE_EV_REM_POST && socket.left_ < socket.joined_) ++socket.left_;
+    event == NNG_PIPE_EV_ADD_POST ? socket.add(pipe.id) : socket.remove(pipe.id);
     socket.changed_.ring();
   }
 
+  void add(std::uint32_t pipe) {
+    const bool connects = !settings_.address.binds;
+    turn_on_keep_alive(settings_);  // nng turns off what an accepted connection inherits
+    const std::lock_guard lock(mutex_);
+    pipes_.insert(pipe);
+    if (connects && settings_.type == SocketType::pair) {
+      trial_ = os::Clock::now() + trial_time;
+      trial_end_.set(*trial_);
+    } else {
+      ++peers_.joined;
+    }
+  }
+
+  void remove(std::uint32_t pipe) {
+    count_written();
+    const std::lock_guard lock(mutex_);
+    if (pipes_.erase(pipe) == 0) return;
+    if (trial_ && os::Clock::now() >= *trial_) end_trial();
+    has_failed_trial_ = trial_.has_value();
+    peers_.left += has_failed_trial_ ? 0 : 1;
+    trial_.reset();
+    trial_end_.set(os::Clock::time_point::max());
+  }
+
+  void end_trial() {
+    ++peers_.joined;
+    trial_.reset();
+    trial_end_.set(os::Clock::time_point::max());
+    changed_.ring();
+  }
+
+  SocketSettings settings_;
   nng_socket handle_{};
   os::Flag changed_;
-  std::atomic<std::uint64_t> joined_{0};
-  std::atomic<std::uint64_t> left_{0};
+  os::Alarm trial_end_;
   std::mutex mutex_;
+  Peers peers_;
+  std::set<std::uint32_t> pipes_;               // nng also reports the end of one that it has turned away
+  std::optional<os::Clock::time_point> trial_;  // until when the one pipe is on trial
+  bool has_failed_trial_ = false;
   std::map<std::uint64_t, std::uint64_t> written_;
   std::uint64_t written_in_all_ = 0;
 };

@@ -56,8 +56,44 @@ Connection::Connection(fid_fabric& fabric, fid_eq& events, fi_info& info, Exchan
 
 Connection::~Connection() {
   if (is_up) fi_shutdown(endpoint_.get(), 0);
-  exchange_.note_sent(static_cast<std::size_t>(
-      std::ranges::count(outgoing_, last_piece_kind, [](const Outgoing& piece) { return piece.note.kind; })));
+}
+
+std::size_t Connection::count_unread() const {
+  return static_cast<std::size_t>(
+      std::ranges::count(outgoing_, last_piece_kind, [](const Outgoing& piece) { return piece.note.kind; }));
+}
+
+std::exception_ptr Connection::obstacle() const {
+  // While other pieces are under way, their registrations will come free.
+  const bool is_stuck = offered_ == 0 && started_ == 0 &&
+                        std::chrono::steady_clock::now() - refused_since_ >= std::chrono::seconds(1);
+  return is_stuck ? refusal_ : nullptr;
+}
+
+bool Connection::try_register(Owned<fid_mr>& registration, std::span<const std::byte> bytes,
+                              std::uint64_t access) {
+  try {
+    registration = register_memory(bytes, access);
+    refusal_ = nullptr;
+    return true;
+  } catch (const Error&) {
+    if (!std::exchange(refusal_, std::current_exception())) refused_since_ = std::chrono::steady_clock::now();
+    is_stalled_ = true;
+    return false;
+  }
+}
+
+void Connection::note_broken(ssize_t result) {
+  if (std::exchange(is_broken_, true)) return;
+  fi_cq_err_entry error{};
+  if (result != -FI_EAVAIL || fi_cq_readerr(completions_.get(), &error, 0) <= 0) {
+    detail_ = fi_strerror(static_cast<int>(-result));
+    return;
+  }
+  detail_ = describe_failure(
+      error.err, error.prov_errno == 0
+                     ? nullptr
+                     : fi_cq_strerror(completions_.get(), error.prov_errno, error.err_data, nullptr, 0));
 }
 
 Owned<fid_mr> Connection::register_memory(std::span<const std::byte> bytes, std::uint64_t access) {
@@ -95,7 +131,7 @@ bool Connection::progress() {
 
 bool Connection::note_posted(Operation& operation, ssize_t result) {
   is_stalled_ = is_stalled_ || result == -FI_EAGAIN;
-  is_broken_ = is_broken_ || (result < 0 && result != -FI_EAGAIN);
+  if (result < 0 && result != -FI_EAGAIN) note_broken(result);
   operation.is_done = false;
   return operation.is_posted = result == 0;
 }
@@ -104,7 +140,7 @@ bool Connection::note_posted(Operation& operation, ssize_t result) {
 bool Connection::collect_completions() {
   std::array<fi_cq_entry, 4 * window> entries{};
   const ssize_t count = fi_cq_read(completions_.get(), entries.data(), entries.size());
-  is_broken_ = count < 0 && count != -FI_EAGAIN;
+  if (count < 0 && count != -FI_EAGAIN) note_broken(count);
   for (const fi_cq_entry& entry :
        std::span(entries).first(static_cast<std::size_t>(std::max<ssize_t>(count, 0))))
     static_cast<Operation*>(entry.op_context)->is_done = true;
@@ -152,7 +188,7 @@ void Connection::make_offers() {
   for (; offered_ < std::min(outgoing_.size(), window); ++offered_) {
     Outgoing& piece = outgoing_[offered_];
     if (!piece.bytes.empty() && !piece.registration) {
-      piece.registration = register_memory(piece.bytes, FI_REMOTE_READ);
+      if (!try_register(piece.registration, piece.bytes, FI_REMOTE_READ)) return;
       piece.note.key = fi_mr_key(piece.registration.get());
       piece.note.address =
           (mr_mode_ & FI_MR_VIRT_ADDR) != 0 ? reinterpret_cast<std::uintptr_t>(piece.bytes.data()) : 0;
@@ -198,8 +234,9 @@ void Connection::start_reads() {
       piece.is_done = true;
       continue;
     }
-    if ((mr_mode_ & FI_MR_LOCAL) != 0 && !piece.registration)
-      piece.registration = register_memory({piece.place, note.length}, FI_READ);
+    if ((mr_mode_ & FI_MR_LOCAL) != 0 && !piece.registration &&
+        !try_register(piece.registration, {piece.place, note.length}, FI_READ))
+      return;
     void* descriptor = piece.registration ? fi_mr_desc(piece.registration.get()) : nullptr;
     if (!note_posted(piece, fi_read(endpoint_.get(), piece.place, note.length, descriptor, 0, note.address,
                                     note.key, &piece.context)))

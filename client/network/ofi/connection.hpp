@@ -7,7 +7,9 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <deque>
+#include <exception>
 #include <functional>
 
 #include "client/network/ofi/fabric.hpp"
@@ -24,7 +26,7 @@ class Exchange {
   /// Empty if there is no memory just now.
   virtual Message allocate_part(std::size_t size) = 0;
   virtual void deliver(Message message) = 0;
-  /// That many have been read by the peer, or are lost.
+  /// That many have been read by the peer.
   virtual void note_sent(std::size_t messages) = 0;
 };
 
@@ -46,6 +48,13 @@ class Connection {
   bool progress();
   /// Whether it waits for something that no descriptor announces.
   [[nodiscard]] bool is_stalled() const { return is_stalled_; }
+
+  /// How many messages it has taken that the peer is not known to have read.
+  [[nodiscard]] std::size_t count_unread() const;
+  /// What libfabric said when it broke.
+  [[nodiscard]] const std::string& detail() const { return detail_; }
+  /// Why no memory could be registered for a second or more. It goes on trying, and drops nothing.
+  [[nodiscard]] std::exception_ptr obstacle() const;
 
   bool is_up = false;
 
@@ -83,6 +92,9 @@ class Connection {
   };
 
   Owned<fid_mr> register_memory(std::span<const std::byte> bytes, std::uint64_t access);
+  /// For a piece. False if the provider has no memory for that now.
+  bool try_register(Owned<fid_mr>& registration, std::span<const std::byte> bytes, std::uint64_t access);
+  void note_broken(ssize_t result);
   /// False if the provider has no room for it now.
   bool note_posted(Operation& operation, ssize_t result);
   bool collect_completions();
@@ -119,6 +131,9 @@ class Connection {
   std::uint64_t acknowledgements_due_ = 0;
   bool is_stalled_ = false;
   bool is_broken_ = false;
+  std::string detail_;
+  std::exception_ptr refusal_;  // of the last registration
+  std::chrono::steady_clock::time_point refused_since_{};
   Owned<fid_cq> completions_;
   int fd_ = -1;
   Owned<fid_ep> endpoint_;  // last: it closes before the memory that it may still write to

@@ -27,7 +27,14 @@ using Owned = std::unique_ptr<Object, Close>;
 
 inline void check(ssize_t result, const std::string& action) {
   if (result < 0)
-    throw Error(Errc::system, "libfabric cannot " + action + ": " + fi_strerror(static_cast<int>(-result)));
+    throw Error(result == -FI_ENOMEM ? Errc::out_of_memory : Errc::system,
+                "libfabric cannot " + action + ": " + fi_strerror(static_cast<int>(-result)));
+}
+
+/// Of an entry of an error queue. The provider's own words may be null.
+inline std::string describe_failure(int error, const char* of_provider) {
+  const std::string text = fi_strerror(error);
+  return of_provider == nullptr || text == of_provider ? text : text + ": " + of_provider;
 }
 
 /// `open` is given the place for the new object.

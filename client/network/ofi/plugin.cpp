@@ -8,6 +8,7 @@
 #include <mutex>
 #include <thread>
 
+#include "client/network/keep_alive.hpp"
 #include "client/network/ofi/connection.hpp"
 #include "os/epoll.hpp"
 #include "os/thread.hpp"
@@ -87,12 +88,14 @@ class OfiSocket final : public Socket, private Exchange {
     const std::lock_guard lock(mutex_);
     if (failure_ && settings_.type == SocketType::push)
       std::rethrow_exception(std::exchange(failure_, nullptr));
+    if (obstacle_ && unsent_ != 0) std::rethrow_exception(obstacle_);
     return unsent_ < peers_.connected() * static_cast<std::uint64_t>(settings_.send_buffer);
   }
 
   Message try_receive() override {
     const std::lock_guard lock(mutex_);
     if (inbox_.empty() && failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
+    if (inbox_.empty() && obstacle_ && unsent_ == 0) std::rethrow_exception(obstacle_);
     if (inbox_.empty()) return {};
     Message message = std::move(inbox_.front());
     inbox_.pop_front();
@@ -105,6 +108,16 @@ class OfiSocket final : public Socket, private Exchange {
   std::size_t unsent() override {
     const std::lock_guard lock(mutex_);
     return unsent_;
+  }
+
+  Losses losses() override {
+    const std::lock_guard lock(mutex_);
+    return losses_;
+  }
+
+  void check_sending() override {
+    const std::lock_guard lock(mutex_);
+    if (obstacle_ && unsent_ != 0) std::rethrow_exception(obstacle_);
   }
 
   Peers peers() override {
@@ -154,6 +167,7 @@ class OfiSocket final : public Socket, private Exchange {
     if (result == 0) result = fi_pep_bind(made, &events_->fid, 0);
     if (result == 0) result = fi_listen(made);
     if (result != 0) refuse_address(settings_.address, result == -FI_EADDRINUSE, fi_strerror(-result));
+    turn_on_keep_alive(settings_);
   }
 
   void run(const std::stop_token& stop) {
@@ -192,9 +206,10 @@ class OfiSocket final : public Socket, private Exchange {
         accept(Owned<fi_info>(entry.info));
       } else if (connection != connections_.end() && result >= 0 && event == FI_CONNECTED) {
         connection->is_up = true;
+        if (!listener_) turn_on_keep_alive(settings_);
         announce([&] { ++peers_.joined; });
       } else if (connection != connections_.end()) {
-        step(connection, true);
+        step(connection, result < 0 ? describe(error) : "the peer has closed the connection");
       }
     }
   }
@@ -221,22 +236,41 @@ class OfiSocket final : public Socket, private Exchange {
 
   /// Returns how long the thread may sleep.
   os::Clock::duration progress() {
-    for (auto next = connections_.begin(); next != connections_.end();) step(next++, false);
+    for (auto next = connections_.begin(); next != connections_.end();) step(next++, std::nullopt);
+    std::exception_ptr obstacle;
+    for (const Connection& connection : connections_) obstacle = obstacle ? obstacle : connection.obstacle();
     const std::lock_guard lock(mutex_);
+    if (!std::exchange(obstacle_, obstacle) && obstacle) changed_.ring();
     if (!outbox_.empty() && std::ranges::any_of(connections_, &Connection::can_take)) return 0s;
     if (std::ranges::any_of(connections_, &Connection::is_stalled)) return 1ms;
     return !listener_ && connections_.empty() ? os::Clock::duration(retry_interval) : 1s;
   }
 
-  void step(std::list<Connection>::iterator connection, bool has_ended) {
+  std::string describe(const fi_eq_err_entry& error) {
+    return describe_failure(error.err, error.prov_errno == 0 ? nullptr
+                                                             : fi_eq_strerror(events_.get(), error.prov_errno,
+                                                                              error.err_data, nullptr, 0));
+  }
+
+  /// `ending` is what the event said, if one has ended the connection.
+  void step(std::list<Connection>::iterator connection, std::optional<std::string> ending) {
     try {
-      if (connection->progress() && !has_ended) return;
-    } catch (const Error&) {
+      if (connection->progress() && !ending) return;
+    } catch (const Error& error) {
+      ending = error.what();
       announce([&] { failure_ = std::current_exception(); });
     }
+    const std::string detail = ending.value_or(connection->detail());
+    const std::size_t unread = connection->count_unread();
     const bool was_up = connection->is_up;
     connections_.erase(connection);
-    if (was_up) announce([&] { ++peers_.left; });
+    // In one step, so that nobody finds nothing unsent and nothing lost.
+    announce([&] {
+      if (unread != 0 || losses_.messages == 0) losses_.detail = detail;
+      losses_.messages += unread;
+      unsent_ -= unread;
+      peers_.left += was_up ? 1 : 0;
+    });
   }
 
   void sleep(os::Clock::duration longest) {
@@ -267,7 +301,9 @@ class OfiSocket final : public Socket, private Exchange {
   std::uint64_t bytes_ahead_ = 0;
   bool awaits_room_ = false;
   Peers peers_;
-  std::exception_ptr failure_;
+  Losses losses_;
+  std::exception_ptr failure_;   // is thrown once
+  std::exception_ptr obstacle_;  // is thrown for as long as it lasts
 
   Owned<fi_info> info_;
   Owned<fid_fabric> fabric_;

@@ -62,7 +62,31 @@ void Assembler::end(std::list<Assembled>::iterator frame, Ending ending) {
 }
 
 void Assembler::expire(Time now) {
-  while (next_expiry() <= now) end(open_.begin(), Ending::timeout);
+  for (auto next = open_.begin(); next != open_.end();) {
+    if (const auto frame = next++; frame->deadline <= now) end(frame, Ending::timeout);
+  }
+}
+
+Time Assembler::next_expiry() const {
+  Time next = Time::max();
+  for (const Assembled& frame : open_) next = std::min(next, frame.deadline);
+  return next;
+}
+
+void Assembler::note_held_back(std::size_t sender, Time now) {
+  for (Assembled& frame : open_) {
+    if (frame.parts[sender].empty() && frame.id >= sources_[sender].next_id)
+      frame.deadline = std::max(frame.deadline, now + settings_.frame_timeout);
+  }
+}
+
+std::optional<std::uint64_t> Assembler::awaited_size() const {
+  const std::optional<std::uint64_t> size = std::ranges::max(sources_, {}, &Source::size).size;
+  return size && bytes_ + *size <= memory_ ? size : std::nullopt;
+}
+
+void Assembler::renew_all(Time now) {
+  for (Assembled& frame : open_) frame.deadline = std::max(frame.deadline, now + settings_.frame_timeout);
 }
 
 void Assembler::excuse(Duration pause) {

@@ -35,9 +35,19 @@ class Assembler {
   void add(std::size_t sender, std::uint64_t id, std::vector<Message> pieces, Time now);
 
   void expire(Time now);
-  [[nodiscard]] Time next_expiry() const { return open_.empty() ? Time::max() : open_.front().deadline; }
+  [[nodiscard]] Time next_expiry() const;
   /// This process did not listen for that long, which is no sender's fault.
   void excuse(Duration pause);
+  /// That sender is alive, and held back. Frames that still await its part get their whole time-out again.
+  void note_held_back(std::size_t sender, Time now);
+  /// Whether a frame has used up half of its time.
+  [[nodiscard]] bool has_overdue(Time now) const {
+    return next_expiry() <= now + settings_.frame_timeout / 2;
+  }
+  /// The size of the largest part that is to be expected, if builder_memory has room for it.
+  [[nodiscard]] std::optional<std::uint64_t> awaited_size() const;
+  /// No part could have been taken for a while, so every frame gets its whole time-out again.
+  void renew_all(Time now);
   void end_all();
 
   /// By sender.

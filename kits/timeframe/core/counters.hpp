@@ -22,7 +22,7 @@ class Counters {
   }
 
  private:
-  std::array<std::atomic<std::uint64_t>, static_cast<std::size_t>(Count::frames_dropped) + 1> values_{};
+  std::array<std::atomic<std::uint64_t>, static_cast<std::size_t>(Count::parts_undelivered) + 1> values_{};
 };
 
 }  // namespace shmbroker::timeframe::detail

@@ -18,6 +18,10 @@ namespace shmbroker::timeframe::detail {
 
 constexpr std::uint64_t no_end = std::numeric_limits<std::uint64_t>::max();
 
+/// A sender answers this term, which no builder asks, to say that it is held back. A builder that does not
+/// know of that takes it for a stale answer.
+constexpr std::uint64_t held_back_term = 0;
+
 struct Heartbeat {
   std::uint64_t term = 0;  // names the question
   bool asks = false;

@@ -76,6 +76,8 @@ void Shaper::hear(std::size_t builder, std::uint64_t term, const Window& window,
   // A builder counts its terms on, and a new one starts at random.
   if (term - credit.term > 1 || (window.is_idle && now - credit.last_sent > settings_.frame_timeout))
     credit.sent.clear();
+  if (term - credit.term <= 1) counters_[Count::parts_undelivered] -= credit.in_doubt;  // it was only paused
+  credit.in_doubt = 0;
   credit.term = term;
   credit.frames = window.frames;
   credit.sent.erase(credit.sent.begin(), credit.sent.lower_bound(window.first));
@@ -97,7 +99,7 @@ bool Shaper::try_send(Waiting& item, std::size_t builder, Time now) {
     credit->second.last_sent = now;
   }
   std::deque<UnderWay>& link = under_way_[builder];
-  link.push_back({item.size, link.empty() ? std::optional(now) : std::nullopt, item.is_blind});
+  link.push_back({item.size, link.empty() ? std::optional(now) : std::nullopt, item.is_blind, !item.builder});
   counters_[Count::parts_sent] += item.builder ? 0 : 1;
   return true;
 }
@@ -107,7 +109,7 @@ Time Shaper::collect(Time now) {
   for (auto link = under_way_.begin(); link != under_way_.end();) {
     auto& [builder, parts] = *link;
     for (; !parts.empty() && links_.has_all_but(builder, parts.size() - 1); parts.pop_front()) {
-      const auto& [size, start, is_blind] = parts.front();
+      const auto& [size, start, is_blind, is_part] = parts.front();
       // A connection that breaks has nothing left to send either.
       if (start && links_.is_connected(builder)) {
         // Before the first estimate nobody waits, so that part has shared the link with all.
@@ -164,8 +166,21 @@ bool Shaper::has_prospects(Time now) {
          });
 }
 
+std::uint64_t Shaper::give_up(const std::deque<UnderWay>& link) {
+  for (const UnderWay& part : link) bytes_ -= part.size;
+  const auto parts = static_cast<std::uint64_t>(std::ranges::count_if(link, &UnderWay::is_part));
+  counters_[Count::parts_undelivered] += parts;
+  return parts;
+}
+
+bool Shaper::is_held_back_since(Time time) const {
+  return std::ranges::any_of(waiting_,
+                             [&](const Waiting& item) { return !item.builder && item.due <= time; });
+}
+
 void Shaper::forget(std::size_t builder) {
-  for (const UnderWay& part : under_way_[builder]) bytes_ -= part.size;
+  const std::uint64_t parts = give_up(under_way_[builder]);
+  if (const auto credit = credits_.find(builder); credit != credits_.end()) credit->second.in_doubt += parts;
   under_way_.erase(builder);
   std::erase_if(waiting_, [&](const Waiting& item) { return item.builder == builder; });
 }
@@ -173,6 +188,7 @@ void Shaper::forget(std::size_t builder) {
 void Shaper::drop_all() {
   for (const Waiting& item : waiting_) counters_[Count::parts_unrouted] += item.builder ? 0 : 1;
   waiting_.clear();
+  for (const auto& [builder, link] : under_way_) give_up(link);
   under_way_.clear();
   bytes_ = 0;
 }

@@ -62,6 +62,8 @@ class Shaper {
   Next turn(Time now);
   /// Whether anything in it can still get through, as things stand.
   [[nodiscard]] bool has_prospects(Time now);
+  /// Whether a part that is due has had to wait since that time.
+  [[nodiscard]] bool is_held_back_since(Time time) const;
   void forget(std::size_t builder);
   void drop_all();
 
@@ -78,6 +80,7 @@ class Shaper {
     std::uint64_t size = 0;
     std::optional<Time> start;  // if it is being measured
     bool is_blind = false;
+    bool is_part = false;
   };
 
   struct Credit {
@@ -85,12 +88,14 @@ class Shaper {
     std::uint64_t frames = 0;
     std::set<std::uint64_t> sent{};  // within the window
     Time last_sent{};
+    std::uint64_t in_doubt = 0;  // parts that were under way when it went silent
   };
 
   [[nodiscard]] Route route_of(const Waiting& item) const;
   [[nodiscard]] bool fits_window(const Waiting& item, std::size_t builder) const;
   bool try_send(Waiting& item, std::size_t builder, Time now);
   Time collect(Time now);
+  std::uint64_t give_up(const std::deque<UnderWay>& link);
 
   const Settings& settings_;
   double weight_;

@@ -128,13 +128,15 @@ int play_sender(const Topology& topology, Place place, Report& report) {
   report.add("parts_sent", sender.counter(Count::parts_sent));
   report.add("parts_overflowed", sender.counter(Count::parts_overflowed));
   report.add("parts_unrouted", sender.counter(Count::parts_unrouted));
+  report.add("parts_undelivered", sender.counter(Count::parts_undelivered));
   report.add("delays_capped", sender.counter(Count::delays_capped));
   report.add("transfer_time_us", sender.counter(Count::transfer_time_us));
   report.add("peak_bytes", sender.counter(Count::peak_bytes));
   report.add("peak_resident_bytes", peak_resident_bytes());
-  if (id.status() != Status::peer_lost) return 0;
-  log_for(place)("the sampler has died or failed");
-  return 1;
+  const std::uint64_t lost = sender.counter(Count::parts_unrouted) + sender.counter(Count::parts_undelivered);
+  if (lost != 0) log_for(place)("parts that reached no builder: " + std::to_string(lost));
+  if (id.status() == Status::peer_lost) log_for(place)("the sampler has died or failed");
+  return lost != 0 || id.status() == Status::peer_lost ? 1 : 0;
 }
 
 int play_builder(const Topology& topology, Place place, bool checks, Report& report) {
@@ -153,11 +155,13 @@ int play_builder(const Topology& topology, Place place, bool checks, Report& rep
   report.add("copied_bytes", builder.counter(Count::copied_bytes));
   report.add("peak_bytes", builder.counter(Count::peak_bytes));
   report.add("peak_resident_bytes", peak_resident_bytes());
-  if (!checker) return 0;
+  const std::uint64_t dropped = builder.counter(Count::frames_dropped);
+  if (dropped != 0) log_for(place)("frames that no consumer took: " + std::to_string(dropped));
+  if (!checker) return dropped == 0 ? 0 : 1;
   checker->finish();
   report.add("frames_checked", checker->checked);
   report.add("frames_damaged", checker->damaged);
-  return checker->damaged == 0 ? 0 : 1;
+  return checker->damaged == 0 && dropped == 0 ? 0 : 1;
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
-// A libfabric provider with no network. Its peer is whoever calls hear(), and every operation succeeds at
-// once. libfabric's calls are inline functions that go through tables, so filling in those tables is all it
-// takes.
+// A libfabric provider with no network. Its peer is whoever calls hear(), and unless it is told
+// otherwise every operation succeeds at once. libfabric's calls are inline functions that go through tables,
+// so filling in those tables is all it takes.
 #pragma once
 
 #include <cstring>
@@ -26,10 +26,16 @@ class FakeFabric {
     };
     domain_ops_.endpoint = [](fid_domain*, fi_info*, fid_ep** made, void*) { return give(made, self->ep_); };
     mr_ops_.reg = [](fid*, const void*, std::size_t, std::uint64_t, std::uint64_t, std::uint64_t,
-                     std::uint64_t, fid_mr** made, void*) { return give(made, self->mr_); };
+                     std::uint64_t, fid_mr** made,
+                     void*) { return self->has_memory ? give(made, self->mr_) : -FI_ENOMEM; };
     cq_ops_.read = [](fid_cq*, void* entries, std::size_t most) {
       return self->take_completions({static_cast<fi_cq_entry*>(entries), most});
     };
+    cq_ops_.readerr = [](fid_cq*, fi_cq_err_entry* entry, std::uint64_t) -> ssize_t {
+      entry->err = entry->prov_errno = self->failure;
+      return 1;
+    };
+    cq_ops_.strerror = [](fid_cq*, int, const void*, char*, std::size_t) { return "the provider's words"; };
     cm_ops_.shutdown = [](fid_ep*, std::uint64_t) { return 0; };
     msg_ops_.recv = [](fid_ep*, void* place, std::size_t size, void*, fi_addr_t, void* context) -> ssize_t {
       self->receives_.push_back({{static_cast<std::byte*>(place), size}, context});
@@ -68,6 +74,8 @@ class FakeFabric {
   }
 
   static constexpr int filling = 0x5a;  // every byte of the peer's memory
+  bool has_memory = true;               // for registrations
+  int failure = 0;                      // with which the connection breaks
   fid_fabric fabric{};
   fid_eq events{};
   fi_info info{};
@@ -94,6 +102,7 @@ class FakeFabric {
     std::size_t count = 0;
     for (; count < entries.size() && !completions_.empty(); completions_.pop_front())
       entries[count++].op_context = completions_.front();
+    if (count == 0 && failure != 0) return -FI_EAVAIL;
     return count == 0 ? -FI_EAGAIN : static_cast<ssize_t>(count);
   }
 
