@@ -8,6 +8,9 @@ set -euo pipefail
 transports=(zeromq nanomsg ofi)
 
 await() { until "$@"; do sleep 0.02; done; }
+is_idle() { [[ -z $(ss -tnH state established | awk '$2 != 0') ]]; }
+attempts() { awk '/^Tcp: [0-9]/ {print $6}' /proc/net/snmp; }
+has_tried() { (($(attempts) >= $1)); }
 in_far() { nsenter --net --target "$far" "$@"; }
 
 connect_far() {
@@ -51,7 +54,6 @@ vanish() {
     done
   done
   # An acknowledgement that is under way would be sent again for minutes, in place of the probes.
-  is_idle() { [[ -z $(ss -tnH state established | awk '$2 != 0') ]]; }
   await is_idle
   in_far ip address flush dev far
   for receiver in "${receivers[@]}"; do
@@ -62,8 +64,6 @@ vanish() {
 
 retry() {
   local port=40000 range=/proc/sys/net/ipv4/ip_local_port_range # each network namespace has its own
-  attempts() { awk '/^Tcp: [0-9]/ {print $6}' /proc/net/snmp; }
-  has_tried() { (($(attempts) >= $1)); }
   ip link set lo up
   echo payload >"$TMPDIR/sent"
   for transport in "${transports[@]}"; do
