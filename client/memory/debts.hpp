@@ -40,7 +40,7 @@ class PiecesUnderWay {
 
  private:
   struct Piece {
-    Client* client;
+    Client* client = nullptr;
     proto::Mark mark;
   };
 

@@ -31,7 +31,8 @@ Shortfall NetworkSender::shortfall() {
   const transports::Losses losses = socket_->losses();
   if (losses.messages <= lost_before_) return {};
   const char* cause = plan_.pattern == Pattern::broadcast
-                          ? "messages were sent while it had no subscriber; wait for receivers first"
+                          ? "messages were sent while it had no subscriber, or one left before it had all; "
+                            "wait for receivers first, or see why it left"
                           : "a connection ended before its peer had taken all; see why that peer left";
   return {Status::peer_lost, std::min(losses.messages - lost_before_, sent_),
           subject() + cause + (losses.detail.empty() ? "" : " (" + losses.detail + ")")};
@@ -172,9 +173,17 @@ Result<Message> NetworkSender::request(Message& message, Timeout timeout) {
   Deadline deadline(timeout);
   peers_ = socket_->peers();
   const std::uint64_t left = peers_.left;
-  if (left != 0 && peers_.connected() == 0) return Status::peer_lost;
+  const auto is_deserted = [&] { return peers_.left != 0 && peers_.connected() == 0; };
+  if (is_deserted()) return Status::peer_lost;
+  if (is_interrupted()) return Status::interrupted;
   Message reply;
-  Status status = send_within(message, deadline);
+  const auto attempt = [&] { return with_subject([&] { return socket_->try_send(message); }); };
+  // The last peer may leave while this waits to send.
+  Status status =
+      attempt() ? Status::ok
+                : wait(Interest::sending, deadline, long_tick, [&] { return is_deserted() || attempt(); });
+  is_held_back_ = status != Status::ok;
+  if (status == Status::ok && message) return Status::peer_lost;
   // Nothing tells which peer has the request, so the loss of any ends it.
   if (status == Status::ok) {
     status = wait(Interest::receiving, deadline, long_tick, [&] {

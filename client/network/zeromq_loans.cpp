@@ -64,12 +64,13 @@ void ZeromqLoans::note_kernel(std::uint64_t bytes) {
   if (std::exchange(in_kernel_, bytes) != bytes) last_progress_ = last_look_;
 }
 
-void ZeromqLoans::note_departure(bool keeps_queue) {
+void ZeromqLoans::note_departure(bool keeps_queue, bool is_stranded) {
   const std::uint64_t queued = out_->load();
-  // The last bytes may have been taken since the last look, so they count only if they were stuck until now.
+  // An ipc socket forgets its bytes with its peer. They may have been taken since the last look, so they
+  // count only if they were stuck until now.
   const bool was_stuck = in_kernel_ != 0 && last_look_ - last_progress_ >= kernel_stall &&
                          os::Clock::now() - last_look_ < kernel_stall;
-  lost_ += std::max<std::uint64_t>(keeps_queue ? 0 : queued, queued != 0 || was_stuck ? 1 : 0);
+  lost_ += std::max<std::uint64_t>(keeps_queue ? 0 : queued, queued != 0 || was_stuck || is_stranded ? 1 : 0);
   in_kernel_ = 0;
 }
 

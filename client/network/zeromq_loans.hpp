@@ -29,7 +29,8 @@ class ZeromqLoans {
 
   void note_kernel(std::uint64_t bytes);
   /// `keeps_queue`: libzmq sends what it still has to the next peer.
-  void note_departure(bool keeps_queue);
+  /// `is_stranded`: the kernel is known to have had bytes for the peer that left.
+  void note_departure(bool keeps_queue, bool is_stranded);
   void note_dropped() { ++lost_; }
 
  private:

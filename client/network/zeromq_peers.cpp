@@ -1,5 +1,6 @@
 #include "client/network/zeromq_peers.hpp"
 
+#include <fcntl.h>
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
 #include <zmq.h>
@@ -10,10 +11,15 @@
 #include <mutex>
 
 #include "client/base/errors.hpp"
-#include "os/fd.hpp"
+#include "client/network/keep_alive.hpp"
 
 namespace shmbroker::detail {
 namespace {
+
+std::uint64_t unacknowledged(int fd) {
+  int queued = 0;
+  return ::ioctl(fd, SIOCOUTQ, &queued) == 0 ? static_cast<std::uint64_t>(queued) : 0;
+}
 
 /// Adds to the count of the sockets that bind, or connect to, that inproc address, and returns it.
 transports::Peers count_inproc(const transports::Address& address, bool binds, transports::Peers more = {}) {
@@ -45,7 +51,10 @@ int fd_of(const ZeromqHandle& socket) {
 }
 
 ZeromqPeers::ZeromqPeers(void* context, void* socket, const transports::SocketSettings& settings)
-    : socket_(socket), address_(settings.address), monitor_(make_zeromq_socket(context, ZMQ_PAIR)) {
+    : socket_(socket),
+      address_(settings.address),
+      monitor_(make_zeromq_socket(context, ZMQ_PAIR)),
+      watches_kernel_(owes_delivery(settings) && settings.address.scheme == "tcp") {
   const transports::Address& address = settings.address;
   if (address.scheme == "inproc" && settings.type == transports::SocketType::pair &&
       count_inproc(address, address.binds).connected() != 0)
@@ -70,7 +79,17 @@ ZeromqPeers::~ZeromqPeers() {
   if (address_.scheme == "inproc") count_inproc(address_, address_.binds, {.left = 1});
 }
 
+/// An event comes late, so its descriptor may be another file's by now. Then the end of that connection is
+/// among the events too, and the next look drops the duplicate before anything was sent.
+void ZeromqPeers::watch_kernel() {
+  for (const int fd : connections_) {
+    if (!duplicates_.contains(fd) && transports::belongs_to(fd, address_))
+      duplicates_[fd].reset(::fcntl(fd, F_DUPFD_CLOEXEC, 0));
+  }
+}
+
 transports::Peers ZeromqPeers::look() {
+  const std::uint64_t joined = peers_.joined;
   // An event is 2 bytes of kind and 4 of value, then a frame with the address.
   for (std::array<char, 6> frame{};
        os::restarting([&] { return zmq_recv(monitor_.get(), frame.data(), frame.size(), ZMQ_DONTWAIT); }) >=
@@ -86,11 +105,14 @@ transports::Peers ZeromqPeers::look() {
       connections_.insert(fd);
     } else {
       connections_.erase(fd);
+      if (const auto kept = duplicates_.extract(fd))
+        has_stranded_ = has_stranded_ || unacknowledged(kept.mapped().get()) != 0;
       const bool was_admitted = admitted_.erase(fd) != 0 && admitted_.empty();
       // One that never shook hands had not joined.
       if (peers_.connected() > (was_admitted ? 0 : connections_.size())) ++peers_.left;
     }
   }
+  if (watches_kernel_ && peers_.joined != joined) watch_kernel();
   if (address_.scheme != "inproc") return peers_;
   const transports::Peers others = count_inproc(address_, !address_.binds);
   return {others.joined - gone_before_, others.left - gone_before_};
@@ -98,9 +120,7 @@ transports::Peers ZeromqPeers::look() {
 
 std::uint64_t ZeromqPeers::bytes_in_kernel() const {
   std::uint64_t bytes = 0;
-  for (const int fd : connections_) {
-    if (int queued = 0; ::ioctl(fd, SIOCOUTQ, &queued) == 0) bytes += static_cast<std::uint64_t>(queued);
-  }
+  for (const int fd : connections_) bytes += unacknowledged(fd);
   return bytes;
 }
 

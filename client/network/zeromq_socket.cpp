@@ -167,9 +167,9 @@ class ZeromqSocket final : public transports::Socket {
   /// Before each call of a socket that sends, as ZeromqLoans needs.
   const transports::Peers& look() {
     const std::uint64_t left = std::exchange(seen_, peers_.look()).left;
-    const bool sends = settings_.type == SocketType::push || settings_.type == SocketType::pair;
-    if (seen_.left != left && sends && !is_inproc())
-      loans_.note_departure(settings_.type == SocketType::pair && !settings_.address.binds);
+    if (seen_.left != left && owes_delivery(settings_) && !is_inproc())
+      loans_.note_departure(settings_.type == SocketType::pair && !settings_.address.binds,
+                            peers_.take_stranded());
     return seen_;
   }
 

@@ -10,7 +10,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t tickets_per_look = 16384;
-constexpr TimePoint::duration standstill = 1s;
+/// Nothing tells a collector that waits for the end from a worker with a long job, but time.
+constexpr TimePoint::duration standstill = 8s;
 constexpr TimePoint::duration shortest_pause = 2ms;
 constexpr TimePoint::duration longest_pause = 250ms;
 

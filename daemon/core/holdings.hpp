@@ -20,7 +20,7 @@ class Holdings {
  public:
   struct Finding {
     std::set<ClientId> holders;
-    bool stands_still = false;  // none of them has let go of a message for a second
+    bool stands_still = false;  // none of them has let go of a message for a long while
   };
 
   Holdings(Context& context, const Links& links) : context_(context), links_(links) {}

@@ -240,11 +240,12 @@ void Reaper::redeliver(ClientId client, ChannelId channel, const std::vector<Tic
   }
 
   proto::JournalWriter writer(channels_.links().journal(*link));
-  for (auto id = tickets.rbegin(); id != tickets.rend(); ++id) {
-    const proto::Ticket& ticket = context_.control.ticket(*id);
+  for (std::size_t left = tickets.size(); left > 0; --left) {
+    const TicketId id = tickets[left - 1];
+    const proto::Ticket& ticket = context_.control.ticket(id);
     proto::Extras extras = proto::extras_of(ticket);
     ++extras.redeliveries;
-    writer.publish({*id, proto::state_of(ticket).generation}, extras,
+    writer.publish({id, proto::state_of(ticket).generation}, extras,
                    proto::long_send_order(ticket).value_or(proto::short_order | proto::send_order(ticket)));
   }
 }

@@ -12,8 +12,8 @@ namespace {
 
 /// How many passages of a point are tried: `all` in the long checks.
 int passages_of(int all) {
-  return std::getenv("SHMBROKER_TEST_LONG") != nullptr ? all
-                                                       : (all + 3) / 4;  // NOLINT(concurrency-mt-unsafe)
+  const bool is_long = std::getenv("SHMBROKER_TEST_LONG") != nullptr;  // NOLINT(concurrency-mt-unsafe)
+  return is_long ? all : (all + 3) / 4;
 }
 
 Words points_in(const Words& folders) {

@@ -40,6 +40,22 @@ TEST_CASE("collectors that hold everything all see the end while they hold it") 
   second.tell("leave");
 }
 
+TEST_CASE("workers that are busy for seconds do not see the end before the other's messages are safe") {
+  const Daemon daemon;
+  Session session = Session::open("s");
+  Sender out = session.sender("c", {.redeliver = 1});
+  Receiver in = session.receiver("c");
+  Actor other({"open", "receiver"});
+  send_numbers(out, 0, 2);
+  out.close();
+  const Message job = in.receive().value();
+  other.start("collect");
+  CHECK(in.try_receive(2500ms).status() == Status::timeout);
+  other.kill();
+  Status end{};
+  CHECK(receive_to_end(in, end) == Numbers{1 - number_of(job)});
+}
+
 TEST_CASE("the replacement of a worker that dies after the end gets its messages and an end") {
   Fixture test;
   Sender out = test.sender({.redeliver = 1});

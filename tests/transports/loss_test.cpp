@@ -154,6 +154,24 @@ TEST_CASE("on every network a second peer of a pair is told, and the first goes 
   CHECK(end == Status::end_of_stream);
 }
 
+TEST_CASE("zeromq counts what was on its way to a killed peer, in libzmq or in the kernel") {
+  const Wire wire("zeromq/tcp");
+  const Types types = GENERATE(Types{"push", "pull"}, Types{"pair", "pair"}, Types{"pub", "sub"});
+  const bool fills = GENERATE(true, false);
+  INFO(types.sender + (fills ? ", full" : ", a few"));
+  Session session = open_with({wire.end(types.sender, "bind", ",sndBufSize=20,endMarker=false")});
+  Sender out = session.sender("c");
+  Actor consumer({"open", "receiver"},
+                 wire.environment(types.receiver, "connect", ",endMarker=false,rcvKernelSize=4096"));
+  out.wait_for_receivers(1);
+  consumer.stop();
+  fills ? static_cast<void>(fill_channel(out)) : send_numbers(out, 0, 10, 4000);
+  consumer.kill();
+  REQUIRE(eventually([&] { return out.receivers() == 0; }));
+  CHECK(out.finish(patience) == Status::peer_lost);
+  CHECK(out.undelivered() != 0);
+}
+
 TEST_CASE("a lossless pub counts what it sent to nobody, and a lossy one owes nothing") {
   const Wire wire("zeromq/tcp");
   const bool lossy = GENERATE(false, true);
