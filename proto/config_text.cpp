@@ -1,13 +1,14 @@
 #include "proto/config_text.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cctype>
-#include <nlohmann/json.hpp>
 #include <numeric>
 #include <set>
 #include <utility>
 #include <vector>
 
+#include "proto/json_scan.hpp"
 #include "proto/text.hpp"
 
 namespace shmbroker::proto {
@@ -98,19 +99,18 @@ std::string to_plain_json(std::string_view file) {
 
 nlohmann::json parse_config_json(const std::string& plain) {
   using Json = nlohmann::json;
-  std::vector<std::set<std::string>> keys;
-  const auto watch = [&](int depth, Json::parse_event_t event, Json& value) {
+  std::array<std::set<std::string>, 12> keys;  // of the open object at each depth
+  const auto watch = [&](int depth, Json::parse_event_t event, const Json& value) {
     if (depth > 10) refuse(Errc::invalid_argument, "it is nested too deeply; no key lies that far down");
-    if (event == Json::parse_event_t::object_start) keys.emplace_back();
-    if (event == Json::parse_event_t::object_end) keys.pop_back();
-    if (event == Json::parse_event_t::key && !keys.back().insert(value.get<std::string>()).second)
+    const auto level = static_cast<std::size_t>(depth);
+    if (event == Json::parse_event_t::object_start) keys.at(level + 1).clear();
+    if (event == Json::parse_event_t::key && !keys.at(level).insert(value.get<std::string>()).second)
       refuse(Errc::invalid_argument, quote(value.get<std::string>().substr(0, 128)),
              ": it is given twice; remove one",
              value == "socket" || value == "channel" || value == "device" ? ", or make them a list" : "");
-    return true;
   };
   try {
-    return Json::parse(plain, watch);
+    return parse_checked(plain, watch, true);
   } catch (const Json::exception& error) {
     std::string_view cause = error.what();
     cause.remove_prefix(cause.find(' ') + 1);

@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "proto/json_fields.hpp"
+#include "proto/json_scan.hpp"
 
 namespace shmbroker::proto {
 namespace {
@@ -21,11 +22,10 @@ std::string encode_envelope(const Envelope<Body>& envelope) {
 }
 
 Json parse(std::string_view packet) {
-  const auto limit_depth = [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
+  const auto limit_depth = [](int depth, Json::parse_event_t /*event*/, const Json& /*value*/) {
     if (depth > max_depth) refuse(Errc::protocol_error, "malformed message: nested deeper than ", max_depth);
-    return true;
   };
-  Json json = Json::parse(packet, limit_depth, false);
+  Json json = parse_checked(packet, limit_depth, false);
   if (!json.is_object()) refuse(Errc::protocol_error, "malformed message: not a JSON object");
   return json;
 }
