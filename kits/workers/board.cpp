@@ -107,6 +107,8 @@ std::optional<Claim> Claimer::take_over() {
 std::optional<Claim> Claimer::next() {
   for (;;) {
     while (next_ < until_) {
+      // The limit falls while too many results wait. The rest of the chunk is kept for when it has risen.
+      if (next_ >= board_.notices->limit.load()) return take_over();
       if (const std::optional<Claim> claim = try_claim(shelf_, next_++)) return claim;
     }
     if (!(plan_.chunk_size ? take_chunk() : take_stretch()) && !choose_shelf()) return take_over();

@@ -37,6 +37,7 @@ void Collector::take_whole(const ResultHeader& header, std::string_view result) 
   if (!is_new(header.position)) return;
   if (plan_.ordered && header.position != head_) {
     held_[header.position] = {header, std::string(result)};
+    held_bytes_ += result.size();
     return;
   }
   write(header, result);
@@ -65,7 +66,10 @@ void Collector::settle_head() {
 void Collector::advance() {
   for (;;) {
     if (!held_.empty() && held_.begin()->first == head_) {
-      if (const std::optional<Held>& held = held_.begin()->second) write(held->header, held->result);
+      if (const std::optional<Held>& held = held_.begin()->second) {
+        write(held->header, held->result);
+        held_bytes_ -= held->result.size();
+      }
       held_.erase(held_.begin());
       settle_head();
     } else if (const auto end = lane_ends_.find(head_.lane);

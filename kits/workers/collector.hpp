@@ -8,6 +8,9 @@
 
 namespace shmbroker::workers::detail {
 
+/// Of the results that are on their way to the writer, and again of those that wait there for their turn.
+constexpr std::uint64_t most_waiting_bytes = std::uint64_t{64} << 20U;
+
 /// Which event. With a shared reader all are in lane 0, else each input is a lane.
 struct Position {
   std::uint64_t lane = 0;
@@ -40,6 +43,8 @@ class Collector {
   [[nodiscard]] Position head() const { return head_; }
   /// How many events are written or skipped.
   [[nodiscard]] std::uint64_t settled() const { return settled_; }
+  /// Whether the results that wait for an earlier one have reached their limit.
+  [[nodiscard]] bool is_full() const { return held_bytes_ >= most_waiting_bytes; }
   OutputFiles& files() { return files_; }
 
  private:
@@ -63,6 +68,7 @@ class Collector {
   std::map<std::uint64_t, std::uint64_t> lane_ends_;
   Position head_;
   std::uint64_t settled_ = 0;
+  std::uint64_t held_bytes_ = 0;
 };
 
 }  // namespace shmbroker::workers::detail

@@ -95,8 +95,9 @@ class Pool {
   /// Whether it has moved.
   bool publish_window() {
     Notices& notices = *board_.notices;
-    const std::uint64_t limit =
-        plan_.ordered ? collector_.settled() + std::min<std::uint64_t>(plan_.window, 1ULL << 60U) : ~0ULL;
+    const std::uint64_t window =
+        collector_.is_full() ? 1 : std::min<std::uint64_t>(plan_.window, 1ULL << 60U);
+    const std::uint64_t limit = plan_.ordered ? collector_.settled() + window : ~0ULL;
     const std::uint64_t lane = plan_.ordered ? collector_.head().lane : 0;
     if (limit == notices.limit && lane == notices.head_lane) return false;
     notices.limit = limit;

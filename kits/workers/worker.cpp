@@ -10,13 +10,17 @@ namespace {
 constexpr auto relaxed = std::memory_order_relaxed;
 constexpr auto release = std::memory_order_release;  // pairs with the parent's loads
 
+constexpr std::uint64_t largest_piece = 1U << 20U;
+
 class Worker {
  public:
   Worker(const Heritage& heritage, std::size_t index)
       : plan_(heritage.plan),
         board_(heritage.board),
         index_(index),
-        session_(open_pool_session(heritage.session, {.client_name = "worker " + std::to_string(index)})) {
+        session_(open_pool_session(
+            heritage.session, {.client_name = "worker " + std::to_string(index),
+                               .cap = std::max(most_waiting_bytes / plan_.workers, 2 * largest_piece)})) {
     if (plan_.has_shared_writer()) results_ = session_.sender(results_channel);
     if (plan_.output_per_worker) files_.emplace(plan_, index_, progress_.file).resume();
   }
@@ -157,7 +161,7 @@ class Worker {
   Progress progress_ = seat_.progress();
   Session session_;
   pid_t pid_ = ::getpid();
-  std::size_t largest_message_ = std::clamp<std::uint64_t>(session_.size() / 32, 4096, 1U << 20U);
+  std::size_t largest_message_ = std::clamp<std::uint64_t>(session_.size() / 32, 4096, largest_piece);
   std::optional<Sender> results_;
   std::optional<OutputFiles> files_;
   std::size_t shelf_ = 0;  // of the block that it holds

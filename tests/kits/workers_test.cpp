@@ -1,5 +1,6 @@
 // Worker pools when nothing fails. This process is the parent.
 #include <cstring>
+#include <thread>
 
 #include "batch.hpp"
 
@@ -42,6 +43,33 @@ TEST_CASE("workers share what was initialised once, and each starts and finalise
     CHECK((worker.private_bytes > 0 && worker.private_bytes < 64 * mib));
   }
   CHECK(report.peak_pss_bytes >= 64 * mib);
+}
+
+TEST_CASE("large results wait in bounded memory, behind a slow output or a slow event") {
+  Batch batch(GENERATE("single events", "chunks"), {400});
+  const Tally made;
+  const bool is_ordered = GENERATE(false, true);
+  // Until nothing more is made, or too much.
+  const auto stall = [&] {
+    for (std::uint64_t seen = UINT64_MAX; std::exchange(seen, *made) != seen;)
+      std::this_thread::sleep_for(200ms);
+  };
+  std::uint64_t collected = 0;
+  std::uint64_t most = 0;
+  batch.options.ordered = is_ordered;
+  batch.job.process = [&](const Event& event, std::string& result) {
+    if (is_ordered && event.index == 0) stall();
+    result.assign(mib, 'x');
+    *made += 1;
+  };
+  batch.job.collect = [&](const Event& /*event*/) {
+    if (collected == 0) stall();
+    most = std::max<std::uint64_t>(most, *made - collected++);
+  };
+  batch.options.output.reset();
+  CHECK(batch.run().events == 400);
+  CHECK(collected == 400);
+  CHECK(most <= (is_ordered ? 140 : 70));
 }
 
 TEST_CASE("a slow event holds up no other, not even of its own chunk") {
