@@ -13,7 +13,7 @@ client_layer(base config_file.cpp error.cpp forks.cpp options.cpp zeromq.cpp)
 client_layer(member client.cpp client_memory.cpp connection.cpp endpoint.cpp memories.cpp preparation.cpp
   wake_set.cpp)
 client_layer(memory allocators.cpp debts.cpp import.cpp local.cpp message.cpp message_access.cpp parts.cpp
-  pool.cpp region_impl.cpp sharing.cpp shortage.cpp)
+  pool.cpp region_impl.cpp round.cpp sharing.cpp shortage.cpp)
 client_layer(links inlet.cpp linger.cpp lookahead.cpp out_links.cpp outlet.cpp)
 client_layer(channel broadcast_sender.cpp delivery.cpp in_links.cpp link_receiver.cpp link_sender.cpp
   queue_sender.cpp requester.cpp responder.cpp spread.cpp)

@@ -21,6 +21,11 @@ class Epoll {
     epoll_event event{.events = events, .data = {.fd = member}};
     check(::epoll_ctl(fd(), EPOLL_CTL_ADD, member, &event), "watch a descriptor");
   }
+  /// A member that has an event now, or -1.
+  [[nodiscard]] int next_ready() const noexcept {
+    epoll_event event{};
+    return ::epoll_wait(fd(), &event, 1, 0) == 1 ? event.data.fd : -1;
+  }
   void remove(int member) const noexcept { ::epoll_ctl(fd(), EPOLL_CTL_DEL, member, nullptr); }
 
  private:

@@ -50,8 +50,9 @@ enum class Capability : std::uint32_t {
   debts = 1,        // it knows the tickets of debts.hpp
   withdrawals = 2,  // it reads ClientSlot::withdrawn, and Parting::removed of a sender or a receiver
   discards = 4,     // it reads EndpointSlot::discarded
+  misses = 8,       // it writes EndpointSlot::missed
 };
-constexpr std::uint32_t all_capabilities = 7;
+constexpr std::uint32_t all_capabilities = 15;
 
 struct Header {
   Word64 magic;                        // daemon
@@ -119,6 +120,7 @@ struct EndpointSlot {
   Word32 senders;         // daemon: the channel option, or 0 if the stream never ends
   Word32 redeliver;       // daemon: the channel option
   Word32 lost_in_stream;  // daemon: receivers, since a sender last opened the channel drained
+  Word64 missed;          // daemon: by a lossy receiver, on links that were removed before it took them up
 
   alignas(128) Word64 link_sleeper;  // endpoint: Sleeper, woken by the other end of a link
   Word64 memory_sleeper;             // endpoint: Sleeper, woken by a release into one of its leases
@@ -219,12 +221,16 @@ constexpr std::uint64_t link_ends_at = endpoints_at + max_endpoints * sizeof(End
 constexpr std::uint64_t links_at = link_ends_at + max_links * sizeof(LinkEnds);
 constexpr std::uint64_t memories_at = links_at + max_links * sizeof(LinkSlot);
 constexpr std::uint64_t returns_at = memories_at + max_memories * sizeof(MemorySlot);
+constexpr std::uint64_t flags_at = returns_at + max_tickets / 8;
 constexpr std::uint64_t journals_at = std::uint64_t{32} << 20U;
 constexpr std::uint64_t tickets_at = std::uint64_t{1} << 30U;
 constexpr std::uint64_t journals_size = tickets_at - journals_at;
 constexpr std::uint64_t notes_at = tickets_at + max_tickets * sizeof(Ticket);
 constexpr std::uint64_t control_size = notes_at + max_tickets * sizeof(BlockNote);
-static_assert(returns_at + max_tickets / 8 <= journals_at);
+static_assert(flags_at + 3 * max_links / 8 <= journals_at);
+
+/// The tables that have a bit for each record, by which a client tells the daemon where to look.
+enum class Flagged : std::uint8_t { clients, endpoints, links };
 
 /// A view of mapped control memory of control_size bytes.
 class Control {
@@ -246,6 +252,11 @@ class Control {
   [[nodiscard]] BlockNote& note(TicketId id) const { return at<BlockNote>(notes_at)[id % max_tickets]; }
   /// Bit `id % 64` says that the ticket may be a returned block. Anyone sets it, and its creator clears it.
   [[nodiscard]] Word64& returns(TicketId id) const { return at<Word64>(returns_at)[id % max_tickets / 64]; }
+  /// Bit `id % 64` says that the record may have changed. A client sets it, and the daemon clears it.
+  [[nodiscard]] Word64& flags(Flagged table, std::uint32_t id) const {
+    return at<Word64>(flags_at)[(static_cast<std::uint32_t>(table) * max_links + id % max_links) / 64];
+  }
+  void flag(Flagged table, std::uint32_t id) const { flags(table, id).fetch_or(std::uint64_t{1} << id % 64); }
   /// The caller has checked `offset`.
   [[nodiscard]] Entry* entries(std::uint64_t offset) const { return at<Entry>(journals_at + offset); }
 

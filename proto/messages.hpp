@@ -66,10 +66,11 @@ struct MemoryFacts {
   std::optional<std::uint32_t> numa_node{};
   bool prepared = false;  // a client has done what those four ask for
   std::optional<std::uint32_t> creator{};  // an endpoint
+  std::optional<std::uint32_t> annex_of{};  // it holds a lease that found no gap in that segment
   static void fields(auto& m, auto&& f) {
     f("id", m.id); f("serial", m.serial); f("size", m.size); f("name", m.name); f("prefault", m.prefault);
     f("lock", m.lock); f("huge_pages", m.huge_pages); f("numa_node", m.numa_node); f("prepared", m.prepared);
-    f("creator", m.creator);
+    f("creator", m.creator); f("annex_of", m.annex_of);
   }
 };
 
@@ -225,11 +226,12 @@ struct Description {
   std::vector<ChannelFacts> channels{};
   std::vector<MemoryFacts> memories{};
   std::uint64_t discarded = 0;  // on channels that have ended
+  std::optional<std::vector<std::uint32_t>> ticket_ranges{};  // starts and ends of those that have pages
   static void fields(auto& m, auto&& f) {
     f("key", m.key); f("persistent", m.persistent); f("size", m.size); f("committed", m.committed);
     f("free", m.free); f("largest_free", m.largest_free); f("lost", m.lost); f("ticket_limit", m.ticket_limit);
     f("clients", m.clients); f("endpoints", m.endpoints); f("channels", m.channels); f("memories", m.memories);
-    f("discarded", m.discarded);
+    f("discarded", m.discarded); f("ticket_ranges", m.ticket_ranges);
   }
 };
 
@@ -291,6 +293,10 @@ struct SessionSettings {
   static void fields(auto& m, auto&& f) { f("size", m.size); f("users", m.users); f("group", m.group); f("memory", m.memory); }
 };
 
+/// From revision 1 on, a client flags each record that it changes before it rings the doorbell, lays a message
+/// over several slots, and can use an annex.
+constexpr std::uint32_t client_revision = 1;
+
 struct Join {
   static constexpr std::string_view op = "join";
   using Reply = Joined;
@@ -303,10 +309,11 @@ struct Join {
   bool read_only = false;
   std::optional<std::uint64_t> segment{};
   std::optional<std::uint32_t> numa_node{};  // where it runs
+  std::uint32_t revision = 0;  // of its library: see client_revision
   static void fields(auto& m, auto&& f) {
     f("session", m.session); f("owner", m.owner); f("settings", m.settings); f("client_name", m.client_name);
     f("cap", m.cap); f("reserve", m.reserve); f("read_only", m.read_only); f("segment", m.segment);
-    f("numa_node", m.numa_node);
+    f("numa_node", m.numa_node); f("revision", m.revision);
   }
 };
 

@@ -3,6 +3,7 @@
 // A shared buffer's own ticket is its root, which nobody holds; each reference is a bare ticket. A reference
 // is pending while it changes the root's count, so a death leaves the count exact unless it leaves a pending
 // ticket, and then never too low. The daemon marks such a root suspect, and frees it once no ticket names it.
+// It looks for that in every turn, so at least once a second.
 //
 // A multipart message is a head ticket with a list of parts. The head names the part that is on its way in or
 // out, so whoever takes over a head can find every part.
@@ -156,7 +157,6 @@ inline void flag_return(Control control, TicketId id) {
 /// One step of letting go of a ticket that `owner` holds. `heir` hears what follows from it:
 ///   hold(TicketId)    `owner` has this one to let go of as well
 ///   wake(EndpointId)  that endpoint may be waiting for what came back
-///   report_suspect()  the daemon may now be able to free a root
 template <class Heir>
 void let_go(Control control, Handle held, ClientId owner, Heir& heir) {
   Ticket& ticket = control.ticket(held.ticket);
@@ -176,16 +176,13 @@ void let_go(Control control, Handle held, ClientId owner, Heir& heir) {
       return heir.hold(part->ticket);
     }
   }
-  const Ticket* still_shared = nullptr;
   if (const Handle root = root_of(ticket); kind == Kind::reference && is_shared(control, root)) {
     Ticket& buffer = control.ticket(root.ticket);
     Transition::dismantle(ticket, held.generation, owner);
     crash_point("unshare.pending");
     const bool last = Shares::Count::get(buffer.shares.fetch_add(Shares::step - 1)) == 1;
     crash_point("unshare.counted");
-    if (!last) {
-      still_shared = &buffer;
-    } else if (Transition::take_root(buffer, root.generation, owner)) {
+    if (last && Transition::take_root(buffer, root.generation, owner)) {
       crash_point("unshare.seized");
       heir.hold(root.ticket);
     }
@@ -193,8 +190,6 @@ void let_go(Control control, Handle held, ClientId owner, Heir& heir) {
   const EndpointId lessee = ticket.endpoint.load(relaxed);
   Transition::release(ticket, held.generation);
   crash_point("release.freed");
-  // After the release: either this sees the mark, or the daemon's search does not see this ticket.
-  if (still_shared != nullptr && (still_shared->shares.load() & Shares::suspect) != 0) heir.report_suspect();
   heir.wake(lessee);
 }
 

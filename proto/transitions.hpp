@@ -46,6 +46,14 @@ class Transition {
     if (state.phase == Phase::unleased) release(ticket, state.generation);
   }
 
+  /// free -> free, in the next generation. By the daemon, after it has cleared the ticket's lease, so that an
+  /// allocation which has read that lease already fails. It leaves a ticket in any other phase alone.
+  /// Before: the allocation may succeed, and the daemon then finds the ticket in use. After: none does.
+  static void bar(Ticket& ticket) {
+    const TicketState state = state_of(ticket);
+    if (state.phase == Phase::free) swap(ticket, state, {state.generation + 1, Phase::free, 0});
+  }
+
   // ---- Allocating ----
 
   /// free -> allocated, for a slot. By the client that has `lease`. Gives the new generation, or nothing if
@@ -55,14 +63,14 @@ class Transition {
     return take_free(ticket, lease, client, Phase::allocated);
   }
 
-  /// free -> pending, for a bare ticket that will become a reference, a head or a block. Otherwise as
-  /// allocate.
+  /// free -> pending, for a bare ticket that will become a reference, a head or a block, and for the first
+  /// slot of a span, whose size the daemon cannot know yet. Otherwise as allocate.
   static std::optional<std::uint64_t> take_blank(Ticket& ticket, std::uint32_t lease, ClientId client) {
     return take_free(ticket, lease, client, Phase::pending);
   }
 
   /// pending -> allocated, or taken if the ticket has an origin. By the holder, once it has made the bare
-  /// ticket a reference, a head or a block.
+  /// ticket a reference, a head or a block, or has written the size of a span.
   /// Before: the ticket is freed. A block is not reported, and a reference's root becomes suspect.
   /// After: it is a message like any other. A reference whose root is not shared yet is just freed.
   static void complete(Ticket& ticket, std::uint64_t generation, ClientId holder) {

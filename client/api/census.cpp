@@ -64,18 +64,32 @@ bool is_message(Phase phase) {
   return phase == Phase::allocated || phase == Phase::sent || phase == Phase::taken || phase == Phase::mailed;
 }
 
+/// Reading any other would give it a page.
+template <class Visit>
+void each_ticket(const proto::Description& description, Visit visit) {
+  const auto ranges =
+      description.ticket_ranges.value_or(std::vector<std::uint32_t>{0, description.ticket_limit});
+  for (std::size_t at = 1; at < ranges.size(); at += 2) {
+    for (proto::TicketId id = ranges[at - 1]; id < ranges[at]; ++id) visit(id);
+  }
+}
+
 /// Each buffer counts once, by its own ticket.
 void count_buffers(const proto::Description& description, proto::Control control, SessionInfo& info) {
   std::vector<proto::Traffic> used(proto::max_memories);
-  for (proto::TicketId id = 0; id < description.ticket_limit; ++id) {
+  each_ticket(description, [&](proto::TicketId id) {
     const proto::Ticket& ticket = control.ticket(id);
     const Phase phase = proto::state_of(ticket).phase;
     const proto::Kind kind = proto::kind_of(ticket);
     if ((kind == proto::Kind::slot || kind == proto::Kind::block) &&
         (is_message(phase) || phase == Phase::shared || phase == Phase::part))
       used[proto::Address::Memory::get(proto::address_of(ticket))] += {1, proto::extras_of(ticket).size};
+  });
+  for (const proto::MemoryFacts& facts : description.memories) {
+    if (facts.annex_of) used.at(*facts.annex_of) += used.at(facts.id);
   }
   for (const proto::MemoryFacts& facts : description.memories) {
+    if (facts.annex_of) continue;
     MemoryInfo memory{facts.id >= proto::max_segments,
                       facts.name,
                       facts.size,
@@ -205,10 +219,10 @@ SessionInfo take_census(const proto::Description& description, proto::Control co
   }
 
   std::map<proto::ClientId, Keeper> keepers;
-  for (proto::TicketId id = 0; id < description.ticket_limit; ++id) {
+  each_ticket(description, [&](proto::TicketId id) {
     const proto::Ticket& ticket = control.ticket(id);
     const proto::TicketState state = proto::state_of(ticket);
-    if (!is_message(state.phase)) continue;
+    if (!is_message(state.phase)) return;
     const std::uint64_t size = proto::extras_of(ticket).size;
     ++info.live_messages;
     if (state.phase == Phase::sent) {
@@ -223,7 +237,7 @@ SessionInfo take_census(const proto::Description& description, proto::Control co
       keepers[state.owner].count(control, id, *client);
       client->oldest_held = std::max(client->oldest_held, age(ticket.since, control));
     }
-  }
+  });
   count_buffers(description, control, info);
   std::map<proto::EndpointId, std::uint64_t> queued_at;
   for (const proto::ChannelFacts& facts : description.channels) {

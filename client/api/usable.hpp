@@ -24,7 +24,7 @@ constexpr std::string_view public_name(const SenderImpl* /*tag*/) { return "Send
 
 /// Throws if the public object was closed or moved from, or belongs to the parent of this process.
 template <class Impl>
-Impl& usable(Impl* impl) {
+[[gnu::always_inline]] inline Impl& usable(Impl* impl) {
   if (impl == nullptr) [[unlikely]]
     throw_closed(public_name(impl));
   impl->birth().require_own();

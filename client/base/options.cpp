@@ -58,7 +58,8 @@ proto::Join to_join(std::string_view name, const Given<SessionOptions>& given) {
           .reserve = given[&SessionOptions::reserve].value_or(0),
           .read_only = given[&SessionOptions::read_only].value_or(false),
           .segment = given[&SessionOptions::segment],
-          .numa_node = os::current_numa_node()};
+          .numa_node = os::current_numa_node(),
+          .revision = proto::client_revision};
 }
 
 proto::Open to_open(proto::Role role, std::string_view channel, const Given<ChannelOptions>& given) {

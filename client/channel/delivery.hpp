@@ -20,7 +20,10 @@ class Delivery {
   [[nodiscard]] bool is_ordinary() const { return !endpoint_.opened().lossy && !responder_; }
   /// Null unless the pattern is request.
   [[nodiscard]] Responder* responder() { return responder_ ? &*responder_ : nullptr; }
-  [[nodiscard]] std::uint64_t missed() const { return missed_; }
+  [[nodiscard]] std::uint64_t missed() const {
+    const bool has_more = endpoint_.client().daemon_can(proto::Capability::misses);
+    return missed_ + (has_more ? endpoint_.slot().missed.load(proto::relaxed) : 0);
+  }
 
   /// After the daemon has changed the endpoint's slot.
   void note_change();

@@ -141,6 +141,7 @@ void InLinks::acknowledge_all() {
 void InLinks::refresh() {
   endpoint_.note_change();
   mode_ = Mode::general;
+  finished_ = 0;
   delivery_.note_change();
   attach_offered(endpoint_, &proto::LinkEnds::receiver, [&](HeldEnd end, const proto::Journal& journal) {
     if (inlet_ && !end.is_closing()) inlet_->add(end.link());
@@ -151,7 +152,7 @@ void InLinks::refresh() {
     link.closing = link.end.is_closing();
     if (link.closing && inlet_) inlet_->remove(link.end.link());
     if (!link.closing || link.reader.has_next()) return false;
-    link.end.let_go();
+    link.end.let_go(endpoint_.client().control());
     return true;
   });
   if (released != 0) endpoint_.client().ring_doorbell();

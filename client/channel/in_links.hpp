@@ -45,7 +45,7 @@ class InLinks {
   enum class Mode : std::uint8_t {
     general,
     direct,  // an ordinary receiver with no frames to read, no redelivery, and no two links from one sender
-    stale,   // a link has been read to its end, and is to be let go
+    stale,   // links have been read to their end, and are to be let go
   };
 
   void refresh_if_due() {
@@ -65,8 +65,9 @@ class InLinks {
                      // link
     link.end.wake_other(endpoint_.client());
     if (link.end.is_closing() && !link.reader.has_next()) [[unlikely]] {
-      mode_ = Mode::stale;
-      endpoint_.client().ring_doorbell();  // other receivers may be waiting for the end of the stream
+      if (8 * ++finished_ >= links_.size()) mode_ = Mode::stale;  // a refresh goes through all links
+      // Other receivers may be waiting for the end of the stream.
+      endpoint_.client().report(proto::Flagged::links, link.end.link());
     }
   }
 
@@ -77,6 +78,7 @@ class InLinks {
   Mode mode_ = Mode::general;
   std::size_t unannounced_ = 0;   // how many links have to be read from their journals
   std::size_t redeliveries_ = 0;  // how many links the daemon has written
+  std::size_t finished_ = 0;      // how many have been read to their end since the last refresh
   std::size_t frames_first_ = 0;  // for so many more looks
   std::optional<Inlet> inlet_;
 };

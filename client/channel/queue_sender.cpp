@@ -21,10 +21,12 @@ std::size_t QueueSender::choose_link(std::size_t count, bool spares_receiver) {
   links_.refresh_if_due();
   const std::span<OutLink> links = links_.open();
   const std::size_t share = links.size() <= 1 ? count : (count + links.size() - 1) / links.size();
-  const std::size_t wanted = std::min(share, OutLinks::longest_run);
+  const std::uint64_t window = links_.window();
+  const std::size_t wanted = std::min<std::uint64_t>({share, OutLinks::longest_run, window});
   for (std::size_t tried = 0; tried < links.size(); ++tried) {
     if (++chosen_ >= links.size()) chosen_ = 0;
     OutLink& link = links[chosen_];
+    if (window != UINT64_MAX && link.writer.queued() >= window) continue;
     if (link.writer.known_room() < wanted) {
       if (std::exchange(link.is_crowded, false) && spares_receiver && links.size() == 1) continue;
       link.is_crowded = link.writer.room(wanted) < link.writer.journal().capacity() / 8;
@@ -42,7 +44,10 @@ void QueueSender::pass_on(std::span<Message> run) {
 
 bool QueueSender::is_ready(Look /*look*/) {
   links_.refresh_if_due();
-  return std::ranges::any_of(links_.open(), [](OutLink& link) { return link.writer.room(1) != 0; });
+  const std::uint64_t window = links_.window();
+  return std::ranges::any_of(links_.open(), [&](OutLink& link) {
+    return link.writer.room(1) != 0 && (window == UINT64_MAX || link.writer.queued() < window);
+  });
 }
 
 }  // namespace shmbroker::detail

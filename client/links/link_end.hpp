@@ -28,9 +28,10 @@ class HeldEnd {
   }
 
   /// After this the daemon may reuse the link at any moment. The caller rings the doorbell.
-  void let_go() {
+  void let_go(proto::Control control) {
     own_->fetch_or(static_cast<std::uint64_t>(proto::Grip::released));
     proto::crash_point("link.released");
+    control.flag(proto::Flagged::links, link_);
   }
 
   /// After a write that the other end may wait for, and a fence.

@@ -33,6 +33,15 @@ void OutLinks::publish(OutLink& link, std::span<Message> messages) {
                               std::span(parcels_).first(count));
 }
 
+/// One message keeps an idle receiver working while the heir of the retired links is slow.
+std::uint64_t OutLinks::narrowed_window() {
+  std::uint64_t queued = 0;
+  for (OutLink& link : retired_) queued += link.writer.queued();
+  const std::uint64_t capacity = retired_.front().writer.journal().capacity();
+  if (queued <= capacity) return UINT64_MAX;
+  return queued < 3 * capacity ? 1 : 0;
+}
+
 std::uint64_t OutLinks::count_queued() {
   if (endpoint_.has_changed() || !retired_.empty()) refresh();
   return count_known_queued();
@@ -65,7 +74,7 @@ void OutLinks::refresh() {
   const Pattern pattern = endpoint_.opened().pattern;
   const auto released = std::erase_if(retired_, [&](OutLink& link) {
     if (pattern != Pattern::broadcast && link.writer.queued() != 0) return false;
-    link.end.let_go();
+    link.end.let_go(endpoint_.client().control());
     return true;
   });
   if (released != 0) endpoint_.client().ring_doorbell();

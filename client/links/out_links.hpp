@@ -38,6 +38,9 @@ class OutLinks {
     if (endpoint_.has_changed() || (!retired_.empty() && order_ % 64 == 0)) [[unlikely]]
       refresh();
   }
+  /// How many messages may wait on each open link. What waits on retired links narrows it, or each restart of
+  /// a receiver would add a whole capacity.
+  std::uint64_t window() { return retired_.empty() ? UINT64_MAX : narrowed_window(); }
   /// How many messages wait on lossless links, retired ones included.
   std::uint64_t count_queued();
   /// The same without a refresh, so that it works in a session that has ended.
@@ -72,6 +75,7 @@ class OutLinks {
 
  private:
   void refresh();
+  std::uint64_t narrowed_window();
   bool announce_by_frame(OutLink& link, std::size_t count);
 
   static void prefetch_entry(const proto::JournalWriter& writer) {

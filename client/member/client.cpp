@@ -22,7 +22,6 @@ class Client::Heir {
     proto::set_next_to_release(client_.control_.ticket(id), std::exchange(top_, id));
   }
   void wake(proto::EndpointId endpoint) const { client_.wake_for_memory(endpoint); }
-  void report_suspect() const { client_.ring_doorbell(); }
 
   std::optional<proto::Handle> next() {
     if (top_ >= proto::max_tickets) [[likely]]
@@ -67,7 +66,7 @@ Client::Client(const proto::Join& request, const Given<SessionOptions>& given)
   const auto withdraw = [this](proto::Withdrawal opens) {
     if (!daemon_can(proto::Capability::withdrawals)) return;
     control_.client(id()).withdrawn.store(opens.pack());
-    ring_doorbell();
+    report(proto::Flagged::clients, id());
   };
   connection_.bind({joined_.session, joined_.client, joined_.client_serial}, check, withdraw);
   try {

@@ -106,6 +106,11 @@ class Client {
   }
 
   void ring_doorbell() noexcept;
+  /// Has the daemon look at a record that this client has changed.
+  void report(proto::Flagged table, std::uint32_t id) noexcept {
+    control_.flag(table, id);
+    ring_doorbell();
+  }
   /// After a write that may have made a lease idle, and a fence.
   void report_idle_memory() noexcept;
   /// `fifo` is the caller's cache of that endpoint's pipe.

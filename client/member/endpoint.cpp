@@ -38,7 +38,7 @@ Endpoint::Endpoint(Client& client, const Opening& opening, Wait wait)
 Endpoint::~Endpoint() {
   slot_->parting.store(static_cast<std::uint32_t>(parting_), proto::release);  // pairs with the daemon's turn
   proto::crash_point("close.parted");
-  client_->ring_doorbell();
+  client_->report(proto::Flagged::endpoints, opened_.endpoint);
   if (!is_inner_) client_->drop(spare_references_ + 1);
 }
 

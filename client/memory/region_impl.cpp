@@ -27,7 +27,7 @@ RegionImpl::RegionImpl(Client& client, const Opening& opening, ReleaseNotice cal
   }
   for (const ReleasedBlock& block : outstanding()) bytes_out_ += block.size;
   // The creator before this one may have died between clearing a bit and freeing its ticket.
-  for (const Pool::Lease& lease : pool_.bare_leases()) {
+  for (const Lease& lease : pool_.bare_leases()) {
     for (proto::TicketId ticket = lease.first_ticket; ticket < lease.first_ticket + lease.slots; ++ticket) {
       if (proto::state_of(client.control().ticket(ticket)).phase == Phase::returned)
         proto::flag_return(client.control(), ticket);
@@ -116,7 +116,7 @@ void RegionImpl::note_vain_look(bool sleeps) {
 template <class Visit>
 void RegionImpl::each_flagged(Visit visit) const {
   const proto::Control control = endpoint().client().control();
-  for (const Pool::Lease& lease : pool_.bare_leases()) {
+  for (const Lease& lease : pool_.bare_leases()) {
     const proto::TicketId end = lease.first_ticket + lease.slots;
     for (proto::TicketId first = lease.first_ticket / 64 * 64; first < end; first += 64) {
       std::uint64_t bits = control.returns(first).load();  // pairs with flag_return, after a sleeper's notice
@@ -167,7 +167,7 @@ ReleasedBlock RegionImpl::block_at(proto::TicketId id) const {
 
 std::vector<ReleasedBlock> RegionImpl::outstanding() const {
   std::vector<ReleasedBlock> blocks;
-  for (const Pool::Lease& lease : pool_.bare_leases()) {
+  for (const Lease& lease : pool_.bare_leases()) {
     for (proto::TicketId id = lease.first_ticket; id < lease.first_ticket + lease.slots; ++id) {
       const Phase phase = proto::state_of(endpoint().client().control().ticket(id)).phase;
       if (phase != Phase::free && phase != Phase::pending) blocks.push_back(block_at(id));

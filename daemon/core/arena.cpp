@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "proto/crash_point.hpp"
-#include "proto/sharing.hpp"
+#include "proto/transitions.hpp"
 
 namespace shmbroker::core {
 namespace {
@@ -14,8 +14,9 @@ using proto::relaxed;
 
 /// A waiter has this long to pick up its lease. One that is stopped then loses it to the next.
 constexpr std::chrono::milliseconds fresh_time{100};
-/// With the session's size, this bounds its state however small its leases are.
+/// With the session's size, these bound its state however small its leases are.
 constexpr std::size_t max_leases = 1U << 18U;
+constexpr std::size_t max_pieces = 1U << 20U;
 
 /// This is how a client learns to drop a lease.
 void disown_tickets(proto::Control control, const LeaseRecord& lease) {
@@ -23,24 +24,32 @@ void disown_tickets(proto::Control control, const LeaseRecord& lease) {
     control.ticket(lease.first_ticket + slot).lease.store(0, relaxed);
 }
 
+MemoryId memory_of(const LeaseRecord& lease) { return proto::Address::Memory::get32(lease.extent.offset); }
+bool is_in_annex(const LeaseRecord& lease) { return memory_of(lease) >= proto::max_segments; }
+std::uint64_t whole_cost(const LeaseRecord& lease) {
+  return lease.extent.size + lease.slots * sizeof(proto::Ticket);
+}
+std::size_t count_kept(const LeaseRecord& lease) { return lease.kept ? lease.kept->size() / 2 : 0; }
+
 }  // namespace
 
 Arena::Arena(Context& context)
     : context_(context),
       store_(context.store),
-
+      payload_(store_, {0, tickets_base}),
+      tickets_(store_, extent_of(0, proto::max_tickets)),
       charge_(context.accounts, context.uid(), Resource::bytes, 0) {
   for (const MemoryRecord& segment : segments_of(store_)) {
-    unleased_.add({proto::Address::of(segment.id), proto::round_up(segment.size, proto::page_size)});
+    payload_.release({proto::Address::of(segment.id), proto::round_up(segment.size, proto::page_size)});
     is_pinned_ = segment.prefault;
   }
-  size_ = unleased_.total();
-  for (const auto& [id, pages] : store_.pages) {
-    for (const Extent extent : pages.committed) committed_.add(extent);
-  }
+  size_ = payload_.free().total();
+  tickets_.release(extent_of(0, proto::max_tickets));
+  // Release 1.0.0 records only the limit.
+  if (tickets_.committed().total() == 0) tickets_.add_pages(extent_of(0, store_.session().ticket_limit));
   for (const auto& [id, client] : store_.clients) {
     if (client.reserve.size == 0) continue;
-    unleased_.remove(client.reserve);
+    payload_.occupy(client.reserve);
     reserves_[id].add(client.reserve);
   }
   for (const auto& [id, lease] : store_.leases) {
@@ -50,39 +59,52 @@ Arena::Arena(Context& context)
   publish();
 }
 
-Fit Arena::fit(ClientId client, Shape shape, Extent avoid) const {
+Fit Arena::fit(ClientId client, Shape shape) const {
   const std::uint64_t bytes = shape.bytes();
   if (client != nobody) {
     const auto& cap = store_.clients.at(client).cap;
     if (cap && leased_by(client) + bytes > proto::round_up(*cap, proto::page_size)) return {Obstacle::cap};
   }
-  const Extent space = space_of(shape.segment);
   std::optional<std::uint64_t> offset;
-  if (const auto reserve = reserves_.find(client); reserve != reserves_.end() && bytes != 0) {
-    offset = reserve->second.best_fit(bytes, space);
-  }
+  if (const auto reserve = reserves_.find(client);
+      reserve != reserves_.end() && bytes != 0 && !shape.in_annex)
+    offset = reserve->second.best_fit(bytes, space_of(shape.segment));
   const bool reserved = offset.has_value();
-  if (bytes == 0) offset = 0;
-  if (!offset && avoid.size == 0) offset = unleased_.best_fit(bytes, space);
-  if (!offset && avoid.size != 0) {
-    ExtentSet allowed = unleased_;
-    allowed.remove(avoid);
-    offset = allowed.best_fit(bytes, space);
-  }
+  if (!offset) offset = place(shape);
   if (!offset) return {Obstacle::space};
-  const auto first = free_tickets_.best_fit(shape.slots);
+  const auto first = tickets_.place(shape.slots * sizeof(proto::Ticket), extent_of(0, proto::max_tickets));
   if (!first || store_.leases.size() >= max_leases) return {Obstacle::tickets};
 
-  Fit fit{.extent = {*offset, bytes}, .first_ticket = static_cast<TicketId>(*first)};
-  const std::uint64_t limit = store_.session().ticket_limit;
-  fit.new_bytes = bytes - committed_.overlap(fit.extent) +
-                  (std::max(*first + shape.slots, limit) - limit) * sizeof(proto::Ticket);
+  Fit fit{.extent = {*offset, bytes}, .first_ticket = ticket_at(*first)};
+  fit.new_bytes =
+      payload_.missing_pages(fit.extent) + tickets_.missing_pages(extent_of(fit.first_ticket, shape.slots));
   if (reserved) return fit;  // a reserve is a promise, so its tickets may overdraw the account
   fit.obstacle = context_.obstacle_to(fit.new_bytes, bytes == 0);
   return fit;
 }
 
+/// Outside the reserves.
+std::optional<std::uint64_t> Arena::place(Shape shape) const {
+  if (shape.bytes() == 0) return 0;
+  const Extent space = space_of(shape.segment);
+  if ((shape.in_annex || !annexes_.empty()) &&
+      payload_.free().overlap(space) < annexed_bytes(shape.segment) + shape.bytes())
+    return std::nullopt;
+  if (shape.in_annex) return proto::Address::of(store_.memories.vacancy(proto::max_segments));
+  return payload_.place(shape.bytes(), space);
+}
+
 LeaseId Arena::lend(EndpointId endpoint, Shape shape, const Fit& fit) {
+  const MemoryId memory = proto::Address::Memory::get32(fit.extent.offset);
+  if (shape.in_annex) {
+    create_memory(context_.host, store_, memory,
+                  {.size = fit.extent.size,
+                   .prefault = true,
+                   .numa_node = store_.memories.at(shape.segment).numa_node,
+                   .annex_of = shape.segment});
+  } else {
+    payload_.add_pages(fit.extent);
+  }
   const LeaseId id = store_.take_serial();
   for (std::uint32_t slot = 0; slot < shape.slots; ++slot) {
     proto::Ticket& ticket = context_.control.ticket(fit.first_ticket + slot);
@@ -100,12 +122,14 @@ LeaseId Arena::lend(EndpointId endpoint, Shape shape, const Fit& fit) {
                 .slot_size = shape.slot_size,
                 .first_ticket = fit.first_ticket,
                 .slots = shape.slots,
-                .region = lessee.role == proto::Role::creator ? std::optional(lessee.memory) : std::nullopt});
+                .region = lessee.role == proto::Role::creator ? std::optional(lessee.memory) : std::nullopt,
+                .group = shape.group});
+  tickets_.add_pages(extent_of(fit.first_ticket, shape.slots));
   std::uint32_t& ticket_limit = store_.edit_session().ticket_limit;
   ticket_limit = std::max(ticket_limit, fit.first_ticket + shape.slots);
-  note_committed(fit.extent);
   protected_until_ = fresh_until_[endpoint] = context_.node.now() + fresh_time;
   store_.commit();
+  if (shape.in_annex) context_.control.memory(memory).serial.store(store_.memories.at(memory).serial);
   publish();
   return id;
 }
@@ -122,11 +146,12 @@ bool Arena::revoke(LeaseId id) {
     }
     proto::crash_point("lease.revoking");
   }
-  space_around(lease).add(lease.extent);
-  free_tickets_.add({lease.first_ticket, lease.slots});
-  if (lease.extent.size != 0) by_offset_.erase(lease.extent.offset);
-  if (lease.client != nobody) leased_[lease.client] -= lease.extent.size;
-  if (lease.endpoint != nobody) slots_[{lease.endpoint, lease.slot_size}] -= lease.slots;
+  release(lease, pieces_of(lease));
+  tickets_.release(extent_of(lease.first_ticket, lease.slots));
+  if (lease.endpoint != nobody) costs_[{lease.endpoint, lease.group}] -= whole_cost(lease);
+  pieces_ -= count_kept(lease);
+  annexes_.erase(memory_of(lease));
+  by_ticket_.erase(lease.first_ticket);
   retired_.erase(id);
   busy_slot_.erase(id);
   store_.leases.erase(id);
@@ -136,19 +161,43 @@ bool Arena::revoke(LeaseId id) {
   return true;
 }
 
-bool Arena::is_idle(LeaseId id) const {
+void Arena::reclaim(LeaseId id) {
+  if (is_protected(id) || (is_idle(id) && revoke(id))) return;
   const LeaseRecord& lease = store_.leases.at(id);
-  if (lease.region) return false;
-  if (const auto fresh = fresh_until_.find(lease.endpoint);
-      fresh != fresh_until_.end() && context_.node.now() < fresh->second) {
-    // Two waiters must not take turns revoking what the other has just been granted.
-    const proto::EndpointSlot& slot = context_.control.endpoint(lease.endpoint);
-    const auto want = proto::Want::unpack(slot.want.load(proto::acquire));
-    if (want.urgency == proto::Urgency::waiting && !want.is_for(slot.answer.count.load(relaxed)) &&
-        slot.answer.lease.load(relaxed) == id) {
-      return false;
-    }
+  disown_tickets(context_.control, lease);
+  proto::fence();  // whoever finds a ticket free after our look at it also finds it disowned
+  for (std::uint32_t slot = 0; slot < lease.slots; ++slot)
+    proto::Transition::bar(context_.control.ticket(lease.first_ticket + slot));
+  proto::crash_point("lease.barred");
+  if (lease.endpoint != nobody) retire_lease(id);
+  if (const Usage usage = usage_of(id); !usage.is_idle && usage.yield != 0) {
+    std::vector<std::uint64_t> kept;
+    for (const Extent piece : without(pieces_of(lease), usage.holes))
+      kept.insert(kept.end(), {piece.offset, piece.end()});
+    release(lease, usage.holes);
+    pieces_ += kept.size() / 2 - count_kept(lease);
+    store_.leases.edit(id).kept = std::move(kept);
   }
+  store_.commit();
+  publish();
+}
+
+/// Whether its client is about to use it, or a region needs it.
+bool Arena::is_protected(LeaseId id) const {
+  const LeaseRecord& lease = store_.leases.at(id);
+  if (lease.region) return true;
+  const auto fresh = fresh_until_.find(lease.endpoint);
+  if (fresh == fresh_until_.end() || context_.node.now() >= fresh->second) return false;
+  // Two waiters must not take turns revoking what the other has just been granted.
+  const proto::EndpointSlot& slot = context_.control.endpoint(lease.endpoint);
+  const auto want = proto::Want::unpack(slot.want.load(proto::acquire));
+  return want.urgency == proto::Urgency::waiting && !want.is_for(slot.answer.count.load(relaxed)) &&
+         slot.answer.lease.load(relaxed) == id;
+}
+
+bool Arena::is_idle(LeaseId id) const {
+  if (is_protected(id)) return false;
+  const LeaseRecord& lease = store_.leases.at(id);
   std::uint32_t& busy = busy_slot_[id];
   for (std::uint32_t tried = 0; tried < lease.slots; ++tried, busy = (busy + 1) % lease.slots) {
     if (proto::state_of(context_.control.ticket(lease.first_ticket + busy)).phase != Phase::free)
@@ -157,145 +206,90 @@ bool Arena::is_idle(LeaseId id) const {
   return true;
 }
 
+Usage Arena::usage_of(LeaseId id, const Passing& is_passing) const {
+  const LeaseRecord& lease = store_.leases.at(id);
+  Usage usage = measure(context_.control, id, lease, is_passing);
+  const bool is_kept = is_protected(id);
+  usage.is_idle = usage.is_idle && !is_kept;
+  if (is_kept || (!usage.is_idle && (is_in_annex(lease) || pieces_ >= max_pieces))) {
+    usage.holes.clear();
+    usage.yield = 0;
+  }
+  return usage;
+}
+
+Survey Arena::survey(const Passing& is_passing) const {
+  Survey all;
+  for (const auto& [id, lease] : store_.leases) all.push_back(usage_of(id, is_passing));
+  std::ranges::stable_sort(all, std::greater(), [](const Usage& usage) {
+    return std::pair(usage.is_idle, 64 * usage.yield / (usage.yield + usage.footprint + 1));
+  });
+  return all;
+}
+
+Survey Arena::survey_idle() const {
+  Survey idle;
+  for (const auto& [id, lease] : store_.leases) {
+    if (is_idle(id))
+      idle.push_back({.lease = id, .holes = pieces_of(lease), .yield = total_of(pieces_of(lease))});
+  }
+  return idle;
+}
+
+ExtentSet Arena::obtainable(ClientId reserve_of, const Survey& survey) const {
+  if (reserve_of != nobody && !reserves_.contains(reserve_of)) return {};
+  ExtentSet space = reserve_of == nobody ? payload_.free() : reserves_.at(reserve_of);
+  for (const Usage& usage : survey) {
+    const LeaseRecord& lease = store_.leases.at(usage.lease);
+    if (is_in_annex(lease) || reserve_around(lease) != reserve_of) continue;
+    for (const Extent hole : usage.holes) space.add(hole);
+  }
+  return space;
+}
+
+/// Those that have just retired, and a few others in turn. Thrift comes to all of them once a second.
 void Arena::collect_retired() {
-  constexpr std::uint64_t tickets_per_call = 1U << 16U;  // the rest waits for the next call, or for pressure
+  constexpr std::uint64_t tickets_per_call = 1U << 16U;
+  for (std::size_t left = std::min<std::size_t>(retired_.size(), 16); left > 0; --left) {
+    const auto next = retired_.upper_bound(next_retired_);
+    newly_retired_.push_back(next_retired_ = next == retired_.end() ? *retired_.begin() : *next);
+  }
   std::uint64_t tickets = 0;
-  for (auto next = retired_.begin(); next != retired_.end() && tickets < tickets_per_call;) {
-    const LeaseId id = *next++;
-    if (!is_idle(id)) continue;
+  for (const LeaseId id : std::exchange(newly_retired_, {})) {
+    if (tickets >= tickets_per_call || !retired_.contains(id) || !is_idle(id)) continue;
     tickets += store_.leases.at(id).slots + 256;  // and the commit
     revoke(id);
   }
 }
 
 void Arena::retire(EndpointId endpoint) {
-  for (const auto& [id, lease] : store_.leases) {
-    if (lease.endpoint == endpoint) retire_lease(id);
-  }
-  slots_.erase(slots_.lower_bound({endpoint, 0}), slots_.lower_bound({endpoint + 1, 0}));
-}
-
-void Arena::retire(Extent extent) {
-  for (auto next = by_offset_.lower_bound(extent.offset);
-       next != by_offset_.end() && next->first < extent.end(); ++next) {
-    const LeaseRecord& lease = store_.leases.at(next->second);
-    if (lease.endpoint != nobody) retire_lease(next->second);
-    disown_tickets(context_.control, lease);
-  }
-  store_.commit();
+  for (const LeaseId id : store_.leases.with(By::endpoint, endpoint)) retire_lease(id);
+  costs_.erase(costs_.lower_bound({endpoint, 0}), costs_.lower_bound({endpoint + 1, 0}));
 }
 
 void Arena::retire_lease(LeaseId id) {
   LeaseRecord& lease = store_.leases.edit(id);
-  slots_[{lease.endpoint, lease.slot_size}] -= lease.slots;
+  costs_[{lease.endpoint, lease.group}] -= whole_cost(lease);
   lease.endpoint = nobody;
   retired_.insert(id);
+  newly_retired_.push_back(id);
 }
 
 void Arena::set_reserve(ClientId client, Extent extent) {
   store_.clients.edit(client).reserve = extent;
-  unleased_.remove(extent);
+  payload_.occupy(extent);
+  payload_.add_pages(extent);
   reserves_[client].add(extent);
-  note_committed(extent);
   publish();
 }
 
 void Arena::forget(ClientId client) {
   if (const auto reserve = reserves_.extract(client)) {
-    for (const Extent extent : reserve.mapped().extents()) unleased_.add(extent);
+    for (const Extent extent : reserve.mapped().extents()) payload_.release(extent);
   }
-  for (const auto& [id, lease] : store_.leases) {
-    if (lease.client == client) store_.leases.edit(id).client = nobody;
-  }
+  for (const LeaseId id : store_.leases.with(By::client, client)) store_.leases.edit(id).client = nobody;
   leased_.erase(client);
   publish();
-}
-
-ExtentSet Arena::obtainable(ClientId reserve_of) const {
-  if (reserve_of != nobody && !reserves_.contains(reserve_of)) return {};
-  ExtentSet space = reserve_of == nobody ? unleased_ : reserves_.at(reserve_of);
-  for (const auto& [id, lease] : store_.leases) {
-    if (lease.extent.size != 0 && reserve_around(lease) == reserve_of && is_idle(id)) space.add(lease.extent);
-  }
-  return space;
-}
-
-ExtentSet Arena::flowing() const {
-  const std::set<TicketId> held = held_buffers();
-  ExtentSet space = unleased_;
-  for (const auto& [id, lease] : store_.leases) {
-    if (lease.extent.size != 0 && reserve_around(lease) == nobody && is_flowing(lease, held))
-      space.add(lease.extent);
-  }
-  return space;
-}
-
-bool Arena::has_flowing_slot(EndpointId endpoint, std::uint64_t size) const {
-  const std::set<TicketId> held = held_buffers();
-  return std::ranges::any_of(store_.leases, [&](const auto& entry) {
-    const LeaseRecord& lease = entry.second;
-    return lease.endpoint == endpoint && lease.slot_size >= size && lease.slot_size <= size + size / 4 &&
-           is_flowing(lease, held);
-  });
-}
-
-std::set<TicketId> Arena::held_buffers() const {
-  std::set<TicketId> held;
-  for (const auto& [lease_id, lease] : store_.leases) {
-    for (TicketId id = lease.first_ticket; lease.slot_size == 0 && id < lease.first_ticket + lease.slots;
-         ++id) {
-      const Phase phase = proto::state_of(context_.control.ticket(id)).phase;
-      if (phase == Phase::allocated || phase == Phase::taken)
-        held.insert(proto::buffer_of(context_.control, id));
-    }
-  }
-  return held;
-}
-
-bool Arena::is_flowing(const LeaseRecord& lease, const std::set<TicketId>& held) const {
-  for (TicketId id = lease.first_ticket; id < lease.first_ticket + lease.slots; ++id) {
-    const proto::Ticket& ticket = context_.control.ticket(id);
-    const Phase phase = proto::state_of(ticket).phase;
-    if (phase == Phase::allocated || phase == Phase::taken ||
-        held.contains(phase == Phase::part ? proto::head_of(ticket) : id))
-      return false;
-  }
-  return true;
-}
-
-void Arena::clear(Extent extent) {
-  for (auto next = by_offset_.lower_bound(extent.offset);
-       next != by_offset_.end() && next->first < extent.end();) {
-    revoke((next++)->second);
-  }
-}
-
-void Arena::pin() {
-  for (const Extent extent : unleased_.extents()) note_committed(extent);
-  store_.commit();
-  publish();
-}
-
-std::uint64_t Arena::leased_by(ClientId client) const {
-  const auto found = leased_.find(client);
-  return found == leased_.end() ? 0 : found->second;
-}
-
-std::uint64_t Arena::slots_of(EndpointId endpoint, std::uint64_t slot_size) const {
-  const auto found = slots_.find({endpoint, slot_size});
-  return found == slots_.end() ? 0 : found->second;
-}
-
-void Arena::index(LeaseId id, const LeaseRecord& lease) {
-  space_around(lease).remove(lease.extent);
-  free_tickets_.remove({lease.first_ticket, lease.slots});
-  if (lease.extent.size != 0) by_offset_[lease.extent.offset] = id;
-  if (lease.client != nobody) leased_[lease.client] += lease.extent.size;
-  if (lease.endpoint == nobody) {
-    retired_.insert(id);
-  } else {
-    slots_[{lease.endpoint, lease.slot_size}] += lease.slots;
-  }
 }
 
 ClientId Arena::reserve_around(const LeaseRecord& lease) const {
@@ -304,9 +298,69 @@ ClientId Arena::reserve_around(const LeaseRecord& lease) const {
   return inside ? lease.client : nobody;
 }
 
-ExtentSet& Arena::space_around(const LeaseRecord& lease) {
+MemoryId Arena::segment_of(const LeaseRecord& lease) const {
+  return store_.memories.at(memory_of(lease)).annex_of.value_or(memory_of(lease));
+}
+
+const LeaseRecord* Arena::lease_of(TicketId ticket) const {
+  const auto after = by_ticket_.upper_bound(ticket);
+  if (after == by_ticket_.begin()) return nullptr;
+  const LeaseRecord& lease = store_.leases.at(std::prev(after)->second);
+  return ticket - lease.first_ticket < lease.slots ? &lease : nullptr;
+}
+
+std::uint64_t Arena::leased_by(ClientId client) const {
+  const auto found = leased_.find(client);
+  return found == leased_.end() ? 0 : found->second;
+}
+
+std::uint64_t Arena::cost_of(EndpointId endpoint, std::uint32_t group) const {
+  const auto found = costs_.find({endpoint, group});
+  return found == costs_.end() ? 0 : found->second;
+}
+
+bool Arena::can_annex(ClientId client) const {
+  // Half of the ids stay for regions.
+  return client != nobody && store_.clients.at(client).revision != 0 && !is_pinned_ &&
+         annexes_.size() < proto::max_memories / 2 &&
+         store_.memories.vacancy(proto::max_segments) < proto::max_memories &&
+         context_.accounts.user_room(context_.uid(), Resource::fds) != 0 &&
+         context_.accounts.node_room(Resource::fds) != 0;
+}
+
+std::uint64_t Arena::annexed_bytes(std::optional<MemoryId> segment) const {
+  std::uint64_t bytes = 0;
+  for (const auto& [id, lease] : annexes_) {
+    const MemoryRecord& annex = store_.memories.at(id);
+    if (!segment || annex.annex_of == segment) bytes += annex.size;
+  }
+  return bytes;
+}
+
+void Arena::index(LeaseId id, const LeaseRecord& lease) {
   const ClientId owner = reserve_around(lease);
-  return owner == nobody ? unleased_ : reserves_.at(owner);
+  for (const Extent piece : pieces_of(lease)) {
+    owner == nobody ? payload_.occupy(piece) : reserves_.at(owner).remove(piece);
+    if (lease.client != nobody) leased_[lease.client] += piece.size;
+  }
+  tickets_.occupy(extent_of(lease.first_ticket, lease.slots));
+  by_ticket_[lease.first_ticket] = id;
+  pieces_ += count_kept(lease);
+  if (is_in_annex(lease)) annexes_[memory_of(lease)] = id;
+  if (lease.endpoint == nobody) {
+    retired_.insert(id);
+  } else {
+    costs_[{lease.endpoint, lease.group}] += whole_cost(lease);
+  }
+}
+
+/// An annex goes with its lease, as a region without a creator does.
+void Arena::release(const LeaseRecord& lease, const std::vector<Extent>& pieces) {
+  if (lease.client != nobody) leased_[lease.client] -= total_of(pieces);
+  if (is_in_annex(lease)) return;
+  const ClientId owner = reserve_around(lease);
+  for (const Extent piece : pieces)
+    owner == nobody ? payload_.release(piece) : reserves_.at(owner).add(piece);
 }
 
 void Arena::roll_back(const LeaseRecord& lease, std::uint32_t slots) {
@@ -314,15 +368,10 @@ void Arena::roll_back(const LeaseRecord& lease, std::uint32_t slots) {
     proto::Transition::restore(context_.control.ticket(lease.first_ticket + slot));
 }
 
-void Arena::note_committed(Extent extent) {
-  if (committed_.overlap(extent) == extent.size) return;
-  committed_.add(extent);
-  store_.pages.edit(0).committed = committed_.extents();
-}
-
 void Arena::publish() {
-  charge_.set(committed_.total() + std::uint64_t{store_.session().ticket_limit} * sizeof(proto::Ticket));
-  context_.control.header().unleased_bytes.store(unleased_.total(), relaxed);
+  const std::uint64_t annexed = annexed_bytes();
+  charge_.set(payload_.committed().total() + tickets_.committed().total() + annexed);
+  context_.control.header().unleased_bytes.store(payload_.free().total() - annexed, relaxed);
 }
 
 }  // namespace shmbroker::core

@@ -1,6 +1,5 @@
 // The part of Arena that returns unused pages to the kernel.
 #include <algorithm>
-#include <ranges>
 
 #include "core/arena.hpp"
 #include "proto/tickets.hpp"
@@ -8,70 +7,81 @@
 namespace shmbroker::core {
 namespace {
 
-/// The kernel frees about 8 GiB a second, so this keeps a turn near 2 ms.
-constexpr std::uint64_t give_back_step = std::uint64_t{16} << 20U;
+/// The kernel frees about 8 GiB a second, so these keep a turn near 2 ms.
+constexpr std::uint64_t shedding_step = std::uint64_t{16} << 20U;
+constexpr std::size_t extents_per_step = 256;
 
 }  // namespace
 
+void Arena::pin() {
+  for (const Extent extent : payload_.free().extents()) payload_.add_pages(extent);
+  store_.commit();
+  publish();
+}
+
 std::uint64_t Arena::spare_bytes() const {
-  std::uint64_t spare = 0;
-  for (const Extent extent : obtainable(nobody).extents())
-    spare += is_pinned_ ? 0 : committed_.overlap(extent);
-  TicketId needed = 0;
-  for (const auto& [id, lease] : store_.leases) {
-    if (reserve_around(lease) != nobody || !is_idle(id))
-      needed = std::max(needed, lease.first_ticket + lease.slots);
-  }
-  return spare + std::uint64_t{store_.session().ticket_limit - needed} * sizeof(proto::Ticket);
+  return (is_pinned_ ? 0 : payload_.spare().total()) + tickets_.spare().total();
+}
+
+std::uint64_t Arena::gain_from(const Usage& usage) const {
+  const LeaseRecord& lease = store_.leases.at(usage.lease);
+  if (reserve_around(lease) != nobody) return 0;
+  return (is_pinned_ ? 0 : usage.yield) + (usage.is_idle ? lease.slots * sizeof(proto::Ticket) : 0);
+}
+
+std::uint64_t Arena::reclaimable_bytes(const Survey& survey) const {
+  std::uint64_t bytes = spare_bytes();
+  for (const Usage& usage : survey) bytes += gain_from(usage);
+  return bytes;
+}
+
+std::uint64_t Arena::oversize_with(std::uint64_t bytes) const {
+  return std::max(payload_.committed().total() + annexed_bytes() + bytes, size_) - size_;
 }
 
 std::uint64_t Arena::give_back(std::uint64_t bytes) {
-  bytes = std::min(proto::round_up(bytes, proto::page_size), give_back_step);
-  const auto unused = [&] { return is_pinned_ ? 0 : committed_.total() - (size_ - unleased_.total()); };
-  for (auto next = store_.leases.begin(); next != store_.leases.end() && unused() < bytes;) {
-    const auto& [id, lease] = *next++;
-    if (reserve_around(lease) == nobody && is_idle(id)) revoke(id);
+  const std::uint64_t before = charged_bytes();
+  for (const Usage& usage : spare_bytes() < bytes ? survey() : Survey()) {
+    if (spare_bytes() + (before - charged_bytes()) < bytes && gain_from(usage) != 0) reclaim(usage.lease);
   }
-
-  if (is_pinned_) return give_back_tickets();
-
-  // From the top, because new leases come from the bottom of a hole.
-  std::uint64_t given = 0;
-  const std::vector<Extent> holes = unleased_.extents();
-  for (const Extent hole : holes | std::views::reverse) {
-    const std::vector<Extent> parts = committed_.within(hole);
-    for (const Extent part : parts | std::views::reverse) {
-      const std::uint64_t size = std::min(part.size, bytes - given);
-      if (size == 0) break;
-      context_.host.discard(Memory::payload, {part.end() - size, size});
-      committed_.remove({part.end() - size, size});
-      given += size;
-    }
-  }
-  if (given == 0) return give_back_tickets();
-  store_.pages.edit(0).committed = committed_.extents();
-  store_.commit();
-  publish();
-  return given;
+  shed(bytes);
+  return before - charged_bytes();
 }
 
-/// Lowers the ticket limit by a step, as far as no lease lies above it.
-std::uint64_t Arena::give_back_tickets() {
-  const std::uint64_t limit = store_.session().ticket_limit;
-  const std::vector<Extent> tail = free_tickets_.within({0, limit});
-  if (tail.empty() || tail.back().end() != limit) return 0;
-  const std::uint64_t count = std::min(tail.back().size, give_back_step / sizeof(proto::Ticket));
-  SessionRecord& session = store_.edit_session();
-  session.ticket_limit = static_cast<TicketId>(limit - count);
-  for (TicketId id = session.ticket_limit; id < limit; ++id) {
-    session.generation_floor =
-        std::max(session.generation_floor, proto::state_of(context_.control.ticket(id)).generation);
+std::uint64_t Arena::shed(std::uint64_t bytes) {
+  bytes = std::min(proto::round_up(bytes, proto::page_size), shedding_step);
+  std::uint64_t done = 0;
+  std::vector<Extent> tickets;
+  for (std::size_t left = extents_per_step; left > 0 && done < bytes && spare_bytes() != 0; --left) {
+    const bool is_payload = !is_pinned_ && payload_.spare().total() != 0;
+    Space& space = is_payload ? payload_ : tickets_;
+    const Extent extent = space.least_spare(bytes - done);
+    is_payload ? context_.host.discard(Memory::payload, extent) : tickets.push_back(extent);
+    space.remove_pages(extent);
+    done += extent.size;
+  }
+  // Those tickets will read as zero, so their generations must be on record first.
+  for (const Extent extent : tickets) {
+    std::uint64_t& floor = store_.edit_session().generation_floor;
+    for (TicketId id = ticket_at(extent.offset); id < ticket_at(extent.end()); ++id)
+      floor = std::max(floor, proto::state_of(context_.control.ticket(id)).generation);
+  }
+  if (!tickets.empty()) {
+    const std::vector<std::uint32_t> ranges = ticket_ranges();
+    store_.edit_session().ticket_limit = ranges.empty() ? 0 : ranges.back();
   }
   store_.commit();
-  context_.host.discard(Memory::control, {proto::tickets_at + session.ticket_limit * sizeof(proto::Ticket),
-                                          count * sizeof(proto::Ticket)});
+  for (const Extent extent : tickets)
+    context_.host.discard(Memory::control, {proto::tickets_at + (extent.offset - tickets_base), extent.size});
   publish();
-  return count * sizeof(proto::Ticket);
+  return done;
+}
+
+std::vector<std::uint32_t> Arena::ticket_ranges() const {
+  std::vector<std::uint32_t> ranges;
+  for (const Extent extent : tickets_.committed().extents())
+    ranges.insert(ranges.end(), {ticket_at(extent.offset), ticket_at(extent.end())});
+  return ranges;
 }
 
 }  // namespace shmbroker::core

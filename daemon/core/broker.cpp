@@ -55,7 +55,7 @@ std::optional<proto::Reply> Broker::handle(Caller& caller, const proto::Envelope
 void Broker::hang_up(const Caller& caller) {
   Session* session = caller.member ? session_of(*caller.member) : nullptr;
   if (session == nullptr) return;
-  session->suspect(caller.member->client);
+  session->liveness().note_hang_up(caller.member->client);
   registry_.turn(*session);
 }
 
@@ -117,12 +117,13 @@ Broker::Outcome Broker::serve(Caller& caller, std::uint64_t /*id*/, const proto:
 
 Broker::Outcome Broker::serve(Caller& caller, std::uint64_t /*id*/, const proto::Rejoin& request) {
   const proto::Joined member{request.session, request.client, request.client_serial};
-  const Session* session = session_of(member);
+  Session* session = session_of(member);
   if (caller.member || session == nullptr ||
       session->context().store.clients.at(member.client).uid != caller.peer.uid) {
     refuse_departed();
   }
   caller.member = member;
+  session->liveness().note_connection(member.client);
   return proto::Done{};
 }
 
@@ -185,6 +186,7 @@ Broker::Outcome Broker::serve(Caller& caller, std::uint64_t /*id*/, const proto:
 
 Broker::Outcome Broker::serve(Caller& caller, std::uint64_t /*id*/, const proto::Describe& request) {
   Session* session = look_up(caller, request.session, request.owner);
+  if (session != nullptr && !caller.deferred) session->look_at_everything();
   if (!catch_up(caller, session)) return std::nullopt;
   if (session == nullptr) refuse_unknown();
   return session->describe();
@@ -228,7 +230,7 @@ Broker::Outcome Broker::serve(Caller& caller, std::uint64_t /*id*/, const proto:
 
 bool Broker::catch_up(const Caller& caller, Session*& session) {
   if (session == nullptr) return true;
-  if (!caller.deferred) session->find_dead();
+  if (!caller.deferred) session->liveness().find_dead(8);
   if (!registry_.turn(*session)) session = nullptr;
   return session == nullptr || !session->is_cleaning_up();
 }

@@ -18,7 +18,12 @@ Channels::Channels(Context& context, Sweeper& sweeper)
       holdings_(context, links_),
       charge_(context.accounts, context.uid(), Resource::channels, store_.channels.size()),
       endpoint_charge_(context.accounts, context.uid(), Resource::endpoints, store_.endpoints.size()) {
-  for (const auto& [id, channel] : store_.channels) changed_.insert(id);
+  for (const auto& [id, channel] : store_.channels) {
+    by_name_[channel.name] = id;
+    unsettled_channels_.insert(id);
+  }
+  for (const auto& [id, endpoint] : store_.endpoints) unpublished_endpoints_.insert(id);
+  for (const auto& [id, link] : store_.links) note_changed(id);
 }
 
 EndpointId Channels::make_room_for(Role role) {
@@ -42,19 +47,19 @@ EndpointId Channels::add(const EndpointRecord& endpoint) {
 std::optional<EndpointId> Channels::open(EndpointRecord endpoint, const proto::Open& request,
                                          const std::function<bool(std::uint64_t)>& afford) {
   proto::check_name(proto::NameOf::channel, request.channel);
-  const auto found = std::ranges::find_if(
-      store_.channels, [&](const auto& entry) { return entry.second.name == request.channel; });
-  const bool exists = found != store_.channels.end();
-  const ChannelRecord channel = apply_options(exists ? &found->second : nullptr, request);
+  const auto found = by_name_.find(request.channel);
+  const bool exists = found != by_name_.end();
+  const ChannelRecord channel = apply_options(exists ? &store_.channels.at(found->second) : nullptr, request);
   endpoint.backlog = backlog_of(channel, request);
   endpoint.tap = request.tap;
-  if (!exists) context_.accounts.require(context_.uid(), Resource::channels, 1);
-  const auto peers = exists
-                         ? members(found->first, request.role == Role::sender ? Role::receiver : Role::sender)
-                         : std::vector<EndpointId>();
+  if (!exists || dormant_.contains(found->second))
+    context_.accounts.require(context_.uid(), Resource::channels, 1);
+  const auto peers =
+      exists ? members(found->second, request.role == Role::sender ? Role::receiver : Role::sender)
+             : std::vector<EndpointId>();
   std::size_t new_links = std::max<std::size_t>(peers.size(), 1);
   if (request.role == Role::receiver)
-    new_links = exists && !members(found->first, Role::receiver).empty() ? peers.size() : 0;
+    new_links = exists && has_members(found->second, Role::receiver) ? peers.size() : 0;
   std::uint32_t capacity = endpoint.backlog != 0 ? endpoint.backlog : channel.capacity;
   if (channel.pattern == Pattern::broadcast) new_links = peers.size();
   for (const EndpointId peer : peers) capacity = std::max(capacity, store_.endpoints.at(peer).backlog);
@@ -67,13 +72,16 @@ std::optional<EndpointId> Channels::open(EndpointRecord endpoint, const proto::O
 
   if (!afford(new_links * proto::journal_bytes(capacity))) return std::nullopt;
 
-  endpoint.channel = exists ? found->first : store_.take_serial();
+  endpoint.channel = exists ? found->second : store_.take_serial();
+  by_name_[channel.name] = endpoint.channel;
+  dormant_.erase(endpoint.channel);
   store_.channels.edit(endpoint.channel) = channel;
   note_reported_ends(endpoint.channel);
   const EndpointId id = add_endpoint(endpoint);
   context_.control.endpoint(id).reported.store(store_.channels.at(endpoint.channel).reported, relaxed);
   connect(id, peers);
-  changed_.insert(endpoint.channel);
+  unpublished_endpoints_.insert(id);
+  note_change_for(endpoint.channel, request.role);
   flush();
   return id;
 }
@@ -88,7 +96,7 @@ void Channels::part(EndpointId id, proto::Parting parting) {
   at_end_.erase(id);
   if (endpoint.channel == 0) return;
 
-  changed_.insert(endpoint.channel);
+  note_change_for(endpoint.channel, endpoint.role);
   ChannelRecord& channel = store_.channels.edit(endpoint.channel);
   if (channel.pattern == Pattern::request) end_calls(id, endpoint);
   if (endpoint.role == Role::receiver) {
@@ -102,13 +110,12 @@ void Channels::part(EndpointId id, proto::Parting parting) {
   channel.ended_senders += counts ? 1 : 0;
   channel.lost_senders += failed ? 1 : 0;
   // Whoever joins a broadcast after its end waits for the next.
-  if (channel.pattern == Pattern::broadcast && members(endpoint.channel, Role::sender).empty() &&
+  if (channel.pattern == Pattern::broadcast && !has_members(endpoint.channel, Role::sender) &&
       channel.ended_senders - proto::Stream::unpack(channel.reported).ended >= channel.senders.value_or(1)) {
     channel.reported = proto::Stream{channel.ended_senders, channel.lost_senders}.pack();
   }
-  for (const auto& [link_id, link] : store_.links) {
-    if (link.sender != id) continue;
-    LinkRecord& ended = store_.links.edit(link_id);
+  for (const LinkId link : store_.links.with(By::sender, id)) {
+    LinkRecord& ended = edit_link(link);
     ended.sender = ended.writer = nobody;
   }
 }
@@ -121,46 +128,62 @@ std::optional<LinkId> Channels::open_redelivery(ChannelId channel, ClientId writ
                                    .writer = writer,
                                    .capacity = capacity,
                                    .redelivers = true});
+  note_changed(id);
+  dormant_.erase(channel);
   reopen_stream(channel);
-  changed_.insert(channel);
+  note_change_for(channel, Role::sender);
   flush();
   return id;
 }
 
 void Channels::forget(ClientId client) {
-  for (const auto& [id, link] : store_.links) {
-    if (link.writer != client) continue;
-    store_.links.edit(id).writer = nobody;
-    changed_.insert(link.channel);
-  }
+  for (const LinkId id : store_.links.with(By::writer, client)) edit_link(id).writer = nobody;
 }
 
 bool Channels::settle() {
   flush();
-  for (const auto& [id, link] : store_.links) {
+  std::erase_if(unsettled_links_, [&](LinkId id) { return store_.links.find(id) == nullptr; });
+  for (const LinkId id : unsettled_links_) {
+    const LinkRecord& link = store_.links.at(id);
     if (!link.retired || link.sender == nobody || !Links::withdraw(context_.control.link_ends(id).sender))
       continue;
-    LinkRecord& ended = store_.links.edit(id);
+    LinkRecord& ended = edit_link(id);
     ended.sender = ended.writer = nobody;
-    changed_.insert(link.channel);
   }
   flush();
   proto::fence();  // pairs with a receiver's after it takes: it sees that the link is closing, or we see its
                    // tail
-  std::size_t removals = 512;  // each frees a journal, by a system call
-  std::size_t discards = 16384;
+  Allowance allowance;
+  for (const LinkId id : std::exchange(unsettled_links_, {})) settle_link(id, allowance);
   holdings_.step();
-  update_streams(remove_finished_links(removals, discards));
+  for (const ChannelId id : std::exchange(unsettled_channels_, {})) settle_stream(id);
   flush();
-  return removals != 0 && discards != 0;
+  return allowance.removals != 0 && allowance.discards != 0;
 }
 
 std::vector<EndpointId> Channels::members(ChannelId channel, Role role) const {
-  std::vector<EndpointId> ids;
-  for (const auto& [id, endpoint] : store_.endpoints) {
-    if (endpoint.channel == channel && endpoint.role == role) ids.push_back(id);
-  }
-  return ids;
+  return store_.endpoints.with(role == Role::sender ? By::sends_on : By::receives_on, channel);
+}
+
+bool Channels::has_members(ChannelId channel, Role role) const {
+  return store_.endpoints.count(role == Role::sender ? By::sends_on : By::receives_on, channel) != 0;
+}
+
+LinkRecord& Channels::edit_link(LinkId id) {
+  note_changed(id);
+  return store_.links.edit(id);
+}
+
+void Channels::note_changed(LinkId id) {
+  unpublished_links_.insert(id);
+  unsettled_links_.insert(id);
+}
+
+/// After an endpoint of that role has come or gone. One sender is nothing to the others.
+void Channels::note_change_for(ChannelId channel, Role role) {
+  unsettled_channels_.insert(channel);
+  unpublished_roles_.emplace(channel, Role::receiver);
+  if (role == Role::receiver) unpublished_roles_.emplace(channel, Role::sender);
 }
 
 /// The receivers that live and have yet to report the end of the stream. Failing those, the others that live.
@@ -175,7 +198,7 @@ std::vector<EndpointId> Channels::heirs_in(ChannelId channel) const {
     return proto::Stream::unpack(context_.control.endpoint(id).reported.load(relaxed)).ended ==
            store_.channels.at(channel).ended_senders;
   };
-  if (!members(channel, Role::sender).empty()) return heirs;
+  if (has_members(channel, Role::sender)) return heirs;
   std::vector<EndpointId> waiting = heirs;
   std::erase_if(waiting, has_ended);
   return waiting.empty() ? heirs : waiting;
@@ -208,7 +231,7 @@ EndpointId Channels::add_endpoint(EndpointRecord endpoint) {
        {&slot.parting, &slot.activity, &slot.serving, &slot.starved, &slot.answer.count})
     word->store(0, relaxed);
   for (proto::Word64* word : {&slot.link_sleeper, &slot.memory_sleeper, &slot.want, &slot.shortage.want,
-                              &slot.messages, &slot.bytes, &slot.discarded}) {
+                              &slot.messages, &slot.bytes, &slot.discarded, &slot.missed}) {
     word->store(0, relaxed);
   }
   return id;
@@ -219,12 +242,13 @@ void Channels::connect(EndpointId id, const std::vector<EndpointId>& peers) {
   const bool broadcast = store_.channels.at(endpoint.channel).pattern == Pattern::broadcast;
   const auto link = [&](EndpointId sender, EndpointId receiver) {
     const std::uint32_t backlog = receiver == nobody ? 0 : store_.endpoints.at(receiver).backlog;
-    links_.create({.channel = endpoint.channel,
-                   .sender = sender,
-                   .receiver = receiver,
-                   .writer = store_.endpoints.at(sender).client,
-                   .capacity = backlog != 0 ? backlog : store_.channels.at(endpoint.channel).capacity,
-                   .lossy = backlog != 0});
+    note_changed(
+        links_.create({.channel = endpoint.channel,
+                       .sender = sender,
+                       .receiver = receiver,
+                       .writer = store_.endpoints.at(sender).client,
+                       .capacity = backlog != 0 ? backlog : store_.channels.at(endpoint.channel).capacity,
+                       .lossy = backlog != 0}));
   };
   if (endpoint.role == Role::sender) {
     ChannelRecord& channel = store_.channels.edit(endpoint.channel);
@@ -235,11 +259,11 @@ void Channels::connect(EndpointId id, const std::vector<EndpointId>& peers) {
       at_end_.erase(receiver);
     }
     if (peers.empty() && !broadcast) link(id, nobody);
-  } else if (broadcast || members(endpoint.channel, Role::receiver).size() > 1) {
+  } else if (broadcast || store_.endpoints.count(By::receives_on, endpoint.channel) > 1) {
     for (const EndpointId sender : peers) link(sender, id);
   } else {
-    for (const auto& [link_id, waiting] : store_.links) {
-      if (waiting.channel == endpoint.channel && !waiting.deserted) store_.links.edit(link_id).receiver = id;
+    for (const LinkId waiting : store_.links.with(By::channel, endpoint.channel)) {
+      if (!store_.links.at(waiting).deserted) edit_link(waiting).receiver = id;
     }
   }
 }
@@ -247,12 +271,11 @@ void Channels::connect(EndpointId id, const std::vector<EndpointId>& peers) {
 void Channels::hand_over(EndpointId receiver, ChannelId channel) {
   const bool broadcast = store_.channels.at(channel).pattern == Pattern::broadcast;
   const std::vector<EndpointId> heirs = broadcast ? std::vector<EndpointId>() : heirs_in(channel);
-  for (const auto& [id, link] : store_.links) {
-    if (link.receiver != receiver) continue;
-    if (!link.lossy) links_.skip_claimed(id);
-    LinkRecord& inherited = store_.links.edit(id);
+  for (const LinkId id : store_.links.with(By::receiver, receiver)) {
+    LinkRecord& inherited = edit_link(id);
+    if (!inherited.lossy) links_.skip_claimed(id);
     inherited.receiver = heirs.empty() ? nobody : heirs[next_heir_++ % heirs.size()];
-    inherited.retired = link.retired || !heirs.empty() || broadcast;
+    inherited.retired = inherited.retired || !heirs.empty() || broadcast;
   }
 }
 
@@ -304,16 +327,21 @@ std::map<ChannelId, proto::Tally> Channels::tallies() const {
 
 void Channels::flush() {
   store_.commit();
-  charge_.set(store_.channels.size());
+  charge_.set(store_.channels.size() - dormant_.size());
   endpoint_charge_.set(std::max<std::uint64_t>(endpoint_charge_.amount(), store_.endpoints.size()));
   links_.publish_removals();
-  if (changed_.empty()) return;
-  const std::set<ChannelId> changed = std::exchange(changed_, {});
-  for (const auto& [id, link] : store_.links) {
-    if (changed.contains(link.channel)) links_.publish(id);
+  for (const auto& [channel, role] : std::exchange(unpublished_roles_, {})) {
+    for (const EndpointId id : members(channel, role)) unpublished_endpoints_.insert(id);
   }
+  for (const LinkId id : std::exchange(unpublished_links_, {})) {
+    const LinkRecord* link = store_.links.find(id);
+    if (link == nullptr) continue;
+    links_.publish(id);
+    unpublished_endpoints_.insert({link->sender, link->receiver});
+  }
+  if (unpublished_endpoints_.empty()) return;
   proto::crash_point("channel.publishing");
-  publish_endpoints(changed);
+  publish_endpoints(std::exchange(unpublished_endpoints_, {}));
 }
 
 }  // namespace shmbroker::core

@@ -46,7 +46,9 @@ class Channels {
   /// Ends the links that a dead client was still the writer of. The caller goes on to settle().
   void forget(ClientId client);
 
-  /// Commits, moves every link and stream on as far as it can go, and publishes.
+  /// Has settle() look at those links.
+  void look_at(const std::set<LinkId>& links) { unsettled_links_.insert(links.begin(), links.end()); }
+  /// Commits, moves the links and streams that have changed on as far as they can go, and publishes.
   /// False if links are left to remove in another turn.
   bool settle();
 
@@ -59,6 +61,10 @@ class Channels {
 
  private:
   [[nodiscard]] std::vector<EndpointId> members(ChannelId channel, proto::Role role) const;
+  [[nodiscard]] bool has_members(ChannelId channel, proto::Role role) const;
+  LinkRecord& edit_link(LinkId id);
+  void note_changed(LinkId id);
+  void note_change_for(ChannelId channel, proto::Role role);
   [[nodiscard]] std::vector<EndpointId> heirs_in(ChannelId channel) const;
   EndpointId add_endpoint(EndpointRecord endpoint);
   void connect(EndpointId id, const std::vector<EndpointId>& peers);
@@ -68,24 +74,37 @@ class Channels {
   void flush();
 
   // These are in streams.cpp.
-  struct Busy {
-    std::set<ChannelId> channels;  // where a message may still reach a receiver
-    std::set<EndpointId> receivers;
+  struct Allowance {
+    std::size_t removals = 512;  // each frees a journal, by a system call
+    std::size_t discards = 16384;
+    std::set<EndpointId> trimmed;  // lossy receivers, each of which is dealt with once
   };
   void note_reported_ends(ChannelId channel);
-  Busy remove_finished_links(std::size_t& removals, std::size_t& discards);
-  void update_streams(const Busy& busy);
-  [[nodiscard]] bool is_at_end(EndpointId receiver, const Busy& busy);
+  void settle_link(LinkId id, Allowance& allowance);
+  void remove_link(LinkId id, Allowance& allowance);
+  void drop_older_backlogs(EndpointId receiver, Allowance& allowance);
+  void settle_stream(ChannelId id);
+  void remove_channel(ChannelId id);
+  [[nodiscard]] bool is_at_end(EndpointId receiver, const Holdings::Finding* holding) const;
   [[nodiscard]] bool is_held(ChannelId channel);
   void reopen_stream(ChannelId channel);
-  void publish_endpoints(const std::set<ChannelId>& changed) const;
+  void publish_endpoints(const std::set<EndpointId>& ids) const;
 
   Context& context_;
   Store& store_;
   Sweeper& sweeper_;
   Links links_;
   Holdings holdings_;
-  std::set<ChannelId> changed_;  // to publish at the next flush
+  std::map<std::string, ChannelId> by_name_;
+  // For the next flush().
+  std::set<LinkId> unpublished_links_;
+  std::set<EndpointId> unpublished_endpoints_;
+  std::set<std::pair<ChannelId, proto::Role>> unpublished_roles_;
+  // For the next settle().
+  std::set<LinkId> unsettled_links_;
+  std::set<ChannelId> unsettled_channels_;
+  std::set<LinkId> spent_;       // nothing more comes of them, but their receiver has yet to let go
+  std::set<ChannelId> dormant_;  // all that is left is an end of stream for a receiver to come
   std::set<ChannelId> drained_;  // no message can reach any receiver
   std::set<EndpointId> at_end_;  // receivers for which the stream has ended, maybe ahead of the others
   std::size_t next_heir_ = 0;

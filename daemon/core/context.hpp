@@ -26,6 +26,10 @@ class Fault : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+inline std::optional<TimePoint> sooner(std::optional<TimePoint> one, std::optional<TimePoint> other) {
+  return one && other ? std::min(one, other) : std::max(one, other);
+}
+
 /// What the parts of one session share.
 struct Context {
   Host& node;
@@ -59,6 +63,11 @@ struct Context {
   [[nodiscard]] proto::Traffic traffic_of(EndpointId id) const {
     return {control.endpoint(id).messages.load(proto::relaxed),
             control.endpoint(id).bytes.load(proto::relaxed)};
+  }
+
+  /// Whether the client has let go of everything, as opposed to having died.
+  [[nodiscard]] bool has_left(ClientId client) const {
+    return control.client(client).leaving.load(proto::acquire) == 1;
   }
 
   /// Whether the client has given up waiting for the reply to that open.

@@ -51,6 +51,11 @@ std::vector<Extent> ExtentSet::within(Extent extent) const {
   return parts;
 }
 
+std::uint64_t ExtentSet::first_outside(std::uint64_t offset) const {
+  const auto found = first_reaching(offset);
+  return found != by_offset_.end() && found->first <= offset ? found->first + found->second : offset;
+}
+
 std::uint64_t ExtentSet::overlap(Extent extent) const {
   std::uint64_t sum = 0;
   for (const Extent part : within(extent)) sum += part.size;

@@ -40,10 +40,15 @@ class ExtentSet {
   [[nodiscard]] std::optional<std::uint64_t> best_fit(std::uint64_t size, Extent space) const;
   /// The parts of `extent` that are in the set, in order.
   [[nodiscard]] std::vector<Extent> within(Extent extent) const;
+  /// The lowest address from `offset` on that is not in the set.
+  [[nodiscard]] std::uint64_t first_outside(std::uint64_t offset) const;
   [[nodiscard]] std::uint64_t overlap(Extent extent) const;
   [[nodiscard]] std::vector<Extent> extents() const { return within({0, ~std::uint64_t{0}}); }
 
   [[nodiscard]] std::uint64_t total() const { return total_; }
+  [[nodiscard]] Extent smallest() const {
+    return by_size_.empty() ? Extent{} : Extent{by_size_.begin()->second, by_size_.begin()->first};
+  }
   [[nodiscard]] std::uint64_t largest() const { return by_size_.empty() ? 0 : by_size_.rbegin()->first; }
 
  private:

@@ -1,6 +1,7 @@
 #include "core/lender.hpp"
 
 #include <algorithm>
+#include <system_error>
 
 #include "proto/crash_point.hpp"
 #include "proto/size_classes.hpp"
@@ -11,74 +12,82 @@ namespace {
 using proto::Obstacle;
 using proto::relaxed;
 
-constexpr std::uint64_t first_lease_bytes = 16384;
-constexpr std::uint64_t first_bare_tickets = 256;
-constexpr std::uint64_t max_lease_bytes = std::uint64_t{8} << 20U;
-constexpr std::uint64_t max_lease_slots = 16384;
-/// One held slot pins a whole lease, so a lease of several slots stays a small share of what it draws on.
-constexpr std::uint64_t min_leases_per_space = 64;
 constexpr int grants_per_turn = 8;
 /// Releases ring for the daemon at most this often, and looking for room takes at most a fifth of its time.
 constexpr std::chrono::milliseconds pressing_interval{1};
 
-constexpr std::chrono::milliseconds earmark_delay{20};
-/// After that, what was kept goes to whoever can use it, in case the messages in it wait for one of those.
-constexpr std::chrono::seconds earmark_life{2};
-
-/// Large slots that start at like addresses share a few sets of the TLB and the caches. A page and a line
-/// more spreads them, where memory is plentiful and the waste stays within an eighth.
-std::uint64_t staggered_slot(std::uint64_t size, std::uint64_t most_bytes) {
-  const std::uint64_t slot = proto::slot_size_for(size);
-  const std::uint64_t staggered = slot + proto::page_size + proto::slot_alignment;
-  const bool pays =
-      slot >= proto::least_staggered_slot && 4 * staggered <= most_bytes && staggered <= size + size / 8;
-  return pays ? staggered : slot;
-}
+/// Others are held back for a waiter from then on, and that is reconsidered at this interval.
+constexpr std::chrono::milliseconds precedence_delay{20};
+constexpr std::chrono::milliseconds precedence_interval{50};
+constexpr std::uint64_t shared_annex_bytes = std::uint64_t{8} << 20U;
 
 }  // namespace
 
+void Lender::retire(EndpointId endpoint) {
+  arena_.retire(endpoint);
+  sizes_.forget(endpoint);
+  arrivals_.erase(endpoint);
+}
+
 std::optional<TimePoint> Lender::serve(const Shed& shed) {
+  arena_.collect_retired();
+  const std::optional<TimePoint> next = serve_wants(shed);
+  survey_.reset();
+  return sooner(next, thrift_.tend());
+}
+
+std::optional<TimePoint> Lender::serve_wants(const Shed& shed) {
   const TimePoint start = context_.node.now();
-  proto::Word64& pressure = context_.control.header().pressure;
   std::vector<Request> waiting;
   int grants = 0;
   const std::vector<Request> requests = gather();
-  if (start >= earmark_.until || std::ranges::count(requests, earmark_.endpoint, &Request::endpoint) == 0)
-    earmark_ = {};
+  if (!arrivals_.contains(precedence_.favoured())) precedence_.lift();
   for (const Request& request : requests) {
-    if (grants == grants_per_turn) return start;
-    if (grant(request)) {
-      ++grants;
-    } else if (request.want.urgency == proto::Urgency::waiting) {
-      waiting.push_back(request);
-    } else {
-      answer(request, 0);
-    }
+    const bool is_held_back =
+        request.want.size != proto::Want::bare && precedence_.held_back().contains(request.endpoint);
+    const Relief relief = is_held_back ? Relief::none : grant(request);
+    if (relief == Relief::partial || (relief == Relief::made && ++grants == grants_per_turn)) return start;
+    if (relief == Relief::made) continue;
+    request.want.urgency == proto::Urgency::waiting ? waiting.push_back(request) : answer(request, 0);
   }
-  if (waiting.empty()) {
-    if (pressure.load(relaxed) != 0) pressure.store(0, relaxed);
-    return std::nullopt;
-  }
-  if (start < next_pressing_) return next_pressing_;
+  if (!waiting.empty()) return start < next_pressing_ ? next_pressing_ : press_for(waiting, shed);
+  precedence_.reset();
+  proto::Word64& pressure = context_.control.header().pressure;
+  if (pressure.load(relaxed) != 0) pressure.store(0, relaxed);
+  return std::nullopt;
+}
 
-  pressure.store(static_cast<std::uint64_t>(start.time_since_epoch().count()) | 1U, relaxed);
+std::optional<TimePoint> Lender::press_for(const std::vector<Request>& waiting, const Shed& shed) {
+  const TimePoint start = context_.node.now();
+  context_.control.header().pressure.store(static_cast<std::uint64_t>(start.time_since_epoch().count()) | 1U,
+                                           relaxed);
   proto::fence();  // pairs with Transition::release: either that release sees the pressure, or we see its
                    // slot
+  survey_.reset();
   bool again = false;
+  std::vector<Precedence::Waiter> failed;
   for (const Request& request : waiting) {
-    const Relief relief = press(request, shed);
+    if (request.want.size != proto::Want::bare && precedence_.held_back().contains(request.endpoint)) {
+      explain(request, precedence_.obstacle(), false);
+      continue;
+    }
+    Demand demand;
+    const Relief relief = press(request, shed, demand);
     if (relief == Relief::partial) return start;
     again = again || relief == Relief::made;
-    if (relief == Relief::none) mark_for(request, start);
+    if (relief == Relief::none && demand.shape.slot_size != 0 && start >= request.since + precedence_delay)
+      failed.push_back({request.endpoint, request.since, demand});
   }
+  const std::set<EndpointId> held_before = precedence_.held_back();
+  precedence_.choose(failed);
   const TimePoint end = context_.node.now();
   next_pressing_ = end + std::max<TimePoint::duration>(pressing_interval, 4 * (end - start));
-  if (again) return next_pressing_;
-  // Time alone can end a fresh lease's protection, and start or end an earmark.
+  if (again || held_before != precedence_.held_back()) return next_pressing_;
+  // Time alone can end a fresh lease's protection, and start or end a precedence.
   std::optional<TimePoint> next;
-  for (const TimePoint time :
-       {arena_.protected_until(), waiting.back().since + earmark_delay, earmark_.until}) {
-    if (time > start) next = std::min(next.value_or(time), time);
+  if (precedence_.favoured() != nobody) next = start + precedence_interval;
+  for (const TimePoint time : {arena_.protected_until(), waiting.back().since + precedence_delay}) {
+    if (time > start) next = sooner(next, time);
   }
   return next;
 }
@@ -98,40 +107,14 @@ bool Lender::afford(std::uint64_t bytes, const Purpose& purpose) {
                 purpose.remedy, ", release messages, or raise that limit");
 }
 
-/// The least that serves a Want: whole pages, cut into as many slots as they take.
-Shape Lender::smallest_for(const Request& request) const {
-  const std::uint64_t size = request.want.size;
-  if (size == proto::Want::bare) return {0, proto::page_size / sizeof(proto::Ticket)};
-  const std::uint64_t slot = std::min(proto::slot_size_for(size),
-                                      proto::round_up(std::max<std::uint64_t>(size, 1), proto::page_size));
-  return {slot, static_cast<std::uint32_t>(std::max<std::uint64_t>(proto::page_size / slot, 1)),
-          context_.store.endpoints.at(request.endpoint).memory};
-}
-
-/// Keeps or chooses the earmark. `oldest` has just failed to get room.
-void Lender::mark_for(const Request& oldest, TimePoint now) {
-  if (earmark_.endpoint != nobody || now < oldest.since + earmark_delay) return;
-  const ClientId client = context_.store.endpoints.at(oldest.endpoint).client;
-  const Shape shape = smallest_for(oldest);
-  // A stream that waits for its own slots needs no help.
-  if (arena_.fit(client, shape).obstacle != Obstacle::space ||
-      arena_.has_flowing_slot(oldest.endpoint, shape.slot_size))
-    return;
-  if (const auto offset = arena_.flowing().best_fit(shape.bytes(), space_of(shape.segment))) {
-    earmark_ = {oldest.endpoint, {*offset, shape.bytes()}, now + earmark_life};
-    arena_.retire(earmark_.extent);
-  }
-}
-
-Extent Lender::off_limits(EndpointId endpoint) const {
-  return endpoint == earmark_.endpoint ? Extent{} : earmark_.extent;
-}
-
 /// The Wants that await an answer, oldest first.
 std::vector<Lender::Request> Lender::gather() {
   std::vector<Request> requests;
   std::map<EndpointId, Request> arrivals;
-  for (const auto& [id, endpoint] : context_.store.endpoints) {
+  for (const auto& [id, request] : arrivals_) unread_.insert(id);
+  for (const EndpointId id : std::exchange(unread_, {})) {
+    if (context_.store.endpoints.find(id) == nullptr) continue;
+    const EndpointRecord& endpoint = context_.store.endpoints.at(id);
     const proto::EndpointSlot& slot = context_.control.endpoint(id);
     const std::uint64_t word = slot.want.load(proto::acquire);
     const auto want = proto::Want::unpack(word);
@@ -153,90 +136,114 @@ std::vector<Lender::Request> Lender::gather() {
   return requests;
 }
 
-/// Doubles the endpoint's slots of that size, or adds as many as fit.
-bool Lender::grant(const Request& request) {
-  const Shape smallest = smallest_for(request);
-  if (smallest.slot_size == 0) {
-    const std::uint64_t tickets =
-        std::clamp(arena_.slots_of(request.endpoint, 0), first_bare_tickets, max_lease_slots);
-    return try_grant(request, {0, static_cast<std::uint32_t>(tickets)}) || try_grant(request, smallest);
-  }
+/// Doubles what the endpoint has for that size, or adds as much as fits.
+Relief Lender::grant(const Request& request) {
   const ClientId client = context_.store.endpoints.at(request.endpoint).client;
-  const ClientRecord& record = context_.store.clients.at(client);
-  const std::uint64_t size = context_.store.memories.at(smallest.segment).size;
-  std::uint64_t space = std::min(record.cap.value_or(size), size);
-  if (record.reserve.size >= std::max<std::uint64_t>(request.want.size, 1))
-    space = std::min(space, record.reserve.size);
-  const std::uint64_t most_bytes = std::min(
-      {max_lease_bytes, space / min_leases_per_space, (arena_.unleased_bytes() + record.reserve.size) / 4});
-  const std::uint64_t slot = staggered_slot(request.want.size, most_bytes);
-  std::uint64_t slots = std::max(arena_.slots_of(request.endpoint, slot), first_lease_bytes / slot);
-  slots = std::max<std::uint64_t>(std::min({slots, most_bytes / slot, max_lease_slots}), 1);
+  const Shape smallest = sizes_.smallest(request.endpoint, request.want.size);
+  if (arena_.fit(client, smallest).obstacle != Obstacle::none) return Relief::none;
+  survey_.reset();
+  const bool is_thrifty = context_.store.clients.at(client).revision != 0;
+  const std::uint64_t room = is_thrifty ? thrift_.room_for(smallest) : UINT64_MAX;
 
-  for (; slots > 0; slots /= 2) {
-    if (try_grant(request, {slot, static_cast<std::uint32_t>(slots), smallest.segment})) return true;
+  // The largest that fits. At the allowance, the largest that has its pages already.
+  std::optional<std::pair<Shape, Fit>> largest;
+  for (const Shape shape : sizes_.choices(request.endpoint, request.want.size, room)) {
+    const Fit fit = arena_.fit(client, shape);
+    if (fit.obstacle != Obstacle::none) continue;
+    // Small leases serve large messages of mixed sizes badly, which costs more than new pages do.
+    if (largest && shape.slot_size > proto::least_staggered_slot &&
+        2 * shape.bytes() < largest->first.bytes())
+      break;
+    if (!is_thrifty || thrift_.excess_with(fit.new_bytes) == 0 ||
+        arena_.payload().missing_pages(fit.extent) == 0) {
+      lend(request, shape, fit);
+      return Relief::made;
+    }
+    if (!largest) largest = {shape, fit};
   }
-  return try_grant(request, smallest);
+  if (!largest) return Relief::none;
+  if (arena_.shed(thrift_.excess_with(largest->second.new_bytes)) != 0) return Relief::partial;
+  lend(request, largest->first, largest->second);
+  return Relief::made;
 }
 
-bool Lender::try_grant(const Request& request, Shape shape) {
-  if (shape.slot_size != 0) shape.slots = static_cast<std::uint32_t>(shape.bytes() / shape.slot_size);
-  const Fit fit =
-      arena_.fit(context_.store.endpoints.at(request.endpoint).client, shape, off_limits(request.endpoint));
-  if (fit.obstacle == Obstacle::none) answer(request, arena_.lend(request.endpoint, shape, fit));
-  return fit.obstacle == Obstacle::none;
+/// `shape` fits. Small messages share one, because each costs a descriptor and a mapping.
+Relief Lender::grant_annex(const Request& request, Shape shape) {
+  const ClientId client = context_.store.endpoints.at(request.endpoint).client;
+  const std::uint64_t share = (arena_.payload().free().total() - arena_.annexed_bytes()) / 4;
+  Shape several = shape;
+  several.slots = static_cast<std::uint32_t>(std::min(share, shared_annex_bytes) / shape.slot_size);
+  if (several.slots > 1 && arena_.fit(client, several).obstacle == Obstacle::none) shape = several;
+  const std::uint64_t oversize = arena_.oversize_with(shape.bytes());
+  if (oversize != 0 && arena_.shed(oversize) != 0) return Relief::partial;
+  try {
+    lend(request, shape, arena_.fit(client, shape));
+    return Relief::made;
+  } catch (const std::system_error& error) {
+    context_.log(Severity::debug, proto::text("no annex for a fragmented segment: ", error.what()));
+    return Relief::none;
+  }
 }
 
-Relief Lender::press(const Request& request, const Shed& shed) {
+void Lender::lend(const Request& request, Shape shape, const Fit& fit) {
+  survey_.reset();
+  answer(request, arena_.lend(request.endpoint, shape, fit));
+  thrift_.note_lending();
+}
+
+Relief Lender::press(const Request& request, const Shed& shed, Demand& demand) {
   Relief relief = Relief::made;
-  const ClientId client = context_.store.endpoints.at(request.endpoint).client;
-  const Fit fit = make_room(client, smallest_for(request), relief, off_limits(request.endpoint));
-  if (relief == Relief::none && shed(fit.obstacle == Obstacle::cap ? client : nobody)) return Relief::partial;
-  if (relief == Relief::made) grant(request);
+  demand = {context_.store.endpoints.at(request.endpoint).client,
+            sizes_.smallest(request.endpoint, request.want.size)};
+  demand.obstacle = make_room(demand.client, demand.shape, relief).obstacle;
+  if (relief == Relief::none && shed(demand.obstacle == Obstacle::cap ? demand.client : nobody))
+    return Relief::partial;
+  if (relief == Relief::made && !demand.shape.in_annex)
+    return grant(request) == Relief::partial ? Relief::partial : relief;
+  if (relief == Relief::made) {
+    demand.obstacle = Obstacle::space;
+    relief = grant_annex(request, demand.shape);
+  }
   if (relief == Relief::none || relief == Relief::never)
-    explain(request, fit.obstacle, relief == Relief::never);
-
+    explain(request, demand.obstacle, relief == Relief::never);
   if (relief == Relief::never) answer(request, 0);
   return relief;
 }
 
-Fit Lender::make_room(ClientId client, Shape shape, Relief& relief, Extent avoid) {
-  // One round for each obstacle, and some for clients that win the race for an idle lease.
+Fit Lender::make_room(ClientId client, Shape& shape, Relief& relief) {
+  // One round for each obstacle, and some for clients that win the race for a slot.
   constexpr int rounds = 8;
-  Fit fit = arena_.fit(client, shape, avoid);
+  Fit fit = arena_.fit(client, shape);
   relief = Relief::made;
   for (int round = 0; fit.obstacle != Obstacle::none; ++round) {
-    relief = round == rounds ? Relief::none : relieve(client, shape, fit, avoid);
+    relief = round == rounds ? Relief::none : relieve(client, shape, fit);
     if (relief != Relief::made) break;
-    fit = arena_.fit(client, shape, avoid);
+    fit = arena_.fit(client, shape);
   }
+  if (client == nobody) survey_.reset();  // it is not called by a turn
   return fit;
 }
 
-Relief Lender::relieve(ClientId client, Shape shape, const Fit& fit, Extent avoid) {
-  const auto clear_within = [&](ClientId reserve_of) {
-    ExtentSet space = arena_.obtainable(reserve_of);
-    space.remove(avoid);
-    const auto offset = space.best_fit(shape.bytes(), space_of(shape.segment));
-    if (offset) arena_.clear({*offset, shape.bytes()});
-    return offset.has_value();
-  };
-  if (fit.obstacle != Obstacle::cap && fit.obstacle != Obstacle::tickets) {
-    if (client != nobody && shape.slot_size != 0 && clear_within(client)) return Relief::made;
-    if (fit.obstacle == Obstacle::space) return clear_within(nobody) ? Relief::made : Relief::none;
+Relief Lender::relieve(ClientId client, Shape& shape, const Fit& fit) {
+  const Demand demand{client, shape, fit.obstacle};
+  // Idle leases go first: they are quick to find, and their loss costs their clients least.
+  std::optional<Clearance> clearance = find_clearance(context_, arena_, demand, arena_.survey_idle());
+  if (!clearance || clearance->needs_annex) clearance = find_clearance(context_, arena_, demand, survey());
+  const bool lacks_budget = fit.obstacle == Obstacle::quota || fit.obstacle == Obstacle::budget;
+  if (lacks_budget && (!clearance || clearance->leases.empty())) {
+    survey_.reset();
     return treasurer_.relieve(arena_, context_.uid(), fit);
   }
+  if (!clearance) return Relief::none;
+  survey_.reset();
+  for (const LeaseId id : clearance->leases) arena_.reclaim(id);
+  shape.in_annex = shape.in_annex || clearance->needs_annex;
+  return Relief::made;
+}
 
-  std::vector<LeaseId> idle;
-  for (const auto& [id, lease] : context_.store.leases) {
-    if ((fit.obstacle == Obstacle::tickets || lease.client == client) && arena_.is_idle(id))
-      idle.push_back(id);
-  }
-  for (const LeaseId id : idle) {
-    arena_.revoke(id);
-    if (arena_.fit(client, shape, avoid).obstacle != fit.obstacle) return Relief::made;
-  }
-  return Relief::none;
+const Survey& Lender::survey() {
+  if (!survey_) survey_ = arena_.survey();
+  return *survey_;
 }
 
 void Lender::answer(const Request& request, LeaseId lease) {
@@ -258,10 +265,11 @@ void Lender::answer(const Request& request, LeaseId lease) {
 
 void Lender::explain(const Request& request, Obstacle obstacle, bool refused) {
   const ClientId client = context_.store.endpoints.at(request.endpoint).client;
+  const MemoryId segment = sizes_.smallest(request.endpoint, request.want.size).segment;
   std::uint64_t free = 0;
   std::uint64_t largest = 0;
   for (const ClientId reserve_of : {ClientId{nobody}, client}) {
-    for (const Extent hole : arena_.obtainable(reserve_of).within(space_of(smallest_for(request).segment))) {
+    for (const Extent hole : arena_.obtainable(reserve_of, survey()).within(space_of(segment))) {
       free += hole.size;
       largest = std::max(largest, hole.size);
     }
@@ -272,8 +280,9 @@ void Lender::explain(const Request& request, Obstacle obstacle, bool refused) {
   if (obstacle == Obstacle::budget) limit = limits.budget;
 
   proto::Shortage& shortage = context_.control.endpoint(request.endpoint).shortage;
+  free -= std::min(free, arena_.annexed_bytes(segment));
   shortage.free_bytes.store(free, relaxed);
-  shortage.largest_free.store(largest, relaxed);
+  shortage.largest_free.store(std::min(largest, free), relaxed);
   shortage.limit.store(limit, relaxed);
   shortage.refused.store(refused ? 1 : 0, relaxed);
   shortage.obstacle.store(static_cast<std::uint32_t>(obstacle), relaxed);

@@ -1,12 +1,14 @@
-// Answers the Wants that endpoints post in control memory: how large a lease is, and whose idle leases make
-// room for it. It keeps no durable state, since a Want stands until it is answered.
+// Answers the Wants that endpoints post in control memory: with a new lease if one fits, and else by making
+// room. It keeps no durable state, since a Want stands until it is answered.
 #pragma once
 
 #include <cstdint>
 #include <map>
 #include <optional>
 
-#include "core/arena.hpp"
+#include "core/lease_sizes.hpp"
+#include "core/precedence.hpp"
+#include "core/thrift.hpp"
 
 namespace shmbroker::core {
 
@@ -29,18 +31,28 @@ class Treasurer {
 class Lender {
  public:
   Lender(Context& context, Arena& arena, Treasurer& treasurer)
-      : context_(context), arena_(arena), treasurer_(treasurer) {}
+      : context_(context),
+        arena_(arena),
+        treasurer_(treasurer),
+        sizes_(context, arena),
+        thrift_(context, arena),
+        precedence_(context, arena) {}
 
   /// Frees what nobody would miss among that client's messages, or for `nobody` among all. False if there is
   /// none.
   using Shed = std::function<bool(ClientId)>;
 
+  /// Has serve() look at the Wants of those endpoints.
+  void look_at(const std::set<EndpointId>& endpoints) { unread_.insert(endpoints.begin(), endpoints.end()); }
+  /// For an endpoint that parts. It leaves the commit to the caller.
+  void retire(EndpointId endpoint);
+
   /// Does a bounded amount of work, and returns when it wants another turn, if without a doorbell.
   std::optional<TimePoint> serve(const Shed& shed);
 
-  /// Takes back what is idle until `shape` fits, and returns the fit. Its obstacle stays if `relief` is not
-  /// made.
-  Fit make_room(ClientId client, Shape shape, Relief& relief, Extent avoid = {});
+  /// Takes back what is unused until `shape` fits, and returns the fit. Its obstacle stays if `relief` is not
+  /// made. It may move the shape to an annex.
+  Fit make_room(ClientId client, Shape& shape, Relief& relief);
 
   /// What memory outside the leases is for, in the words of a refusal.
   struct Purpose {
@@ -52,14 +64,6 @@ class Lender {
   bool afford(std::uint64_t bytes, const Purpose& purpose);
 
  private:
-  /// Space that is kept for the oldest waiter while the messages in it pass, so that a stream of small
-  /// messages cannot starve a large one.
-  struct Earmark {
-    EndpointId endpoint = nobody;
-    Extent extent{};
-    TimePoint until{};
-  };
-
   struct Request {
     TimePoint since{};
     EndpointId endpoint = nobody;
@@ -68,21 +72,26 @@ class Lender {
   };
 
   std::vector<Request> gather();
-  bool grant(const Request& request);
-  [[nodiscard]] Shape smallest_for(const Request& request) const;
-  bool try_grant(const Request& request, Shape shape);
-  Relief press(const Request& request, const Shed& shed);
-  Relief relieve(ClientId client, Shape shape, const Fit& fit, Extent avoid);
-  void mark_for(const Request& oldest, TimePoint now);
-  [[nodiscard]] Extent off_limits(EndpointId endpoint) const;
+  std::optional<TimePoint> serve_wants(const Shed& shed);
+  std::optional<TimePoint> press_for(const std::vector<Request>& waiting, const Shed& shed);
+  Relief grant(const Request& request);
+  Relief grant_annex(const Request& request, Shape shape);
+  void lend(const Request& request, Shape shape, const Fit& fit);
+  Relief press(const Request& request, const Shed& shed, Demand& demand);
+  Relief relieve(ClientId client, Shape& shape, const Fit& fit);
+  const Survey& survey();
   void answer(const Request& request, LeaseId lease);
   void explain(const Request& request, proto::Obstacle obstacle, bool refused);
 
   Context& context_;
   Arena& arena_;
   Treasurer& treasurer_;
+  LeaseSizes sizes_;
+  Thrift thrift_;
+  Precedence precedence_;
+  std::set<EndpointId> unread_;
   std::map<EndpointId, Request> arrivals_;
-  Earmark earmark_;
+  std::optional<Survey> survey_;  // for all who wait in one turn, until a lease changes
   TimePoint next_pressing_{};
 };
 

@@ -58,14 +58,17 @@ Links::Links(Context& context, Sweeper& sweeper)
 }
 
 bool Links::has_room(std::size_t count, std::uint32_t capacity) const {
-  std::uint64_t journals = 0;
-  for (const Extent hole : free_journals_.extents()) journals += hole.size / proto::journal_bytes(capacity);
+  std::uint64_t journals = free_journals_.largest() / proto::journal_bytes(capacity);
+  if (journals < count) {
+    journals = 0;
+    for (const Extent hole : free_journals_.extents()) journals += hole.size / proto::journal_bytes(capacity);
+  }
   return count <= journals && context_.store.links.size() + count <= proto::max_links;
 }
 
 LinkId Links::create(LinkRecord link) {
   Store& store = context_.store;
-  const LinkId id = first_vacancy_ = store.links.vacancy(first_vacancy_);
+  const LinkId id = store.links.vacancy();
   const auto offset = free_journals_.best_fit(proto::journal_bytes(link.capacity));
   if (!offset) throw std::logic_error("a link was created without room");
   link.serial = store.take_serial();
@@ -96,7 +99,6 @@ void Links::remove(LinkId id) {
   context_.store.links.erase(id);
   lossy_.erase(id);
   removed_.push_back(id);
-  first_vacancy_ = std::min(first_vacancy_, id);
 }
 
 proto::Journal Links::journal(LinkId id) const {

@@ -54,7 +54,6 @@ class Links {
   ExtentSet free_journals_{{0, proto::journals_size}};
   std::vector<LinkId> removed_;
   std::vector<Extent> spent_journals_;  // of those
-  LinkId first_vacancy_ = 0;
   Charge charge_;
 };
 

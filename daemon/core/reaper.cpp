@@ -49,9 +49,10 @@ void sort_newest_first(proto::Control control, std::vector<TicketId>& tickets) {
 
 std::map<ClientId, Estate> Reaper::step() {
   if (estates_.empty() && !cursor_) {
-    owes_scan_ = false;
     for (const ClientId client : context_.dead) estates_[client];
-    cursor_ = 0;
+    const bool all_left =
+        std::ranges::all_of(context_.dead, [&](ClientId id) { return context_.has_left(id); });
+    if (std::exchange(owes_scan_, false) || !all_left) cursor_ = 0;
   }
   if (cursor_) scan();
   if (!cursor_) dispose();

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "core/extent_set.hpp"
+#include "proto/layout.hpp"
 #include "proto/messages.hpp"
-#include "proto/words.hpp"
 
 namespace shmbroker::core {
 
@@ -22,6 +22,21 @@ using proto::TicketId;
 /// Serials, which unlike table indexes are not reused.
 using ChannelId = std::uint32_t;
 using LeaseId = std::uint32_t;
+
+/// What a table can look its records up by.
+enum class By : std::uint8_t {
+  client,
+  request,
+  channel,
+  sends_on,
+  receives_on,
+  sender,
+  receiver,
+  writer,
+  endpoint,
+  region
+};
+using Key = std::pair<By, std::uint32_t>;
 
 // clang-format off
 
@@ -48,7 +63,8 @@ struct SessionRecord {
 
 using MemoryRecord = proto::MemoryFacts;
 
-/// The parts of the segments that may have pages. Here and in leases, an offset is a proto::Address.
+/// The parts of the segments and of the tickets that may have pages. Space says what a record covers. Here and in
+/// leases, an offset is a proto::Address.
 struct PagesRecord {
   std::vector<Extent> committed{};
   static void fields(auto& m, auto&& f) { f("committed", m.committed); }
@@ -64,9 +80,11 @@ struct ClientRecord {
   bool losses_counted = false;  // it is dead, and what it lost is in the channels' counts
   bool read_only = false;
   MemoryId segment = 0;
+  std::uint32_t revision = 0;
   static void fields(auto& m, auto&& f) {
     f("serial", m.serial); f("uid", m.uid); f("pid", m.pid); f("name", m.name); f("cap", m.cap);
     f("reserve", m.reserve); f("losses_counted", m.losses_counted); f("read_only", m.read_only); f("segment", m.segment);
+    f("revision", m.revision);
   }
 };
 
@@ -109,9 +127,18 @@ struct EndpointRecord {
   bool resumed = false;       // its region had a creator before
   std::uint32_t backlog = 0;  // of a lossy receiver
   bool tap = false;
+  std::uint64_t missed = 0;   // see EndpointSlot
+  /// The client, and the low bits of the request.
+  static std::uint32_t request_key(ClientId client, std::uint64_t request) {
+    return static_cast<std::uint32_t>(request) * proto::max_clients + client;
+  }
+  [[nodiscard]] std::vector<Key> keys() const {
+    return {{By::client, client}, {By::request, request_key(client, request)},
+            {role == proto::Role::sender ? By::sends_on : By::receives_on, channel}};
+  }
   static void fields(auto& m, auto&& f) {
     f("serial", m.serial); f("client", m.client); f("role", m.role); f("channel", m.channel); f("request", m.request);
-    f("memory", m.memory); f("resumed", m.resumed); f("backlog", m.backlog); f("tap", m.tap);
+    f("memory", m.memory); f("resumed", m.resumed); f("backlog", m.backlog); f("tap", m.tap); f("missed", m.missed);
   }
 };
 
@@ -127,6 +154,9 @@ struct LinkRecord {
   bool lossy = false;
   bool redelivers = false;               // the daemon wrote it
   std::optional<std::uint64_t> deserted{};  // nobody will read it any more; how many entries had been read
+  [[nodiscard]] std::vector<Key> keys() const {
+    return {{By::channel, channel}, {By::sender, sender}, {By::receiver, receiver}, {By::writer, writer}};
+  }
   static void fields(auto& m, auto&& f) {
     f("serial", m.serial); f("channel", m.channel); f("sender", m.sender); f("receiver", m.receiver);
     f("writer", m.writer); f("retired", m.retired); f("journal", m.journal); f("capacity", m.capacity);
@@ -142,9 +172,15 @@ struct LeaseRecord {
   TicketId first_ticket = 0;
   std::uint32_t slots = 0;
   std::optional<MemoryId> region{};  // its tickets are blocks of this region, and it lasts as long
+  std::uint32_t group = 0;  // of the sizes that it was made for
+  std::optional<std::vector<std::uint64_t>> kept{};  // once it is trimmed: starts and ends of what is left of `extent`
+  [[nodiscard]] std::vector<Key> keys() const {
+    return {{By::client, client}, {By::endpoint, endpoint}, {By::region, region.value_or(0)}};
+  }
   static void fields(auto& m, auto&& f) {
     f("client", m.client); f("endpoint", m.endpoint); f("extent", m.extent); f("slot_size", m.slot_size);
     f("first_ticket", m.first_ticket); f("slots", m.slots); f("region", m.region);
+    f("group", m.group); f("kept", m.kept);
   }
 };
 

@@ -69,9 +69,8 @@ bool Regions::create(const proto::RegionSettings& settings, MemoryId& id) {
 
 std::vector<proto::LeaseFacts> Regions::leases_of(MemoryId region) const {
   std::vector<proto::LeaseFacts> leases;
-  for (const auto& [id, lease] : store_.leases) {
-    if (lease.region == region) leases.push_back({id, lease.first_ticket, lease.slots});
-  }
+  for (const LeaseId id : store_.leases.with(By::region, region))
+    leases.push_back({id, store_.leases.at(id).first_ticket, store_.leases.at(id).slots});
   return leases;
 }
 
@@ -86,7 +85,8 @@ void Regions::settle() {
   for (auto next = store_.memories.from(proto::max_segments); next != store_.memories.end();) {
     const MemoryId id = next->first;
     const MemoryRecord& region = (next++)->second;
-    if (region.creator || (!region.name.empty() && store_.session().persistent) || !return_leases(id))
+    if (region.creator || arena_.has_lease_in(id) || (!region.name.empty() && store_.session().persistent) ||
+        !return_leases(id))
       continue;
     store_.memories.erase(id);
     store_.commit();
@@ -106,6 +106,7 @@ void Regions::publish() {
     if (slot.creator.load() != memory.creator.value_or(nobody))
       slot.creator.store(memory.creator.value_or(nobody));
     if (slot.serial.load() != memory.serial) slot.serial.store(memory.serial);
+    if (memory.annex_of) continue;  // the arena counts it
     bytes += file_size_of(memory) -
              (id < proto::max_segments ? proto::round_up(memory.size, proto::page_size) : 0);
   }

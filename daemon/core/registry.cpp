@@ -46,7 +46,7 @@ void Registry::restore(std::vector<std::unique_ptr<SessionHost>> hosts) {
     }
     Session& session = adopt(std::move(hosts[i]), std::move(stores[i]));
     session.context().log(Severity::info, "taken up after a restart");
-    session.find_dead();
+    session.look_at_everything();
   }
 }
 
@@ -120,7 +120,7 @@ void Registry::run_due() {
   if (next_check_ && *next_check_ <= host_.now()) {
     next_check_.reset();
     for (const auto& [token, session] : by_token_) {
-      session->find_dead();
+      session->look_at_everything();
       if (session->has_clients()) schedule(*session);
     }
   }
@@ -149,8 +149,8 @@ Relief Registry::relieve(Arena& arena, std::uint32_t uid, const Fit& fit) {
   // Nothing is taken from anyone unless that can succeed.
   const std::uint64_t needed = std::max(fit.extent.size, fit.new_bytes);
   std::uint64_t within_reach = room;
-  for (const Arena* other : others) within_reach += other->spare_bytes();
-  if (within_reach + arena.spare_bytes() < needed) {
+  for (const Arena* other : others) within_reach += other->reclaimable_bytes(other->survey());
+  if (within_reach < needed && within_reach + arena.reclaimable_bytes(arena.survey()) < needed) {
     short_of_budget_.insert(&arena);
     return within_reach + arena.charged_bytes() < needed ? Relief::never : Relief::none;
   }

@@ -25,6 +25,8 @@ Session::Session(Host& node, Accounts& accounts, Treasurer& treasurer, std::uniq
       context_{node, accounts, *host_, host_->control(), std::move(store)},
       session_charge_(accounts, context_.uid(), Resource::sessions, 1),
       fd_charge_(accounts, context_.uid(), Resource::fds, fds_per_session),
+      attention_(context_),
+      liveness_(context_),
       arena_(context_),
       lender_(context_, arena_, treasurer),
       regions_(context_, arena_, lender_),
@@ -38,25 +40,9 @@ Session::Session(Host& node, Accounts& accounts, Treasurer& treasurer, std::uniq
   }
 }
 
-void Session::find_dead() {
-  for (const auto& [id, client] : context_.store.clients) {
-    if (!context_.dead.contains(id) && !host_->is_alive(id)) context_.dead.insert(id);
-  }
-}
-
-void Session::suspect(ClientId client) { suspects_[client] = {context_.node.now(), 50us}; }
-
-void Session::check_suspects(TimePoint now) {
-  for (auto next = suspects_.begin(); next != suspects_.end();) {
-    auto& [client, suspicion] = *next;
-    if (suspicion.due <= now) {
-      if (!host_->is_alive(client)) context_.dead.insert(client);
-      suspicion = {now + suspicion.interval, suspicion.interval * 3 / 2};
-    }
-    // From there on the periodic check is as quick.
-    next =
-        context_.dead.contains(client) || suspicion.interval > 1s ? suspects_.erase(next) : std::next(next);
-  }
+void Session::look_at_everything() {
+  liveness_.find_dead(256);
+  attention_.widen();
 }
 
 std::optional<TimePoint> Session::turn() {
@@ -68,40 +54,47 @@ std::optional<TimePoint> Session::turn() {
   const auto seconds = static_cast<std::uint32_t>(now.time_since_epoch() / 1s);
   if (header.clock.load(relaxed) != seconds) header.clock.store(seconds, relaxed);
 
-  check_suspects(now);
+  liveness_.check_suspects(now);
+  News news = attention_.take();
+  lender_.look_at(news.endpoints);
+  maybe_parting_.merge(news.endpoints);
+  channels_.look_at(news.links);
   behind_ = !part_endpoints(now + parting_time);
   if (!behind_ && departing_.empty() && reaper_.has_work()) {
     channels_.settle();  // the reaper may create links, so what was freed above must be committed
     departing_ = reaper_.step();
+    for (const auto& [client, estate] : departing_) {
+      for (const EndpointId id : context_.store.endpoints.with(By::client, client)) maybe_parting_.insert(id);
+    }
     behind_ = !departing_.empty() && !part_endpoints(now + parting_time);
   }
   if (!behind_ && !departing_.empty()) {
     for (const auto& [client, estate] : std::exchange(departing_, {})) remove(client, estate);
-    wake_all_ = true;
   }
   behind_ = !channels_.settle() || behind_;
   sweeper_.step();
   behind_ = behind_ || sweeper_.is_busy();
-  regions_.settle();
-  arena_.collect_retired();
+
   std::optional<TimePoint> next = lender_.serve(
-      [&](ClientId client) { return shed_for_allocation(context_, channels_.links(), client); });
+      [&](ClientId client) { return shed_for_allocation(context_, arena_, channels_.links(), client); });
+  regions_.settle();
   shed_for_regions(context_, channels_.links());
   unread_.warn(now);
   const bool asked = header.wake_all.load(relaxed) != 0 && header.wake_all.exchange(0) != 0;
   if (std::exchange(wake_all_, false) || asked) context_.wake_all();
 
   if (is_cleaning_up() || sweeper_.is_busy() || sweeper_.is_searching()) return now;
-  if (const auto due = channels_.due()) next = std::max(now, std::min(next.value_or(*due), *due));
-  for (const auto& [client, suspicion] : suspects_)
-    next = std::min(next.value_or(suspicion.due), suspicion.due);
-  return next;
+
+  next = sooner(sooner(next, channels_.due()), liveness_.due());
+  return next ? std::optional(std::max(now, *next)) : next;
 }
 
 bool Session::part_endpoints(TimePoint until) {
   bool parted = false;
-  for (auto next = context_.store.endpoints.begin(); next != context_.store.endpoints.end();) {
-    const auto [id, endpoint] = *next++;
+  for (; !maybe_parting_.empty(); maybe_parting_.erase(maybe_parting_.begin())) {
+    const EndpointId id = *maybe_parting_.begin();
+    if (context_.store.endpoints.find(id) == nullptr) continue;
+    const EndpointRecord endpoint = context_.store.endpoints.at(id);
     // acquire: pairs with the release in ~Endpoint, so that all it sent is seen
     auto parting = static_cast<proto::Parting>(context_.control.endpoint(id).parting.load(proto::acquire));
     if (parting > proto::Parting::removed) throw Corruption("an endpoint has an impossible state");
@@ -112,7 +105,7 @@ bool Session::part_endpoints(TimePoint until) {
       parting = proto::Parting::aborted;
     if (parting == proto::Parting::open) continue;
     if (std::exchange(parted, true) && context_.node.now() > until) return false;
-    arena_.retire(id);
+    lender_.retire(id);
     if (endpoint.role == proto::Role::creator) regions_.part(endpoint.memory, parting);
     channels_.part(id, parting);
   }
@@ -122,9 +115,11 @@ bool Session::part_endpoints(TimePoint until) {
 void Session::remove(ClientId client, const Estate& estate) {
   Store& store = context_.store;
   const std::string name = name_of(store.clients.at(client));
-  if (context_.control.client(client).leaving.load(relaxed) == 1) {
+  if (context_.has_left(client)) {
     context_.log(Severity::debug, name + " left", store.clients.at(client).pid);
   } else {
+    wake_all_ = true;  // it may have owed a wake-up, or a flag
+    attention_.widen();
     context_.log(Severity::warning,
                  proto::text(name, " died: reclaimed ", format_size(estate.bytes),
                              "; messages: ", estate.reclaimed, " unsent, ", estate.sent,
@@ -136,8 +131,8 @@ void Session::remove(ClientId client, const Estate& estate) {
   arena_.forget(client);
   store.clients.erase(client);
   client_charges_.erase(client);
-  suspects_.erase(client);
-  context_.dead.erase(client);
+  liveness_.forget(client);
+  attention_.forget_client(client);
 }
 
 void Session::end(proto::Fate fate) {

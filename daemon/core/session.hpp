@@ -1,5 +1,6 @@
 // One session: its clients, and the turn in which it acts on what they wrote to control memory.
 // A turn looks at state, not at events, so a lost doorbell or a restart costs time and nothing else.
+// Flags only say where to look first.
 #pragma once
 
 #include <map>
@@ -7,8 +8,10 @@
 #include <optional>
 
 #include "core/access.hpp"
+#include "core/attention.hpp"
 #include "core/channels.hpp"
 #include "core/lender.hpp"
+#include "core/liveness.hpp"
 #include "core/reaper.hpp"
 #include "core/regions.hpp"
 #include "core/unread.hpp"
@@ -46,10 +49,9 @@ class Session {
   /// That connection shares the charge. Null while one does.
   [[nodiscard]] std::shared_ptr<Charge> vacant_seat(ClientId client) const;
 
-  /// Asks the kernel about every client.
-  void find_dead();
-  /// A client's connection has closed. Its lock may go a moment later, or never.
-  void suspect(ClientId client);
+  [[nodiscard]] Liveness& liveness() { return liveness_; }
+  /// Has the next turn look at all records, and not only at those that clients have flagged.
+  void look_at_everything();
 
   /// Does a bounded amount of work, and returns when it wants another turn. Throws Corruption.
   std::optional<TimePoint> turn();
@@ -58,11 +60,6 @@ class Session {
   void end(proto::Fate fate);
 
  private:
-  struct Suspicion {
-    TimePoint due;
-    TimePoint::duration interval{};
-  };
-
   struct ClientCharges {
     ClientCharges(Accounts& accounts, std::uint32_t uid)
         : client(accounts, uid, Resource::clients, 1),
@@ -77,7 +74,6 @@ class Session {
   std::optional<EndpointId> add_endpoint(ClientId client, std::uint64_t request_id,
                                          const proto::Open& request);
 
-  void check_suspects(TimePoint now);
   /// Removes the endpoints that were closed, or whose client is departing. False if time ran out first.
   bool part_endpoints(TimePoint until);
   void remove(ClientId client, const Estate& estate);
@@ -87,6 +83,8 @@ class Session {
   Charge session_charge_;
   Charge fd_charge_;
   std::map<ClientId, ClientCharges> client_charges_;
+  Attention attention_;
+  Liveness liveness_;
   Arena arena_;
   Lender lender_;
   Regions regions_;
@@ -94,7 +92,7 @@ class Session {
   Channels channels_;
   Reaper reaper_;
   Unread unread_;
-  std::map<ClientId, Suspicion> suspects_;
+  std::set<EndpointId> maybe_parting_;
   std::map<ClientId, Estate> departing_;  // dead, and holding nothing any more
   bool behind_ = false;                   // endpoints or links are left to remove
   bool being_joined_ = false;

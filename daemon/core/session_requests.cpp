@@ -46,7 +46,9 @@ std::optional<proto::Joined> Session::join(const Peer& peer, const proto::Join& 
             .pid = peer.pid,
             .name = request.client_name,
             .read_only = request.read_only,
-            .segment = segment};
+            .segment = segment,
+            .revision = request.revision};
+  attention_.note_client(id);
   if (request.cap) client.cap = std::min(*request.cap, proto::max_session_size);
   if (reserve->size != 0) arena_.set_reserve(id, *reserve);
   store.commit();
@@ -85,7 +87,8 @@ std::optional<Extent> Session::find_reserve(std::uint64_t bytes, MemoryId segmen
                   format_size(record().size), "; raise its size");
   }
   Relief relief = Relief::made;
-  const Fit fit = lender_.make_room(nobody, {bytes, 1, segment}, relief);
+  Shape shape{bytes, 1, segment};
+  const Fit fit = lender_.make_room(nobody, shape, relief);
   if (relief == Relief::made) return fit.extent;
   if (relief == Relief::partial) return std::nullopt;
   if (fit.obstacle == proto::Obstacle::quota || fit.obstacle == proto::Obstacle::budget) {
@@ -95,7 +98,7 @@ std::optional<Extent> Session::find_reserve(std::uint64_t bytes, MemoryId segmen
                   format_size(context_.accounts.node_room(Resource::bytes)),
                   " of its budget; reserve less, or raise them in the daemon's configuration");
   }
-  const ExtentSet space = arena_.obtainable(nobody);
+  const ExtentSet space = arena_.obtainable(nobody, arena_.survey());
   proto::refuse(Errc::out_of_memory, "cannot reserve ", format_size(bytes), ": ", format_size(space.total()),
                 " is free, and the largest free block is ", format_size(space.largest()),
                 "; start this client before the session fills, or raise the session's size");
@@ -105,10 +108,11 @@ std::optional<proto::Opened> Session::open(ClientId client, std::uint64_t reques
                                            const proto::Open& request) {
   if (context_.is_withdrawn(client, request_id)) proto::refuse(Errc::interrupted, "the open was withdrawn");
   const auto& endpoints = context_.store.endpoints;
-  const auto earlier = std::ranges::find_if(endpoints, [&](const auto& entry) {
-    return entry.second.client == client && entry.second.request == request_id;
-  });
-  const auto id = earlier != endpoints.end() ? earlier->first : add_endpoint(client, request_id, request);
+  const std::vector<EndpointId> earlier =
+      endpoints.with(By::request, EndpointRecord::request_key(client, request_id));
+  const auto same =
+      std::ranges::find(earlier, request_id, [&](EndpointId one) { return endpoints.at(one).request; });
+  const auto id = same != earlier.end() ? *same : add_endpoint(client, request_id, request);
   if (!id) return std::nullopt;
   proto::Opened opened = channels_.describe(*id);
   if (endpoints.at(*id).role == proto::Role::creator) {
@@ -161,17 +165,24 @@ void Session::listen(ClientId client, LinkId link) {
 
 proto::Description Session::describe() {
   const Store& store = context_.store;
-  const ExtentSet space = arena_.obtainable(nobody);
+  const Survey idle = arena_.survey_idle();
+  const ExtentSet space = arena_.obtainable(nobody, idle);
+  std::uint64_t free = space.total() - arena_.annexed_bytes();
+  for (const Usage& usage : idle) {
+    if (arena_.has_lease_in(proto::Address::Memory::get32(store.leases.at(usage.lease).extent.offset)))
+      free += usage.yield;
+  }
   proto::Description description{
       .key = {record().name, record().uid},
       .persistent = record().persistent,
       .size = record().size,
       .committed = arena_.charged_bytes() + regions_.charged_bytes() + channels_.links().charged_bytes(),
-      .free = std::min(space.total(), record().size),
-      .largest_free = std::min(space.largest(), record().size),
+      .free = std::min(free, record().size),
+      .largest_free = std::min({space.largest(), free, record().size}),
       .lost = record().lost,
       .ticket_limit = record().ticket_limit,
-      .discarded = record().discarded};
+      .discarded = record().discarded,
+      .ticket_ranges = arena_.ticket_ranges()};
   for (const auto& [id, client] : store.clients) {
     description.clients.push_back({id, client.serial, client.pid, client.uid, client.name,
                                    arena_.leased_by(id), client.cap, client.reserve.size});

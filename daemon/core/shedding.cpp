@@ -6,7 +6,6 @@ namespace shmbroker::core {
 namespace {
 
 using proto::Kind;
-using proto::relaxed;
 
 /// Whether `is_needed` holds for a buffer that the message keeps. Past `allowance` tickets, it is assumed.
 template <class Test>
@@ -32,9 +31,9 @@ bool shed(const Context& context, const Links& links, std::uint32_t most, const 
 
 }  // namespace
 
-bool shed_for_allocation(const Context& context, const Links& links, ClientId client) {
+bool shed_for_allocation(const Context& context, const Arena& arena, const Links& links, ClientId client) {
   return shed(context, links, proto::max_backlog, [&](const proto::Ticket& buffer) {
-    const LeaseRecord* lease = context.store.leases.find(buffer.lease.load(relaxed));
+    const LeaseRecord* lease = arena.lease_of(static_cast<TicketId>(&buffer - &context.control.ticket(0)));
     return proto::kind_of(buffer) == Kind::slot && lease != nullptr &&
            (client == nobody || lease->client == client);
   });

@@ -26,7 +26,7 @@ Store::Store(SessionHost& host)
     for (auto next = log_.values().lower_bound(base); next != end; ++next, ++loaded) {
       try {
         proto::from_json_value(proto::Json::from_cbor(next->second), "record",
-                               table.records_[static_cast<std::uint32_t>(next->first)]);
+                               table.load(static_cast<std::uint32_t>(next->first)));
       } catch (const std::exception& error) {
         throw UnknownState(proto::text("a session's state has a record that cannot be read: ", error.what()));
       }

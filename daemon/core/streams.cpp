@@ -6,6 +6,9 @@ namespace shmbroker::core {
 using proto::relaxed;
 using proto::Role;
 
+/// Each session keeps the ends of so many dormant channels, outside its user's quota.
+constexpr std::size_t most_dormant = 8192;
+
 /// A new receiver of a queue must not report an end that another has reported already.
 void Channels::note_reported_ends(ChannelId channel) {
   ChannelRecord& record = store_.channels.edit(channel);
@@ -19,39 +22,57 @@ void Channels::note_reported_ends(ChannelId channel) {
   }
 }
 
-Channels::Busy Channels::remove_finished_links(std::size_t& removals, std::size_t& discards) {
-  Busy busy;
-  std::map<EndpointId, LinkId> last_ended;  // of each lossy receiver
-  for (auto next = store_.links.begin(); next != store_.links.end();) {
-    const auto& [id, link] = *next++;
-    const ChannelRecord& channel = store_.channels.at(link.channel);
-    const bool deserted =
-        link.receiver == nobody && (channel.pattern == Pattern::broadcast ||
-                                    (channel.pattern == Pattern::request && link.sender == nobody));
-    if (deserted && !link.deserted) {
-      store_.links.edit(id).deserted = links_.journal(id).slot().tail.load();
-      store_.commit();  // from here on, what the tail passes counts as discarded
-    }
-    const bool emptied = deserted && links_.discard_queue(id, discards);
-    const bool finished =
-        removals != 0 && link.writer == nobody && (deserted ? emptied : links_.journal(id).is_drained());
-    if (finished && Links::withdraw(context_.control.link_ends(id).receiver)) {
-      links_.remove(id);
-      --removals;
-    } else if (!finished || channel.redeliver.value_or(0) > 0) {
-      // A receiver lets go of a link when it comes back for more. Until then it may die with the last
-      // message.
-      if (link.lossy && link.writer == nobody && !deserted) {
-        // Senders may come and go for days while it is frozen, so only the newest of them keeps its backlog.
-        LinkId& newest = last_ended.try_emplace(link.receiver, id).first->second;
-        const bool is_newer = link.serial > store_.links.at(newest).serial;
-        if (newest != id) links_.discard_queue(is_newer ? std::exchange(newest, id) : id, discards);
-      }
-      busy.channels.insert(link.channel);
-      if (channel.pattern == Pattern::broadcast) busy.receivers.insert(link.receiver);
-    }
+void Channels::settle_link(LinkId id, Allowance& allowance) {
+  if (store_.links.find(id) == nullptr) return;
+  const LinkRecord& link = store_.links.at(id);
+  const ChannelRecord& channel = store_.channels.at(link.channel);
+  const bool deserted =
+      link.receiver == nobody && (channel.pattern == Pattern::broadcast ||
+                                  (channel.pattern == Pattern::request && link.sender == nobody));
+  if (deserted && !link.deserted) {
+    store_.links.edit(id).deserted = links_.journal(id).slot().tail.load();
+    store_.commit();  // from here on, what the tail passes counts as discarded
   }
-  return busy;
+  // Its sender may add to a deserted link without a word.
+  if (deserted || allowance.removals == 0) unsettled_links_.insert(id);
+  const bool emptied = deserted && links_.discard_queue(id, allowance.discards);
+  if (allowance.removals == 0 || link.writer != nobody) return;
+  if (!(deserted ? emptied : links_.journal(id).is_drained())) {
+    if (link.lossy && !deserted) drop_older_backlogs(link.receiver, allowance);
+  } else if (Links::withdraw(context_.control.link_ends(id).receiver)) {
+    remove_link(id, allowance);
+  } else if (channel.redeliver.value_or(0) == 0 && spent_.insert(id).second) {
+    // Under `redeliver` its receiver may still die with the last message. It lets go when it comes back for
+    // more.
+    unsettled_channels_.insert(link.channel);
+  }
+}
+
+void Channels::remove_link(LinkId id, Allowance& allowance) {
+  unsettled_channels_.insert(store_.links.at(id).channel);
+  spent_.erase(id);
+  links_.remove(id);
+  allowance.removals -= std::min<std::size_t>(allowance.removals, 1);
+}
+
+/// Senders may come and go for days while a lossy receiver is frozen, so only the newest of them keeps its
+/// backlog. The links of the others go too, unless the receiver has taken them up.
+void Channels::drop_older_backlogs(EndpointId receiver, Allowance& allowance) {
+  if (!allowance.trimmed.insert(receiver).second) return;
+  std::vector<LinkId> ended = store_.links.with(By::receiver, receiver);
+  std::erase_if(ended, [&](LinkId id) {
+    return store_.links.at(id).writer != nobody || links_.journal(id).is_drained();
+  });
+  if (ended.empty()) return;
+  ended.erase(std::ranges::max_element(ended, {}, [&](LinkId id) { return store_.links.at(id).serial; }));
+  for (const LinkId id : ended) {
+    links_.discard_queue(id, allowance.discards);
+    if (!Links::withdraw(context_.control.link_ends(id).receiver) || links_.journal(id).is_drained())
+      continue;
+    store_.endpoints.edit(receiver).missed += links_.tally(id).addressed;
+    unpublished_endpoints_.insert(receiver);
+    remove_link(id, allowance);
+  }
 }
 
 /// For a channel with no link left: whether a death could still bring a message back to it.
@@ -62,17 +83,16 @@ bool Channels::is_held(ChannelId channel) {
   return !finding || !finding->holders.empty();
 }
 
-/// Whether the stream ends for this receiver ahead of the channel as a whole.
-bool Channels::is_at_end(EndpointId receiver, const Busy& busy) {
+/// Whether the stream ends for this receiver ahead of the channel as a whole. `holding` is null unless only
+/// held messages keep the channel open.
+bool Channels::is_at_end(EndpointId receiver, const Holdings::Finding* holding) const {
   const EndpointRecord& endpoint = store_.endpoints.at(receiver);
   if (store_.channels.at(endpoint.channel).pattern == Pattern::broadcast)
-    return !busy.receivers.contains(receiver);
-  if (busy.channels.contains(endpoint.channel) || !is_held(endpoint.channel)) return false;
+    return !store_.links.has_any_but(spent_, By::receiver, receiver);
   // What its own client holds cannot come back to it. Several holders may each be waiting for the end before
   // they let go, so they get it together once they stand still.
-  const auto& finding = holdings_.of(endpoint.channel);
-  return finding && finding->holders.contains(endpoint.client) &&
-         (finding->holders.size() == 1 || finding->stands_still);
+  return holding != nullptr && holding->holders.contains(endpoint.client) &&
+         (holding->holders.size() == 1 || holding->stands_still);
 }
 
 /// Messages are coming back. If the end has been reported already, another follows them.
@@ -82,46 +102,60 @@ void Channels::reopen_stream(ChannelId channel) {
   for (const EndpointId receiver : members(channel, Role::receiver)) at_end_.erase(receiver);
   note_reported_ends(channel);
   ChannelRecord& record = store_.channels.edit(channel);
-  if (members(channel, Role::sender).empty() &&
+  if (!has_members(channel, Role::sender) &&
       record.ended_senders == proto::Stream::unpack(record.reported).ended)
     record.ended_senders += record.senders.value_or(1);
 }
 
-void Channels::update_streams(const Busy& busy) {
-  std::set<ChannelId> attended;
-  for (const auto& [id, endpoint] : store_.endpoints) {
-    attended.insert(endpoint.channel);
-    if (endpoint.role == Role::receiver && is_at_end(id, busy) && at_end_.insert(id).second)
-      changed_.insert(endpoint.channel);
+void Channels::settle_stream(ChannelId id) {
+  if (store_.channels.find(id) == nullptr) return;
+  const ChannelRecord& channel = store_.channels.at(id);
+  const bool is_busy = store_.links.has_any_but(spent_, By::channel, id);
+  const bool is_holding = !is_busy && is_held(id);
+  const std::optional<Holdings::Finding> finding = is_holding ? holdings_.of(id) : std::nullopt;
+  for (const EndpointId receiver : members(id, Role::receiver)) {
+    if (is_at_end(receiver, finding ? &*finding : nullptr) && at_end_.insert(receiver).second)
+      unpublished_endpoints_.insert(receiver);
   }
-  for (auto next = store_.channels.begin(); next != store_.channels.end();) {
-    const auto& [id, channel] = *next++;
-    if (busy.channels.contains(id) || is_held(id)) continue;
-    const bool end_awaited = channel.pattern == Pattern::queue && channel.owes_end &&
-                             channel.ended_senders != proto::Stream::unpack(channel.reported).ended;
-    if (attended.contains(id) || end_awaited) {
-      if (drained_.insert(id).second) changed_.insert(id);
-    } else {
-      drained_.erase(id);
-      holdings_.forget(id);
-      store_.edit_session().discarded += at_least_zero(channel.tally).discarded;
-      store_.channels.erase(id);
-    }
-  }
+  if (is_holding) unsettled_channels_.insert(id);  // for the next finding
+  if (is_busy || is_holding) return;
+
+  if (drained_.insert(id).second) unpublished_roles_.emplace(id, Role::receiver);
+  if (has_members(id, Role::sender) || has_members(id, Role::receiver) ||
+      store_.links.count(By::channel, id) != 0)
+    return;
+  if (channel.pattern != Pattern::queue || !channel.owes_end ||
+      channel.ended_senders == proto::Stream::unpack(channel.reported).ended)
+    return remove_channel(id);
+  dormant_.insert(id);
+  if (dormant_.size() > most_dormant) remove_channel(*dormant_.begin());
 }
 
-void Channels::publish_endpoints(const std::set<ChannelId>& changed) const {
+void Channels::remove_channel(ChannelId id) {
+  drained_.erase(id);
+  dormant_.erase(id);
+  holdings_.forget(id);
+  by_name_.erase(store_.channels.at(id).name);
+  store_.edit_session().discarded += at_least_zero(store_.channels.at(id).tally).discarded;
+  store_.channels.erase(id);
+}
+
+void Channels::publish_endpoints(const std::set<EndpointId>& ids) const {
   std::map<ChannelId, std::uint32_t> receivers;
-  for (const auto& [id, endpoint] : store_.endpoints) {
-    if (endpoint.role == Role::receiver && !endpoint.tap) ++receivers[endpoint.channel];
-  }
-  for (const auto& [id, endpoint] : store_.endpoints) {
-    if (!changed.contains(endpoint.channel)) continue;
+  for (const EndpointId id : ids) {
+    const EndpointRecord* const found = store_.endpoints.find(id);
+    if (found == nullptr || found->channel == 0) continue;
+    const EndpointRecord& endpoint = *found;
     const ChannelRecord& channel = store_.channels.at(endpoint.channel);
+    if (const auto [count, is_new] = receivers.try_emplace(endpoint.channel); is_new) {
+      for (const EndpointId one : members(endpoint.channel, Role::receiver))
+        count->second += store_.endpoints.at(one).tap ? 0U : 1U;
+    }
     proto::EndpointSlot& slot = context_.control.endpoint(id);
     slot.senders.store(channel.senders.value_or(channel.pattern == Pattern::request ? 0 : 1), relaxed);
     slot.redeliver.store(channel.redeliver.value_or(0), relaxed);
     slot.lost_in_stream.store(channel.lost_receivers - channel.lost_before_stream, relaxed);
+    slot.missed.store(endpoint.missed, relaxed);
     slot.epoch.fetch_add(1);  // pairs with the acquire in Endpoint::has_changed
     // After the epoch, so that whoever acts on these counts also sees the links behind them.
     slot.receivers.store(receivers[endpoint.channel], proto::release);

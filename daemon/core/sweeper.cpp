@@ -77,7 +77,7 @@ void Sweeper::search() {
 }
 
 /// A reference may have moved behind the search, but only by changing the count on its way. A witness may
-/// have gone since, and rung while the search was on, so another search starts at once where one is needed.
+/// have gone since, so another search starts at once where one is needed.
 void Sweeper::end_search() {
   cursor_.reset();
   for (auto& [word, suspect] : suspects_) {

@@ -29,7 +29,6 @@ class Sweeper {
   // For proto::let_go.
   void hold(TicketId id) { held_.push_back(id); }
   void wake(EndpointId id) { waiters_.insert(id); }
-  static void report_suspect() {}
 
  private:
   struct Suspect {

@@ -84,6 +84,8 @@ void Server::accept() {
   const auto place = connections_.emplace(connections_.end(), std::move(socket), peer, accounts_);
   place->on_probation = excess.has_value();
   loop_.on_readable(place->source, place->socket, [this, place] { read(place); });
+  hang_ups_.add(place->socket.get(), EPOLLRDHUP | EPOLLONESHOT);
+  by_socket_[place->socket.get()] = place;
 }
 
 std::optional<proto::Failure> Server::check_quota(std::uint32_t uid) const {
@@ -154,7 +156,13 @@ void Server::read(Place place) {
       !std::holds_alternative<proto::Rejoin>(request.body)) {
     if (const auto excess = admit(*place)) return drop(place, excess);
   }
+  hear_hang_ups();
   serve(place, request);
+}
+
+void Server::hear_hang_ups() {
+  for (int socket = 0; (socket = hang_ups_.next_ready()) >= 0;)
+    broker_.hang_up(by_socket_.at(socket)->caller);
 }
 
 void Server::serve(Place place, const proto::Envelope<proto::Request>& request) {
@@ -190,6 +198,8 @@ void Server::serve(Place place, const proto::Envelope<proto::Request>& request) 
 
 void Server::drop(Place place, const std::optional<proto::Failure>& failure) {
   place->source.reset();
+  hang_ups_.remove(place->socket.get());
+  by_socket_.erase(place->socket.get());
   const core::Caller caller = place->caller;
   // Replies on probation carry no descriptor.
   const bool unread = !place->on_probation && os::has_unread_output(place->socket);

@@ -13,6 +13,7 @@
 #include "core/broker.hpp"
 #include "io/linux_host.hpp"
 #include "io/service_manager.hpp"
+#include "os/epoll.hpp"
 #include "os/socket.hpp"
 
 namespace shmbroker::io {
@@ -66,6 +67,8 @@ class Server {
   void turn_away(os::Fd socket, const os::Credentials& peer, const proto::Failure& failure);
   void read(Place place);
   void serve(Place place, const proto::Envelope<proto::Request>& request);
+  /// A request must find the deaths that came before it, whichever event the loop takes first.
+  void hear_hang_ups();
   void drop(Place place, const std::optional<proto::Failure>& failure);
   void on_timer();
   /// At most one line a second about each user, however many clients are refused.
@@ -82,6 +85,8 @@ class Server {
   EventSource listener_source_;
   EventSource timer_;
   std::list<Connection> connections_;
+  os::Epoll hang_ups_;
+  std::map<int, Place> by_socket_;
   std::list<Connection> unread_;  // dropped, but charged until their peer reads or closes
   std::vector<Deferred> deferred_;
   std::optional<core::TimePoint> next_chores_;

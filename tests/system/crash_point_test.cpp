@@ -3,8 +3,7 @@
 #include <csignal>
 #include <set>
 
-#include "support/catch.hpp"
-#include "support/daemon.hpp"
+#include "support/fixture.hpp"
 
 using namespace testing;
 
@@ -167,6 +166,13 @@ void work_the_daemon() {
   std::ranges::sort(got);
   CHECK(got == numbers(0, 10));
   CHECK(end == Status::end_of_stream);
+  std::vector<Message> pair(2);
+  session.allocate_batch(5000, pair);  // of one lease, which is trimmed to the first for the next allocation
+  Message survivor = numbered(std::move(pair.front()), 1);
+  pair.clear();
+  CHECK(session.try_allocate(mib - 8 * kib, patience));
+  CHECK(number_of(survivor) == 1);
+  survivor.reset();
   CHECK(session.try_allocate(mib, patience));
   for (int change = 0; change < 120; ++change) session.sender("e", {.link = Link::ring}).close();
   const SessionInfo info = inspect();
@@ -211,6 +217,21 @@ TEST_CASE("a client may die at every crash point") {
       CHECK(dies_somehow(point, link) == reachable);
     }
   }
+}
+
+TEST_CASE("a buffer that a death has left suspect is shared with no request to the daemon, and returns") {
+  Fixture test;
+  Sender out = test.sender();
+  const Message table = out.allocate(mib);
+  out.send(table.share());
+  Actor victim({"open", "receiver"}, {"SHMBROKER_CRASH_AT=share.counted"});
+  victim.start("take\nshare");
+  CHECK(victim.wait() == 128 + SIGKILL);
+  CHECK(inspect().client_count == 1);
+  table.share().reset();
+  const std::uint64_t before = test.session.counter(Counter::daemon_requests);
+  for (int count = 0; count < 1000; ++count) table.share().reset();
+  CHECK(test.session.counter(Counter::daemon_requests) == before);
 }
 
 TEST_CASE("the daemon may die at every crash point") {

@@ -141,7 +141,7 @@ class TicketSearch {
       const proto::Ticket& ticket = control_.ticket(id);
       switch (kind_at(id)) {
         case Kind::slot:
-          return ledger_.name_at(proto::Address::Offset::get(ticket.address));
+          return ledger_.name_at(id);
         case Kind::block:
           return static_cast<Name>(control_.note(id).hint);
         case Kind::reference:

@@ -82,9 +82,9 @@ class Ledger {
   /// Producers stop at this point, and the round ends. The rest of the room is for what is under way.
   [[nodiscard]] bool is_nearly_full() const { return size_ > most_records / 2; }
 
-  /// The name of the message whose buffer starts at that offset of the segment. The torturer can read
+  /// The name of the message whose buffer has that ticket. The torturer can read
   /// tickets but no payload, so this is how it learns which message a ticket stands for.
-  std::atomic<Name>& name_at(std::uint64_t offset) { return names_.at(offset / buffer_alignment); }
+  std::atomic<Name>& name_at(std::uint32_t ticket) { return names_.at(ticket); }
 
   std::atomic<Name> next_name;          // producers
   std::atomic<std::uint64_t> receipts;  // consumers: the sign of progress
@@ -97,7 +97,7 @@ class Ledger {
 
  private:
   static constexpr Moment most_records = 1U << 21U;
-  static constexpr std::uint64_t buffer_alignment = 64;
+  static constexpr std::uint32_t most_tickets = 1U << 18U;
 
   struct Line {
     Record record;
@@ -105,7 +105,7 @@ class Ledger {
   };
 
   std::atomic<Moment> size_;
-  std::array<std::atomic<Name>, session_size / buffer_alignment> names_;
+  std::array<std::atomic<Name>, most_tickets> names_;
   std::array<Line, most_records> lines_;
 };
 

@@ -2,17 +2,17 @@
 
 #include <unistd.h>
 
+#include <cstring>
+
+#include "proto/words.hpp"
+
 namespace torture {
 
 Worker::Worker(const Assignment& assignment)
     : assignment_(assignment),
       ledger_(assignment.ledger),
-      session_(Session::open("s", {.client_name = title(assignment.role, assignment.id),
-                                   .connect_timeout = patience,
-                                   .on_map =
-                                       [this](const MemoryRange& range) {
-                                         if (!range.is_region) segment_ = range.bytes.data();
-                                       }})),
+      session_(Session::open(
+          "s", {.client_name = title(assignment.role, assignment.id), .connect_timeout = patience})),
       random_(assignment.seed) {}
 
 void Worker::work() {
@@ -52,7 +52,9 @@ Message Worker::named(Message message, Name name) {
 }
 
 void Worker::register_buffer(const Message& message, Name name) {
-  ledger_.name_at(static_cast<std::uint64_t>(message.bytes().data() - segment_)) = name;
+  std::uint64_t handle = 0;  // its place in a Message is part of the ABI
+  std::memcpy(&handle, reinterpret_cast<const std::byte*>(&message) + 24, sizeof handle);
+  ledger_.name_at(proto::Handle::unpack(handle).ticket) = name;
 }
 
 Name Worker::checked_name(const Message& message) const {

@@ -78,7 +78,7 @@ class Worker {
 
   const Assignment assignment_;
   Ledger& ledger_;
-  const std::byte* segment_ = nullptr;  // before `session_`, whose opening sets it
+
   Session session_;
   Receiver in_;
   std::vector<Message> batch_;

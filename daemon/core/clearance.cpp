@@ -1,0 +1,89 @@
+#include "core/clearance.hpp"
+
+#include "proto/size_classes.hpp"
+
+namespace shmbroker::core {
+namespace {
+
+using proto::Obstacle;
+
+/// The first leases whose `gain(Usage, LeaseRecord)` covers the difference.
+template <class Gain>
+std::optional<Clearance> cover(const Context& context, const Survey& survey, std::uint64_t have,
+                               std::uint64_t need, Gain gain) {
+  Clearance clearance;
+  for (auto usage = survey.begin(); usage != survey.end() && have < need; ++usage) {
+    const std::uint64_t more = gain(*usage, context.store.leases.at(usage->lease));
+    if (more != 0) clearance.leases.push_back(usage->lease);
+    have += more;
+  }
+  return have >= need ? std::optional(clearance) : std::nullopt;
+}
+
+std::optional<Clearance> open_gap(const Arena& arena, ClientId reserve_of, Shape shape,
+                                  const Survey& survey) {
+  const auto offset = arena.obtainable(reserve_of, survey).best_fit(shape.bytes(), space_of(shape.segment));
+  if (!offset) return std::nullopt;
+  Clearance clearance;
+  for (const Usage& usage : survey) {
+    if (std::ranges::any_of(usage.holes, [&](Extent hole) {
+          return hole.end() > *offset && hole.offset < *offset + shape.bytes();
+        }))
+      clearance.leases.push_back(usage.lease);
+  }
+  return clearance;
+}
+
+std::optional<Clearance> find_space(const Context& context, const Arena& arena, const Demand& demand,
+                                    const Survey& survey) {
+  const Shape shape = demand.shape;
+  std::optional<Clearance> total = cover(
+      context, survey, arena.payload().free().overlap(space_of(shape.segment)),
+      arena.annexed_bytes(shape.segment) + shape.bytes(), [&](const Usage& usage, const LeaseRecord& lease) {
+        return competes(arena, lease, demand) && arena.reserve_around(lease) == nobody ? usage.yield : 0;
+      });
+  if (!total || shape.in_annex) return total;
+  if (std::optional<Clearance> gap = open_gap(arena, nobody, shape, survey))
+    return gap->leases.empty() ? total : gap;
+  total->needs_annex = true;
+  return shape.slot_size > proto::largest_classed && arena.can_annex(demand.client) ? total : std::nullopt;
+}
+
+}  // namespace
+
+bool competes(const Arena& arena, const LeaseRecord& lease, const Demand& demand) {
+  if (demand.obstacle == Obstacle::cap) return lease.client == demand.client;
+  if (demand.obstacle == Obstacle::tickets) return true;
+  const ClientId owner = arena.reserve_around(lease);
+  return (owner == nobody || owner == demand.client) &&
+         (demand.obstacle != Obstacle::space ||
+          (lease.slot_size != 0 && arena.segment_of(lease) == demand.shape.segment));
+}
+
+std::optional<Clearance> find_clearance(const Context& context, const Arena& arena, const Demand& demand,
+                                        const Survey& survey) {
+  const Shape shape = demand.shape;
+  if (demand.obstacle == Obstacle::cap) {
+    const std::uint64_t cap =
+        proto::round_up(context.store.clients.at(demand.client).cap.value_or(0), proto::page_size);
+    return cover(context, survey, cap, arena.leased_by(demand.client) + shape.bytes(),
+                 [&](const Usage& usage, const LeaseRecord& lease) {
+                   return lease.client == demand.client ? usage.yield : 0;
+                 });
+  }
+  if (demand.obstacle == Obstacle::tickets) {
+    return cover(context, survey, 0, shape.slots, [](const Usage& usage, const LeaseRecord& lease) {
+      return usage.is_idle ? lease.slots : 0;
+    });
+  }
+  if (demand.client != nobody && shape.slot_size != 0 && !shape.in_annex) {
+    if (auto reserved = open_gap(arena, demand.client, shape, survey)) return reserved;
+  }
+  if (demand.obstacle == Obstacle::space) return find_space(context, arena, demand, survey);
+  const std::uint64_t room = std::min(context.accounts.user_room(context.uid(), Resource::bytes),
+                                      context.accounts.node_room(Resource::bytes));
+  return cover(context, survey, room + arena.spare_bytes(), shape.cost(),
+               [&](const Usage& usage, const LeaseRecord& /*lease*/) { return arena.gain_from(usage); });
+}
+
+}  // namespace shmbroker::core
