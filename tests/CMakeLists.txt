@@ -48,7 +48,7 @@ shmbroker_test(pattern_tests
   system/balance_test.cpp system/broadcast_test.cpp system/poller_test.cpp system/queue_test.cpp system/request_test.cpp
   system/stream_test.cpp system/typed_test.cpp)
 shmbroker_test(memory_tests
-  system/hardware_test.cpp system/memory_test.cpp system/region_test.cpp system/sharing_test.cpp)
+  system/allocator_test.cpp system/growth_test.cpp system/hardware_test.cpp system/memory_test.cpp system/region_test.cpp system/sharing_test.cpp)
 shmbroker_test(process_tests
   system/crash_test.cpp system/debt_test.cpp system/ending_test.cpp system/host_test.cpp
   system/sampler_test.cpp system/shmctl_test.cpp)
@@ -103,6 +103,11 @@ endif()
 
 add_subdirectory(service)
 add_subdirectory(torture)
+
+add_executable(soak soak.cpp)
+target_link_libraries(soak PRIVATE test_support)
+add_dependencies(soak actor shmbrokerd)
+add_test(NAME "a short soak" COMMAND soak 2)
 
 if(SHMBROKER_SANITIZE)
   set(sanitize_flag -fsanitize=${SHMBROKER_SANITIZE})
