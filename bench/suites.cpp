@@ -215,8 +215,9 @@ Suite network() {
 }  // namespace
 
 std::vector<Suite> all_suites(const Path& peers, std::size_t frames) {
-  return {rate(peers),  latency(peers), cpu(peers), sizes(peers), allocator(),     payload(),
-          attachment(), study(frames),  fan_out(),  network(),    workers_suite(), daemon_suite()};
+  return {rate(peers),     latency(peers), cpu(peers),        sizes(peers), allocator(),
+          payload(),       attachment(),   study(frames),     fan_out(),    network(),
+          workers_suite(), daemon_suite(), footprint_suite(), scale_suite()};
 }
 
 }  // namespace bench

@@ -47,6 +47,10 @@ Driver attach(shmbroker::HugePages pages);
 /// under a POSIX mutex and condition variables.
 Case ring_study(std::optional<shmbroker::Wait> wait, bool batches, std::size_t slots, std::size_t frames);
 
+/// Committed memory against the promised bound.
+Suite footprint_suite();
+/// Whether a job ten times as large costs ten times as much.
+Suite scale_suite();
 /// What a worker pool costs and saves.
 Suite workers_suite();
 /// What the daemon costs at rest, and how long opening a session and cleaning up after a death take.
