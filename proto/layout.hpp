@@ -50,7 +50,7 @@ enum class Capability : std::uint32_t {
   debts = 1,        // it knows the tickets of debts.hpp
   withdrawals = 2,  // it reads ClientSlot::withdrawn, and Parting::removed of a sender or a receiver
   discards = 4,     // it reads EndpointSlot::discarded
-  misses = 8,       // it writes EndpointSlot::missed
+  misses = 8,       // it writes EndpointSlot::missed and returned
 };
 constexpr std::uint32_t all_capabilities = 15;
 
@@ -121,6 +121,7 @@ struct EndpointSlot {
   Word32 redeliver;       // daemon: the channel option
   Word32 lost_in_stream;  // daemon: receivers, since a sender last opened the channel drained
   Word64 missed;          // daemon: by a lossy receiver, on links that were removed before it took them up
+  Word64 returned;        // daemon: about how many redelivered messages wait in a sender's channel
 
   alignas(128) Word64 link_sleeper;  // endpoint: Sleeper, woken by the other end of a link
   Word64 memory_sleeper;             // endpoint: Sleeper, woken by a release into one of its leases

@@ -35,9 +35,10 @@ void OutLinks::publish(OutLink& link, std::span<Message> messages) {
 
 /// One message keeps an idle receiver working while the heir of the retired links is slow.
 std::uint64_t OutLinks::narrowed_window() {
-  std::uint64_t queued = 0;
+  if (links_.empty()) return 0;
+  std::uint64_t queued = returned_;
   for (OutLink& link : retired_) queued += link.writer.queued();
-  const std::uint64_t capacity = retired_.front().writer.journal().capacity();
+  const std::uint64_t capacity = links_.front().writer.journal().capacity();
   if (queued <= capacity) return UINT64_MAX;
   return queued < 3 * capacity ? 1 : 0;
 }
@@ -61,6 +62,8 @@ void OutLinks::refresh() {
   sole_ = nullptr;
   if (endpoint_.has_changed()) {
     endpoint_.note_change();
+    if (endpoint_.client().daemon_can(proto::Capability::misses))
+      returned_ = endpoint_.slot().returned.load(proto::relaxed);
     attach_offered(endpoint_, &proto::LinkEnds::sender, [&](HeldEnd end, const proto::Journal& journal) {
       links_.push_back(
           {std::move(end), proto::JournalWriter(journal), journal.slot().lossy.load(proto::relaxed) != 0});
@@ -78,7 +81,8 @@ void OutLinks::refresh() {
     return true;
   });
   if (released != 0) endpoint_.client().ring_doorbell();
-  if (links_.size() == 1 && retired_.empty() && pattern == Pattern::queue) sole_ = links_.data();
+  if (links_.size() == 1 && retired_.empty() && returned_ == 0 && pattern == Pattern::queue)
+    sole_ = links_.data();
 }
 
 }  // namespace shmbroker::detail

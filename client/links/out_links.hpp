@@ -38,9 +38,9 @@ class OutLinks {
     if (endpoint_.has_changed() || (!retired_.empty() && order_ % 64 == 0)) [[unlikely]]
       refresh();
   }
-  /// How many messages may wait on each open link. What waits on retired links narrows it, or each restart of
-  /// a receiver would add a whole capacity.
-  std::uint64_t window() { return retired_.empty() ? UINT64_MAX : narrowed_window(); }
+  /// How many messages may wait on each open link. What waits on retired links or for redelivery narrows it,
+  /// or each restart of a receiver would add a whole capacity.
+  std::uint64_t window() { return retired_.empty() && returned_ == 0 ? UINT64_MAX : narrowed_window(); }
   /// How many messages wait on lossless links, retired ones included.
   std::uint64_t count_queued();
   /// The same without a refresh, so that it works in a session that has ended.
@@ -88,6 +88,7 @@ class OutLinks {
   std::vector<OutLink> links_;
   std::vector<OutLink> retired_;  // their receivers have left; kept while they hold messages, for drain()
   OutLink* sole_ = nullptr;
+  std::uint64_t returned_ = 0;  // see EndpointSlot
   std::uint64_t order_ = 0;
   std::uint32_t published_ = 0;  // how many of `parcels_` are yet to be announced
   std::array<proto::Parcel, longest_run> parcels_{};

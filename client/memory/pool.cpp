@@ -250,8 +250,7 @@ bool Pool::read_answer() {
   const std::uint64_t size = proto::Want::unpack(word).size;
   const bool bare = size == proto::Want::bare;
   if ((!bare && size > largest_) || lease.slots == 0 || (lease.slot_size == 0) != bare ||
-      lease.slot_size > proto::max_session_size / lease.slots ||
-      (lease.is_annex() && (bare || size <= proto::largest_classed))) {
+      lease.slot_size > proto::max_session_size / lease.slots || (lease.is_annex() && (bare || size == 0))) {
     client.throw_corrupt();
   }
   if (!bare && !lease.is_annex()) lease.data = client.locate(lease.address, lease.slots * lease.slot_size);

@@ -70,7 +70,7 @@ class Pool {
     if (size > largest_ || client.control().header().fate.load(proto::relaxed) != 0) [[unlikely]]
       return false;
     Round& round = rounds_[proto::group_of(size)];
-    if (size > proto::largest_classed && !round.is_even(size)) [[unlikely]]
+    if (!round.is_even(size)) [[unlikely]]
       return allocate_block(round, size, message);
     return round.take_slot(client, size, [&](proto::Handle handle, std::byte* data) {
       fill(message, {handle, data}, size);

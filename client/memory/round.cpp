@@ -18,10 +18,9 @@ constexpr std::uint64_t commit_step = std::uint64_t{256} << 10U;
 constexpr std::uint64_t credit_per_slot = 8;
 constexpr std::uint64_t credit_per_block = 64;
 constexpr std::uint64_t least_credit = 4096;
-/// So many bytes are never parked.
+/// A round that gives out so many messages a second keeps so many bytes, for the sake of the caches.
+constexpr std::uint64_t busy = 100'000;
 constexpr std::uint64_t least_active = std::uint64_t{1} << 20U;
-/// A trickle visits all of a lease, so after a burst it goes back from a longer one to its oldest.
-constexpr std::uint64_t longest_kept = std::uint64_t{8} << 20U;
 
 bool is_free(const proto::Ticket& ticket) { return proto::state_of(ticket).phase == proto::Phase::free; }
 bool is_revoked(const Lease& lease) { return lease.tickets->lease.load(proto::relaxed) != lease.id; }
@@ -57,7 +56,11 @@ bool Round::try_next(Client& client, std::size_t size, Taken& taken) {
 }
 
 void Round::note_size(std::size_t size) {
-  if (has_blocks_ || size <= proto::largest_classed || size == proto::Want::bare || is_even(size)) return;
+  if (has_blocks_ || is_even(size)) return;
+  if (size <= proto::largest_classed || size == proto::Want::bare) {
+    even_range_ = UINT64_MAX;  // the group is one class
+    return;
+  }
   if (even_range_ != 0) return begin_blocks();
   even_range_ = std::bit_floor(size - 1) / 8;
   even_least_ = proto::round_up(size, even_range_) - even_range_ + 1;
@@ -165,7 +168,11 @@ void Round::commit(Client& client, Lease& lease, std::uint64_t end, proto::Handl
 
 Round::Search Round::search(Client& client, std::size_t size, bool thorough, Taken& taken) {
   note_size(size);
-  if (std::exchange(clock_, client.clock()) != clock_ && !std::exchange(has_grown_, false)) park();
+  given_in_second_ += given_;
+  if (std::exchange(clock_, client.clock()) != clock_) {
+    if (!std::exchange(has_grown_, false)) park();
+    given_in_second_ = 0;
+  }
   const std::uint64_t earned = std::exchange(given_, 0) * (has_blocks_ ? credit_per_block : credit_per_slot);
   credit_ = std::min(credit_ + earned, least_credit + active_slots_);
   Search result = search_active(client, size, thorough, taken);
@@ -216,29 +223,27 @@ void Round::drop(std::size_t index) {
   if (is_active) restart(index == --active_ ? 0 : index);
 }
 
-/// If a third of the leases look idle, it starts afresh from a few, and takes up as many others as it needs.
+/// If a third of the leases look idle, it starts afresh from the shortest, and takes up as many others as it
+/// needs.
 void Round::park() {
   const std::span<Lease> active(leases_.data(), active_);
   const auto idle = std::ranges::count_if(
       active, [](const Lease& lease) { return is_revoked(lease) || is_free(*lease.tickets); });
-  if (active_ <= 1 || 3 * idle < std::ssize(active)) return;
-  const auto is_long = [](const Lease& lease) { return lease.slots * lease.slot_size > longest_kept; };
-  Lease* const first =
-      is_long(*next_.lease) ? &*std::ranges::min_element(active, {}, &Lease::id) : next_.lease;
-  std::size_t kept = 0;
-  std::uint64_t slots = 0;
-  std::uint64_t bytes = 0;
-  for (Lease* lease = first; kept < active_ && bytes < least_active && (kept == 0 || !is_long(*lease));
-       ++kept, lease = after(lease)) {
-    bytes += lease->slots * (lease->slot_size + sizeof(proto::Ticket));
-    slots += lease->slots;
-  }
-  if (kept == active_) return;
-  std::ranges::rotate(active, active.begin() + (first - active.data()));
+  std::uint64_t size = 0;
+  for (const Lease& lease : active) size += lease.slots * (lease.slot_size + sizeof(proto::Ticket));
+  if (leases_.size() <= 1 || 3 * idle < std::ssize(active) ||
+      (given_in_second_ >= busy && size <= 2 * least_active))
+    return;
   // Always in the same order, so that the last stay unused.
-  std::ranges::sort(std::span(leases_).subspan(kept), {}, &Lease::id);
-  active_ = kept;
-  active_slots_ = slots;
+  std::erase_if(leases_, is_revoked);
+  std::ranges::sort(leases_, {},
+                    [](const Lease& lease) { return std::pair(lease.slots * lease.slot_size, lease.id); });
+  active_ = active_slots_ = 0;
+  for (std::uint64_t bytes = 0;
+       active_ < leases_.size() && bytes < (given_in_second_ >= busy ? least_active : 1); ++active_) {
+    bytes += leases_[active_].slots * (leases_[active_].slot_size + sizeof(proto::Ticket));
+    active_slots_ += leases_[active_].slots;
+  }
   restart(0);
 }
 

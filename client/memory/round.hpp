@@ -50,10 +50,10 @@ class Round {
 
   [[nodiscard]] const std::vector<Lease>& leases() const { return leases_; }
   void add(Client& client, Lease lease);
-  /// Whether that size of a tier takes one slot.
+  /// Whether that size takes one slot.
   [[nodiscard]] bool is_even(std::size_t size) const { return size - even_least_ < even_range_; }
 
-  /// Tries the next slot, and calls `fill(Handle, std::byte*)` for it. `size` is small, even, or Want::bare.
+  /// Tries the next slot, and calls `fill(Handle, std::byte*)` for it. `size` is even, or Want::bare.
   template <class Fill>
   bool take_slot(Client& client, std::size_t size, Fill fill) {
     const std::uint32_t now = client.clock();
@@ -199,7 +199,8 @@ class Round {
   std::size_t active_ = 0;  // how many are not parked; they come first
   std::uint64_t active_slots_ = 0;
   std::uint64_t credit_ = 0;  // how many slots in use a search may pass
-  bool has_grown_ = false;    // in this second
+  std::uint64_t given_in_second_ = 0;
+  bool has_grown_ = false;  // in this second
 };
 
 }  // namespace shmbroker::detail

@@ -123,11 +123,13 @@ LeaseId Arena::lend(EndpointId endpoint, Shape shape, const Fit& fit) {
                 .first_ticket = fit.first_ticket,
                 .slots = shape.slots,
                 .region = lessee.role == proto::Role::creator ? std::optional(lessee.memory) : std::nullopt,
-                .group = shape.group});
+                .group = shape.group,
+                .span = shape.span});
   tickets_.add_pages(extent_of(fit.first_ticket, shape.slots));
   std::uint32_t& ticket_limit = store_.edit_session().ticket_limit;
   ticket_limit = std::max(ticket_limit, fit.first_ticket + shape.slots);
   protected_until_ = fresh_until_[endpoint] = context_.node.now() + fresh_time;
+  save_pages();
   store_.commit();
   if (shape.in_annex) context_.control.memory(memory).serial.store(store_.memories.at(memory).serial);
   publish();
@@ -280,6 +282,7 @@ void Arena::set_reserve(ClientId client, Extent extent) {
   payload_.occupy(extent);
   payload_.add_pages(extent);
   reserves_[client].add(extent);
+  save_pages();
   publish();
 }
 
@@ -366,6 +369,11 @@ void Arena::release(const LeaseRecord& lease, const std::vector<Extent>& pieces)
 void Arena::roll_back(const LeaseRecord& lease, std::uint32_t slots) {
   for (std::uint32_t slot = 0; slot < slots; ++slot)
     proto::Transition::restore(context_.control.ticket(lease.first_ticket + slot));
+}
+
+void Arena::save_pages() {
+  payload_.save();
+  tickets_.save();
 }
 
 void Arena::publish() {

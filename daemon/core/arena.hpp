@@ -20,6 +20,7 @@ struct Shape {
   std::uint32_t slots = 0;
   MemoryId segment = 0;
   std::uint32_t group = 0;
+  std::uint32_t span = 1;
   bool in_annex = false;  // in a memory of its own, which counts against the segment's size
 
   [[nodiscard]] std::uint64_t bytes() const { return proto::round_up(slot_size * slots, proto::page_size); }
@@ -129,6 +130,7 @@ class Arena {
   void release(const LeaseRecord& lease, const std::vector<Extent>& pieces);
   void roll_back(const LeaseRecord& lease, std::uint32_t slots);
   void retire_lease(LeaseId id);
+  void save_pages();
   void publish();
 
   Context& context_;

@@ -15,6 +15,7 @@ constexpr std::size_t extents_per_step = 256;
 
 void Arena::pin() {
   for (const Extent extent : payload_.free().extents()) payload_.add_pages(extent);
+  save_pages();
   store_.commit();
   publish();
 }
@@ -70,6 +71,7 @@ std::uint64_t Arena::shed(std::uint64_t bytes) {
     const std::vector<std::uint32_t> ranges = ticket_ranges();
     store_.edit_session().ticket_limit = ranges.empty() ? 0 : ranges.back();
   }
+  save_pages();
   store_.commit();
   for (const Extent extent : tickets)
     context_.host.discard(Memory::control, {proto::tickets_at + (extent.offset - tickets_base), extent.size});

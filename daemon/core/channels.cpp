@@ -231,7 +231,7 @@ EndpointId Channels::add_endpoint(EndpointRecord endpoint) {
        {&slot.parting, &slot.activity, &slot.serving, &slot.starved, &slot.answer.count})
     word->store(0, relaxed);
   for (proto::Word64* word : {&slot.link_sleeper, &slot.memory_sleeper, &slot.want, &slot.shortage.want,
-                              &slot.messages, &slot.bytes, &slot.discarded, &slot.missed}) {
+                              &slot.messages, &slot.bytes, &slot.discarded, &slot.missed, &slot.returned}) {
     word->store(0, relaxed);
   }
   return id;

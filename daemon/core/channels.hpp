@@ -81,6 +81,7 @@ class Channels {
   };
   void note_reported_ends(ChannelId channel);
   void settle_link(LinkId id, Allowance& allowance);
+  void note_returned(LinkId id, std::uint64_t count);
   void remove_link(LinkId id, Allowance& allowance);
   void drop_older_backlogs(EndpointId receiver, Allowance& allowance);
   void settle_stream(ChannelId id);
@@ -107,6 +108,7 @@ class Channels {
   std::set<ChannelId> dormant_;  // all that is left is an end of stream for a receiver to come
   std::set<ChannelId> drained_;  // no message can reach any receiver
   std::set<EndpointId> at_end_;  // receivers for which the stream has ended, maybe ahead of the others
+  std::map<ChannelId, std::map<LinkId, std::uint64_t>> returned_;  // what waits on the links that redeliver
   std::size_t next_heir_ = 0;
   Charge charge_;
   Charge endpoint_charge_;  // the most that there have been at once, since the pipe of each id stays

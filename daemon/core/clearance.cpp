@@ -1,18 +1,19 @@
 #include "core/clearance.hpp"
 
-#include "proto/size_classes.hpp"
-
 namespace shmbroker::core {
 namespace {
 
 using proto::Obstacle;
 
-/// The first leases whose `gain(Usage, LeaseRecord)` covers the difference.
+/// So that the next messages can share one.
+constexpr std::uint64_t room_for_annexes = std::uint64_t{32} << 20U;
+
+/// The first leases whose `gain(Usage, LeaseRecord)` covers the difference, and `extra` if they can.
 template <class Gain>
 std::optional<Clearance> cover(const Context& context, const Survey& survey, std::uint64_t have,
-                               std::uint64_t need, Gain gain) {
+                               std::uint64_t need, Gain gain, std::uint64_t extra = 0) {
   Clearance clearance;
-  for (auto usage = survey.begin(); usage != survey.end() && have < need; ++usage) {
+  for (auto usage = survey.begin(); usage != survey.end() && have < need + extra; ++usage) {
     const std::uint64_t more = gain(*usage, context.store.leases.at(usage->lease));
     if (more != 0) clearance.leases.push_back(usage->lease);
     have += more;
@@ -37,16 +38,23 @@ std::optional<Clearance> open_gap(const Arena& arena, ClientId reserve_of, Shape
 std::optional<Clearance> find_space(const Context& context, const Arena& arena, const Demand& demand,
                                     const Survey& survey) {
   const Shape shape = demand.shape;
-  std::optional<Clearance> total = cover(
-      context, survey, arena.payload().free().overlap(space_of(shape.segment)),
-      arena.annexed_bytes(shape.segment) + shape.bytes(), [&](const Usage& usage, const LeaseRecord& lease) {
-        return competes(arena, lease, demand) && arena.reserve_around(lease) == nobody ? usage.yield : 0;
-      });
+  const auto gather = [&](std::uint64_t extra) {
+    return cover(
+        context, survey, arena.payload().free().overlap(space_of(shape.segment)),
+        arena.annexed_bytes(shape.segment) + shape.bytes(),
+        [&](const Usage& usage, const LeaseRecord& lease) {
+          return competes(arena, lease, demand) && arena.reserve_around(lease) == nobody ? usage.yield : 0;
+        },
+        extra);
+  };
+  std::optional<Clearance> total = gather(0);
   if (!total || shape.in_annex) return total;
   if (std::optional<Clearance> gap = open_gap(arena, nobody, shape, survey))
     return gap->leases.empty() ? total : gap;
-  total->needs_annex = true;
-  return shape.slot_size > proto::largest_classed && arena.can_annex(demand.client) ? total : std::nullopt;
+  if (shape.slot_size <= proto::page_size || !arena.can_annex(demand.client)) return std::nullopt;
+  total = gather(room_for_annexes);
+  if (total) total->needs_annex = true;
+  return total;
 }
 
 }  // namespace

@@ -47,6 +47,7 @@ std::vector<Shape> LeaseSizes::choices(EndpointId endpoint, std::uint64_t size, 
   Shape shape = least;
   if (!bare) shape.slot_size = is_mixed ? proto::granule_for(size) : staggered_slot(size, most);
   const std::uint64_t span = is_mixed ? (size - 1) / shape.slot_size + 1 : 1;
+  shape.span = static_cast<std::uint32_t>(span);
   const std::uint64_t bytes = span * shape.slot_size;
   const std::uint64_t cost = bytes + span * sizeof(proto::Ticket);
   const std::uint64_t wished = std::max(present / cost, first_lease_bytes / (bare ? cost : bytes));

@@ -26,6 +26,7 @@ constexpr std::uint64_t shared_annex_bytes = std::uint64_t{8} << 20U;
 void Lender::retire(EndpointId endpoint) {
   arena_.retire(endpoint);
   sizes_.forget(endpoint);
+  thrift_.forget(endpoint);
   arrivals_.erase(endpoint);
 }
 
@@ -85,7 +86,7 @@ std::optional<TimePoint> Lender::press_for(const std::vector<Request>& waiting, 
   if (again || held_before != precedence_.held_back()) return next_pressing_;
   // Time alone can end a fresh lease's protection, and start or end a precedence.
   std::optional<TimePoint> next;
-  if (precedence_.favoured() != nobody) next = start + precedence_interval;
+  if (precedence_.is_watching()) next = start + precedence_interval;
   for (const TimePoint time : {arena_.protected_until(), waiting.back().since + precedence_delay}) {
     if (time > start) next = sooner(next, time);
   }
@@ -143,27 +144,30 @@ Relief Lender::grant(const Request& request) {
   if (arena_.fit(client, smallest).obstacle != Obstacle::none) return Relief::none;
   survey_.reset();
   const bool is_thrifty = context_.store.clients.at(client).revision != 0;
+  if (is_thrifty && arena_.cost_of(request.endpoint, smallest.group) == 0)
+    thrift_.note_empty_handed(request.endpoint, smallest);
   const std::uint64_t room = is_thrifty ? thrift_.room_for(smallest) : UINT64_MAX;
 
-  // The largest that fits. At the allowance, the largest that has its pages already.
-  std::optional<std::pair<Shape, Fit>> largest;
+  // The largest that fits. At the allowance, a somewhat smaller one may have its pages already. A much
+  // smaller one would cost more requests than new pages cost.
+  std::optional<std::pair<Shape, Fit>> choice;
   for (const Shape shape : sizes_.choices(request.endpoint, request.want.size, room)) {
+    if (choice &&
+        (shape.slot_size > proto::least_staggered_slot ? 2 : 16) * shape.bytes() < choice->first.bytes())
+      break;
     const Fit fit = arena_.fit(client, shape);
     if (fit.obstacle != Obstacle::none) continue;
-    // Small leases serve large messages of mixed sizes badly, which costs more than new pages do.
-    if (largest && shape.slot_size > proto::least_staggered_slot &&
-        2 * shape.bytes() < largest->first.bytes())
-      break;
-    if (!is_thrifty || thrift_.excess_with(fit.new_bytes) == 0 ||
-        arena_.payload().missing_pages(fit.extent) == 0) {
-      lend(request, shape, fit);
-      return Relief::made;
-    }
-    if (!largest) largest = {shape, fit};
+    const bool will_do = !is_thrifty || thrift_.excess_with(fit.new_bytes) == 0 ||
+                         arena_.payload().missing_pages(fit.extent) == 0;
+    if (will_do || !choice) choice = {shape, fit};
+    if (will_do) break;
   }
-  if (!largest) return Relief::none;
-  if (arena_.shed(thrift_.excess_with(largest->second.new_bytes)) != 0) return Relief::partial;
-  lend(request, largest->first, largest->second);
+  if (!choice) return Relief::none;
+  const std::uint64_t missing = arena_.payload().missing_pages(choice->second.extent);
+  const std::uint64_t excess =
+      std::max(arena_.oversize_with(missing), is_thrifty ? thrift_.excess_with(choice->second.new_bytes) : 0);
+  if (missing != 0 && excess != 0 && arena_.shed(excess) != 0) return Relief::partial;
+  lend(request, choice->first, choice->second);
   return Relief::made;
 }
 

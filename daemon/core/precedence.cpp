@@ -17,8 +17,6 @@ constexpr std::uint32_t young = 1;
 /// Everybody is held back for so long in each period.
 constexpr auto pause_for_all = 200ms;
 constexpr auto period = 2s;
-/// Each of them costs a look at all tickets.
-constexpr std::size_t most_candidates = 4;
 
 }  // namespace
 
@@ -36,12 +34,14 @@ void Precedence::choose(const std::vector<Waiter>& waiters) {
     const auto queue = queues_.find(ticket.endpoint.load(relaxed));
     return queue != queues_.end() && now < queue->second.moves_until;
   };
-  std::size_t candidates = 0;
+
   for (const Waiter& waiter : waiters) {
     // A stream that waits for its own slots needs no help.
     const auto own = queues_.find(waiter.endpoint);
-    if (own != queues_.end() && own->second.bytes >= waiter.demand.shape.slot_size) continue;
-    if (++candidates > most_candidates) return;
+    if (own != queues_.end() && now < own->second.moves_until &&
+        own->second.bytes >= waiter.demand.shape.slot_size)
+      continue;
+
     if (!hope) hope = arena_.survey(is_passing);
     if (!find_clearance(context_, arena_, waiter.demand, *hope)) continue;
     favoured_ = waiter.endpoint;

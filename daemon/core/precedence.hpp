@@ -27,6 +27,12 @@ class Precedence {
   void reset();
 
   [[nodiscard]] EndpointId favoured() const { return favoured_; }
+  /// Whether time alone may change its choice soon.
+  [[nodiscard]] bool is_watching() const {
+    return favoured_ != nobody || std::ranges::any_of(queues_, [&](const auto& entry) {
+             return context_.node.now() < entry.second.moves_until;
+           });
+  }
   [[nodiscard]] proto::Obstacle obstacle() const { return obstacle_; }
   [[nodiscard]] const std::set<EndpointId>& held_back() const { return held_back_; }
 

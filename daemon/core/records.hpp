@@ -173,6 +173,7 @@ struct LeaseRecord {
   std::uint32_t slots = 0;
   std::optional<MemoryId> region{};  // its tickets are blocks of this region, and it lasts as long
   std::uint32_t group = 0;  // of the sizes that it was made for
+  std::uint32_t span = 1;   // the slots of one such message
   std::optional<std::vector<std::uint64_t>> kept{};  // once it is trimmed: starts and ends of what is left of `extent`
   [[nodiscard]] std::vector<Key> keys() const {
     return {{By::client, client}, {By::endpoint, endpoint}, {By::region, region.value_or(0)}};
@@ -180,7 +181,7 @@ struct LeaseRecord {
   static void fields(auto& m, auto&& f) {
     f("client", m.client); f("endpoint", m.endpoint); f("extent", m.extent); f("slot_size", m.slot_size);
     f("first_ticket", m.first_ticket); f("slots", m.slots); f("region", m.region);
-    f("group", m.group); f("kept", m.kept);
+    f("group", m.group); f("span", m.span); f("kept", m.kept);
   }
 };
 

@@ -4,7 +4,7 @@ namespace shmbroker::core {
 namespace {
 
 /// Each record has the extents in so many addresses, so that a change rewrites little.
-constexpr std::uint64_t record_span = std::uint64_t{256} << 20U;
+constexpr std::uint64_t record_span = std::uint64_t{16} << 20U;
 
 }  // namespace
 
@@ -18,8 +18,8 @@ Space::Space(Store& store, Extent range) : store_(store) {
     }
   }
   if (!is_misfiled) return;
-  save({0, 1});
-  for (const Extent extent : committed_.extents()) save(extent);
+  note_change({0, 1});
+  for (const Extent extent : committed_.extents()) note_change(extent);
 }
 
 void Space::release(Extent extent) {
@@ -36,13 +36,13 @@ void Space::add_pages(Extent extent) {
   if (missing_pages(extent) == 0) return;
   committed_.add(extent);
   for (const Extent part : free_.within(extent)) spare_.add(part);
-  save(extent);
+  note_change(extent);
 }
 
 void Space::remove_pages(Extent extent) {
   committed_.remove(extent);
   spare_.remove(extent);
-  save(extent);
+  note_change(extent);
 }
 
 std::optional<std::uint64_t> Space::place(std::uint64_t size, Extent part) const {
@@ -57,8 +57,13 @@ Extent Space::least_spare(std::uint64_t most) const {
   return {smallest.end() - size, size};
 }
 
-void Space::save(Extent changed) {
-  for (std::uint64_t id = changed.offset / record_span; id * record_span < changed.end(); ++id) {
+void Space::note_change(Extent extent) {
+  for (std::uint64_t id = extent.offset / record_span; id * record_span < extent.end(); ++id)
+    unsaved_.insert(id);
+}
+
+void Space::save() {
+  for (const std::uint64_t id : std::exchange(unsaved_, {})) {
     std::vector<Extent> extents = committed_.within({id * record_span, record_span});
     if (extents.empty()) {
       store_.pages.erase(static_cast<std::uint32_t>(id));

@@ -12,9 +12,10 @@ class Space {
 
   void release(Extent extent);
   void occupy(Extent extent);
-  // These two leave the commit of the store to the caller.
   void add_pages(Extent extent);
   void remove_pages(Extent extent);
+  /// Puts what those two have changed into the store, for the caller to commit.
+  void save();
 
   /// A free place that starts in `part`, and has pages if any has.
   [[nodiscard]] std::optional<std::uint64_t> place(std::uint64_t size, Extent part) const;
@@ -29,12 +30,13 @@ class Space {
   [[nodiscard]] const ExtentSet& spare() const { return spare_; }
 
  private:
-  void save(Extent changed);
+  void note_change(Extent extent);
 
   Store& store_;
   ExtentSet free_;
   ExtentSet committed_;
   ExtentSet spare_;
+  std::set<std::uint64_t> unsaved_;  // ids of records
 };
 
 }  // namespace shmbroker::core

@@ -33,6 +33,7 @@ void Channels::settle_link(LinkId id, Allowance& allowance) {
     store_.links.edit(id).deserted = links_.journal(id).slot().tail.load();
     store_.commit();  // from here on, what the tail passes counts as discarded
   }
+  if (link.redelivers) note_returned(id, links_.count_queued(id));
   // Its sender may add to a deserted link without a word.
   if (deserted || allowance.removals == 0) unsettled_links_.insert(id);
   const bool emptied = deserted && links_.discard_queue(id, allowance.discards);
@@ -48,7 +49,18 @@ void Channels::settle_link(LinkId id, Allowance& allowance) {
   }
 }
 
+/// Redelivered messages hold the senders back, or each death of a receiver would add what it had taken.
+void Channels::note_returned(LinkId id, std::uint64_t count) {
+  const ChannelId channel = store_.links.at(id).channel;
+  if (std::exchange(returned_[channel][id], count) != count)
+    unpublished_roles_.emplace(channel, Role::sender);
+}
+
 void Channels::remove_link(LinkId id, Allowance& allowance) {
+  if (store_.links.at(id).redelivers) {
+    note_returned(id, 0);
+    returned_[store_.links.at(id).channel].erase(id);
+  }
   unsettled_channels_.insert(store_.links.at(id).channel);
   spent_.erase(id);
   links_.remove(id);
@@ -135,6 +147,7 @@ void Channels::remove_channel(ChannelId id) {
   drained_.erase(id);
   dormant_.erase(id);
   holdings_.forget(id);
+  returned_.erase(id);
   by_name_.erase(store_.channels.at(id).name);
   store_.edit_session().discarded += at_least_zero(store_.channels.at(id).tally).discarded;
   store_.channels.erase(id);
@@ -156,6 +169,11 @@ void Channels::publish_endpoints(const std::set<EndpointId>& ids) const {
     slot.redeliver.store(channel.redeliver.value_or(0), relaxed);
     slot.lost_in_stream.store(channel.lost_receivers - channel.lost_before_stream, relaxed);
     slot.missed.store(endpoint.missed, relaxed);
+    std::uint64_t returned = 0;
+    if (const auto links = returned_.find(endpoint.channel); links != returned_.end()) {
+      for (const auto& [link, count] : links->second) returned += count;
+    }
+    slot.returned.store(returned, relaxed);
     slot.epoch.fetch_add(1);  // pairs with the acquire in Endpoint::has_changed
     // After the epoch, so that whoever acts on these counts also sees the links behind them.
     slot.receivers.store(receivers[endpoint.channel], proto::release);

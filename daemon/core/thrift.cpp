@@ -8,14 +8,29 @@ using namespace std::chrono_literals;
 constexpr std::uint64_t mebibyte = std::uint64_t{1} << 20U;
 /// The promise is 1.5 times the peak plus 64 MiB. The rest is for journals, and for what an estimate misses.
 constexpr std::uint64_t percent_of_live = 140;
-constexpr std::uint64_t slack = 40 * mebibyte;
+constexpr std::uint64_t slack = 52 * mebibyte;
 /// A tiny message takes more than that, with its slot and its ticket.
 constexpr std::uint64_t percent_of_footprint = 110;
 /// So much is never given back, so that a slow stream does not need the daemon.
 constexpr std::uint64_t always_kept = 16 * mebibyte;
+constexpr std::uint64_t short_lease = 65536;
 constexpr std::uint64_t tickets_per_pass_step = 65536;
 
 }  // namespace
+
+void Thrift::note_empty_handed(EndpointId endpoint, Shape smallest) {
+  constexpr unsigned steady = 8;  // times in a row, each within a second
+  const TimePoint now = context_.node.now();
+  Regret& regret = regrets_[{endpoint, smallest.group}];
+  regret.count = now - std::exchange(regret.last, now) < 1s ? regret.count + 1 : 0;
+  if (regret.count < steady || regret.bytes >= smallest.cost()) return;
+  regret.bytes = smallest.cost() + smallest.cost() / 8;
+  allowance_ += regret.bytes;
+}
+
+void Thrift::forget(EndpointId endpoint) {
+  regrets_.erase(regrets_.lower_bound({endpoint, 0}), regrets_.lower_bound({endpoint + 1, 0}));
+}
 
 std::uint64_t Thrift::room_for(Shape smallest) {
   if (arena_.is_pinned()) return UINT64_MAX;
@@ -35,6 +50,7 @@ bool Thrift::is_exempt(const LeaseRecord& lease) const {
 void Thrift::review(Shape smallest) {
   std::uint64_t exempt = 0;
   for (const auto& [id, client] : context_.store.clients) exempt += client.reserve.size;
+  for (const auto& [key, regret] : regrets_) exempt += regret.bytes;
   Survey survey = arena_.survey();
   std::erase_if(survey, [&](const Usage& usage) {
     const LeaseRecord& lease = context_.store.leases.at(usage.lease);
@@ -76,7 +92,10 @@ std::optional<TimePoint> Thrift::tend() {
     const std::uint64_t shed = arena_.shed(std::min(unwanted_, charged - always_kept));
     unwanted_ -= shed == 0 ? unwanted_ : std::min(shed, unwanted_);
     for (std::uint64_t& least : least_spare_) least -= std::min(shed, least);
-    if (shed != 0) peak_ = allowance_ = 0;
+    if (shed != 0) {
+      peak_ = allowance_ = 0;
+      regrets_.clear();
+    }
     return now;
   }
   if (!cursor_ && now < next_pass_) return next_pass_;
@@ -95,16 +114,20 @@ std::optional<TimePoint> Thrift::tend() {
 void Thrift::look_at(LeaseId id, TimePoint now) {
   const Usage usage = arena_.usage_of(id);
   const auto before = seen_.find(id);
-  const bool is_unchanged = before != seen_.end() && before->second.generations == usage.generations;
-  const TimePoint since = is_unchanged ? before->second.since : now;
-  seeing_.emplace_hint(seeing_.end(), id, Sighting{usage.generations, since});
+  const LeaseRecord& lease = context_.store.leases.at(id);
+  // A trickle does not need a long lease, and gets a short one instead.
+  const std::uint64_t trickle = lease.extent.size > short_lease ? lease.slots / lease.span / 4 : 0;
+  const bool is_quiet = before != seen_.end() && usage.generations - before->second.generations <= trickle;
+  const TimePoint since =
+      seeing_.emplace_hint(seeing_.end(), id, is_quiet ? before->second : Sighting{usage.generations, now})
+          ->second.since;
 
   const std::uint64_t gain = arena_.gain_from(usage);
   const bool is_unused = now - since >= std::chrono::seconds(patience) - 500ms && used_bytes() > always_kept;
   if (is_unused && gain != 0 && (usage.is_idle || 2 * gain >= usage.footprint)) {
     arena_.reclaim(id);
     unwanted_ += gain;
-  } else if (usage.is_idle && context_.store.leases.at(id).endpoint == nobody) {
+  } else if (usage.is_idle && lease.endpoint == nobody) {
     arena_.reclaim(id);
   }
 }

@@ -4,6 +4,7 @@
 // the emptiest leases are reclaimed to serve the next. And once a second, what has not been used for a while
 // goes back to the kernel. Prefaulted sessions, reserves and the leases of 1.0.0 libraries are outside the
 // allowance.
+// So is one message for each sender of a steady stream where many take turns, or each would need the daemon.
 #pragma once
 
 #include <array>
@@ -16,6 +17,9 @@ class Thrift {
  public:
   Thrift(Context& context, Arena& arena) : context_(context), arena_(arena) {}
 
+  /// Before a lease for an endpoint that has nothing for that size.
+  void note_empty_handed(EndpointId endpoint, Shape smallest);
+  void forget(EndpointId endpoint);
   /// How many bytes a new lease may cost. It makes that at least the cost of `smallest`.
   std::uint64_t room_for(Shape smallest);
   /// By how much `new_bytes` more would exceed the allowance.
@@ -30,6 +34,12 @@ class Thrift {
   /// For how many seconds memory is kept unused, so that regular bursts find their pages.
   static constexpr std::size_t patience = 7;
 
+  /// Of an endpoint that keeps losing all that it has for a group of sizes.
+  struct Regret {
+    unsigned count = 0;
+    TimePoint last{};
+    std::uint64_t bytes = 0;  // that the allowance has for it
+  };
   struct Sighting {
     std::uint64_t generations = 0;
     TimePoint since{};
@@ -45,6 +55,7 @@ class Thrift {
   Arena& arena_;
   std::uint64_t peak_ = 0;  // the most that live messages have been allowed
   std::uint64_t allowance_ = 0;
+  std::map<std::pair<EndpointId, std::uint32_t>, Regret> regrets_;
 
   TimePoint next_pass_{};
   std::optional<LeaseId> cursor_;     // during a pass

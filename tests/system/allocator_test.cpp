@@ -125,6 +125,37 @@ TEST_CASE("a cycle of large sizes shares its memory, and needs no daemon once it
   CHECK(committed() <= 16 * mib * 3 / 2 + 64 * mib);
 }
 
+TEST_CASE("senders that take turns with large messages come to need no daemon") {
+  const Daemon daemon;
+  Session session = Session::open("s");
+  std::vector<Sender> senders(20);
+  for (Sender& out : senders) out = session.sender("c");
+  const auto lap = [&] {
+    for (Sender& out : senders) out.allocate(4 * mib).reset();
+    return session.counter(Counter::leases);
+  };
+  for (int count = 0; count < 3; ++count) lap();
+  CHECK(committed() <= 70 * mib);
+  CHECK(eventually([&] { return lap() == lap(); }));
+  CHECK(committed() <= 100 * mib);
+}
+
+TEST_CASE("a message of two pages fits where only single pages are free, within the session's size") {
+  Fixture test(4 * mib);
+  Sender out = test.sender();
+  std::vector<Message> pages(1024);
+  out.allocate_batch(4 * kib, pages);
+  std::erase_if(pages, [](const Message& page) {
+    return reinterpret_cast<std::uintptr_t>(page.bytes().data()) % (8 * kib) == 0;
+  });
+  Receiver in = test.receiver();
+  send_numbers(out, 0, 100, 6000);
+  std::vector<Message> more(100);
+  out.allocate_batch(4 * kib, more);
+  CHECK(committed() <= 4 * mib + 256 * kib);
+  CHECK(receive_numbers(in, 100) == numbers(0, 100));
+}
+
 TEST_CASE("memory falls after a burst, but not between regular bursts or where it is prefaulted") {
   const Daemon daemon;
   std::map<std::string, Session> sessions;
@@ -143,14 +174,21 @@ TEST_CASE("memory falls after a burst, but not between regular bursts or where i
     number % 100 == 0 ? survivors.add(std::move(message)) : others.push_back(std::move(message));
   }
   others.clear();
+  Session small = Session::open("small");
+  std::size_t size = 0;
+  const auto next_small = [&] { return small.allocate(size = (size + 997) % (8 * kib)); };
+  while (others.size() < 25000) others.push_back(next_small());
+  others.clear();
 
   const std::uint64_t leases = sessions["regular"].counter(Counter::leases);
   Receiver& idle = streams["trickle"].second;
   CHECK(eventually([&] {
     send_burst(streams["trickle"].first, idle, 1);
     send_burst(streams["regular"].first, streams["regular"].second, 48);
+    for (int count = 0; count < 50; ++count) next_small();
     static_cast<void>(idle.try_receive(300ms));  // the pause between two bursts
-    return std::max({committed("trickle"), committed("closed"), committed("survivors")}) <= 24 * mib;
+    return std::max({committed("trickle"), committed("closed"), committed("survivors"),
+                     committed("small")}) <= 24 * mib;
   }));
   CHECK(sessions["regular"].counter(Counter::leases) == leases);
   CHECK(committed("prefaulted") >= 160 * mib);
@@ -190,7 +228,16 @@ TEST_CASE("a stream does not starve a large allocation, whatever the limit is") 
   Session session = Session::open("s", options);
   Sender out = session.sender("c", {.link = Link::ring});
   Receiver in = Session::open("s").receiver("c");
+  // Neither a frame of its own that nobody receives nor hopeless waiters keep it from being served.
+  Sender frames = session.sender("frames");
+  frames.send(frames.allocate(8 * mib));
   std::atomic<bool> is_over = false;
+  std::vector<std::future<void>> hopeless(5);
+  for (auto& waiter : hopeless) {
+    waiter = std::async(std::launch::async, [&] {
+      while (!is_over) static_cast<void>(session.try_allocate(28 * mib, 500ms));
+    });
+  }
   auto stream = std::async(std::launch::async, [&] {
     while (!is_over) {
       if (Result<Message> event = out.try_allocate(256 * kib, 100ms)) out.send(std::move(*event));
@@ -199,7 +246,7 @@ TEST_CASE("a stream does not starve a large allocation, whatever the limit is") 
   });
   REQUIRE(eventually([&] { return inspect().used_bytes > 30 * mib; }));
   auto large =
-      std::async(std::launch::async, [&] { return session.try_allocate(16 * mib, patience).status(); });
+      std::async(std::launch::async, [&] { return frames.try_allocate(8 * mib, patience).status(); });
   // The stream can always refill what this takes.
   while (large.wait_for(1ms) == std::future_status::timeout) static_cast<void>(in.try_receive(0s));
   is_over = true;

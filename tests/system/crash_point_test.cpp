@@ -167,7 +167,8 @@ void work_the_daemon() {
   CHECK(got == numbers(0, 10));
   CHECK(end == Status::end_of_stream);
   std::vector<Message> pair(2);
-  session.allocate_batch(5000, pair);  // of one lease, which is trimmed to the first for the next allocation
+  session.sender("e", {.link = Link::ring})
+      .allocate_batch(5000, pair);  // of one lease, which is trimmed to the first for the next allocation
   Message survivor = numbered(std::move(pair.front()), 1);
   pair.clear();
   CHECK(session.try_allocate(mib - 8 * kib, patience));

@@ -15,9 +15,31 @@ TEST_CASE("restarts of a worker do not add to what may wait on its queue") {
     for (Message message = numbered(out.allocate(64), sent); out.try_send(message, 0s) == Status::ok;)
       message = numbered(out.allocate(64), ++sent);
   }
-  CHECK((sent >= 16 && sent <= 4 * 8));
+  CHECK((sent >= 16 && sent <= 32));
   CHECK(inspect().channels.at(0).receivers == 1);
   CHECK(receive_numbers(slow, sent) == numbers(0, sent));
+  send_numbers(out, 0, 8);
+  CHECK(receive_numbers(slow, 8) == numbers(0, 8));
+}
+
+TEST_CASE("deaths of a worker that reads ahead do not add to what may wait on its queue") {
+  Fixture test;
+  Sender out = test.sender({.capacity = 8, .redeliver = 1});
+  Receiver slow = test.receiver();
+  std::uint64_t sent = 0;
+  for (int restart = 0; restart < 8; ++restart) {
+    Actor worker({"open", "receiver"});
+    const std::uint64_t before = sent + (restart == 0 ? 8 : 0);
+    for (Message message = numbered(out.allocate(64), sent); out.try_send(message, 0s) == Status::ok;)
+      message = numbered(out.allocate(64), ++sent);
+    worker.tell("take count=" + std::to_string(sent - before));
+    worker.kill();
+    CHECK(inspect().client_count == 1);
+  }
+  CHECK((sent >= 16 && sent <= 32));
+  Numbers got = receive_numbers(slow, sent);
+  std::ranges::sort(got);
+  CHECK(got == numbers(0, sent));
   send_numbers(out, 0, 8);
   CHECK(receive_numbers(slow, 8) == numbers(0, 8));
 }
