@@ -52,9 +52,11 @@ bool measure(Suite& suite, const Arguments& arguments) {
         one.setup.duration =
             Seconds(arguments.seconds *
                     (one.setup.measure == Measure::cpu || one.setup.measure == Measure::bandwidth ? 5 : 1));
-        if (suite.once) one.warm_ups = 0;
+        if (one.only_slice) one.setup.duration = *one.only_slice;
+        const bool once = suite.once || one.only_slice;
+        if (once) one.warm_ups = 0;
         if (one.unpinned) one.samples.push_back({one.unpinned()});
-        if (one.driver) run_case(one, suite.once ? 1 : arguments.slices, suite.by_placement);
+        if (one.driver) run_case(one, once ? 1 : arguments.slices, suite.by_placement);
       } catch (const std::exception& error) {
         std::cerr << "shmbench: " << suite.name << ": " << one.name << ": " << error.what() << '\n';
         one.has_failed = true;

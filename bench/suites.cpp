@@ -17,7 +17,8 @@ using Path = std::filesystem::path;
 const ChannelOptions spinning_ring{.link = Link::ring, .wait = Wait::spin};
 const ChannelOptions blocking_ring{.link = Link::ring, .wait = Wait::block};
 const ChannelOptions ring_link{.link = Link::ring};
-const ChannelOptions zeromq_link{.link = Link::zeromq};
+const ChannelOptions defaults{};
+const ChannelOptions all_framed{.framing = shmbroker::Framing::every_handle};
 
 constexpr std::nullopt_t any = std::nullopt;
 constexpr int jvm_warm_ups = 20;
@@ -39,7 +40,6 @@ Suite rate(const Path& peers) {
                  {"ring, batches, 64 B", in_batches(spinning_ring), small},
                  {"ring, 64 B", one_by_one(spinning_ring), small},
                  {"ring, 100 idle senders, 64 B", one_by_one(spinning_ring, 100), small},
-                 {"ring, adaptive, 64 B", one_by_one(ring_link), small},
                  {"iceoryx2, 64 B", iceoryx2(peers, true), small},
                  iceoryx_case("iceoryx, 64 B", true, small),
                  {"ring, 1 MiB", one_by_one(spinning_ring), large},
@@ -47,30 +47,67 @@ Suite rate(const Path& peers) {
                  iceoryx_case("iceoryx, 1 MiB", true, large),
                  {"Aeron, 1 MiB", aeron(peers), large, 2, jvm_warm_ups},
                  {"bare ZeroMQ, 32 B", bare_zeromq(), small},
-                 {"zeromq, 64 B", one_by_one(zeromq_link), small},
-                 {"zeromq, 100 idle senders, 64 B", one_by_one(zeromq_link, 100), small},
-                 {"zeromq, batches, 64 B", in_batches(zeromq_link), small}};
-  suite.ratios = {{"ring, 64 B", "iceoryx2, 64 B", 6},
-                  {"ring, adaptive, 64 B", "iceoryx2, 64 B"},
+                 {"default, 64 B", one_by_one(defaults), small},
+                 {"default, 1 MiB", one_by_one(defaults), large},
+                 {"default, 100 idle senders, 64 B", one_by_one(defaults, 100), small},
+                 {"default, batches, 64 B", in_batches(defaults), small},
+                 {"every handle framed, 64 B", one_by_one(all_framed), small}};
+  suite.ratios = {{"default, 64 B", "ring, 64 B", 0.8},
+                  {"default, 1 MiB", "ring, 1 MiB", 0.8},
+                  {"default, 64 B", "bare ZeroMQ, 32 B", 5},
+                  {"default, 1 MiB", "bare ZeroMQ, 32 B", 5},
+                  {"default, 64 B", "iceoryx2, 64 B"},
+                  {"default, 100 idle senders, 64 B", "default, 64 B", 0.9},
+                  {"ring, 64 B", "iceoryx2, 64 B", 10},
                   {"ring, 64 B", "iceoryx, 64 B", 10},
-                  {"ring, 1 MiB", "iceoryx2, 1 MiB", 5},
-                  {"ring, batches, 64 B", "Aeron, 64 B", 1},
+                  {"ring, 1 MiB", "iceoryx2, 1 MiB", 7},
+                  {"ring, batches, 64 B", "Aeron, 64 B", 1.5},
                   {"ring, 100 idle senders, 64 B", "ring, 64 B", 0.9},
-                  {"zeromq, 64 B", "bare ZeroMQ, 32 B", 0.75},
-                  {"zeromq, batches, 64 B", "bare ZeroMQ, 32 B", 4},
-                  {"zeromq, 100 idle senders, 64 B", "zeromq, 64 B", 0.9}};
+                  {"every handle framed, 64 B", "bare ZeroMQ, 32 B"}};
+  return suite;
+}
+
+Suite shapes(const Path& peers) {
+  Suite suite{.name = "shapes",
+              .title = "what experiments send, with the default options",
+              .figures = {"million_per_s"}};
+  const Setup deep{};
+  const Setup shallow{.depth = 32};
+  const Setup frames{.size = 4 * kib, .depth = 16};
+  suite.cases = {{"ring", one_by_one(spinning_ring), deep},
+                 {"default", one_by_one(defaults), deep},
+                 {"ring, 32 deep", one_by_one(spinning_ring), shallow},
+                 {"default, 32 deep", one_by_one(defaults), shallow},
+                 {"iceoryx2, 32 deep", iceoryx2(peers, true), shallow},
+                 {"parts of frames", in_frames(defaults, false), {.size = frames.size}},
+                 {"parts of frames, split", in_frames(defaults, true), {.size = frames.size}},
+                 {"parts of frames, 16 deep", in_frames(defaults, false), frames},
+                 {"broadcast to 1", broadcast(defaults, 1), deep},
+                 {"broadcast to 2", broadcast(defaults, 2), deep},
+                 {"broadcast to 8", broadcast(defaults, 8), deep},
+                 {"forwarded", forwarded(defaults), deep, 3}};
+  suite.ratios = {{"ring, 32 deep", "iceoryx2, 32 deep", 4},
+                  {"default, 32 deep", "iceoryx2, 32 deep", 4},
+                  {"ring, 32 deep", "ring", 0.5},
+                  {"default, 32 deep", "default", 0.4},
+                  {"parts of frames", "ring", 1},
+                  {"parts of frames, split", "ring"},
+                  {"parts of frames, 16 deep", "ring"},
+                  {"broadcast to 1", "default", 0.8},
+                  {"broadcast to 2", "default", 0.4},
+                  {"broadcast to 8", "default"},
+                  {"forwarded", "default", 1.0 / 3}};
   return suite;
 }
 
 Suite latency(const Path& peers) {
   Suite suite{.name = "latency",
               .title = "half a round trip, 64 B",
-              .figures = {"p50_ns", "p99_ns"},
+              .figures = {"p50_ns", "p99_ns", "within_200_ns_percent"},
               .plot = plot_bars};
   const Setup setup{Measure::latency};
   suite.cases = {{"cache line", cache_line(), setup},
                  {"ring, spinning", one_by_one(spinning_ring), setup},
-                 {"ring, adaptive", one_by_one(ring_link), setup},
                  {"iceoryx2, spinning", iceoryx2(peers, true), setup},
                  {"Aeron, spinning", aeron(peers), setup, 2, jvm_warm_ups},
                  iceoryx_case("iceoryx, spinning", true, setup),
@@ -79,13 +116,14 @@ Suite latency(const Path& peers) {
                  {"iceoryx2, blocking", iceoryx2(peers, false), setup},
                  iceoryx_case("iceoryx, blocking", false, setup),
                  {"bare ZeroMQ", bare_zeromq(), setup},
-                 {"zeromq, adaptive", one_by_one(zeromq_link), setup}};
+                 {"default", one_by_one(defaults), setup},
+                 {"default, blocking", one_by_one({.wait = Wait::block}), setup}};
   suite.ratios = {{"ring, spinning", "cache line", any, 2.2},
                   {"ring, spinning", "iceoryx2, spinning", any, 0.45},
                   {"ring, spinning", "ring, spinning", any, 2, "p99_ns", "p50_ns"},
-                  {"ring, spinning", "Aeron, spinning"},
+                  {"ring, spinning", "Aeron, spinning", any, 1.4},
                   {"ring, blocking", "futex", any, 1.2},
-                  {"zeromq, adaptive", "bare ZeroMQ"}};
+                  {"default, blocking", "bare ZeroMQ"}};
   return suite;
 }
 
@@ -100,13 +138,15 @@ Suite cpu(const Path& peers) {
                  {"ring, adaptive", one_by_one(ring_link), setup},
                  {"iceoryx2", iceoryx2(peers, false), setup},
                  iceoryx_case("iceoryx", false, setup),
-                 {"zeromq link", one_by_one(zeromq_link), setup},
+                 {"default", one_by_one(defaults), setup},
+                 {"bare ZeroMQ, 32 B", bare_zeromq(), setup},
                  {"ZeroMQ over TCP", over_tcp("zeromq", false), setup}};
   suite.ratios = {{"ring, blocking", "iceoryx2", any, 0.7},
                   {"ring, adaptive", "iceoryx2", any, 0.7},
                   {"futex", "iceoryx2"},
                   {"ring, adaptive", "ZeroMQ over TCP"},
-                  {"zeromq link", "ZeroMQ over TCP"}};
+                  {"default", "bare ZeroMQ, 32 B", any, 1},
+                  {"default", "ZeroMQ over TCP"}};
   return suite;
 }
 
@@ -119,8 +159,8 @@ Suite sizes(const Path& peers) {
     const Setup setup{.size = size, .depth = 32};
     suite.cases.push_back({named("ring", size), one_by_one(spinning_ring), setup});
     suite.cases.push_back({named("iceoryx2", size), iceoryx2(peers, true), setup});
-    suite.cases.push_back({named("zeromq", size), one_by_one(zeromq_link), setup});
-    for (const char* link : {"ring", "zeromq"}) {
+    suite.cases.push_back({named("default", size), one_by_one(defaults), setup});
+    for (const char* link : {"ring", "default"}) {
       if (size > 4 * kib) suite.ratios.push_back({named(link, size), named(link, 4 * kib), 0.5, 2});
     }
   }
@@ -131,9 +171,15 @@ Suite allocator() {
   Suite suite{.name = "allocator",
               .title = "sizes from 64 B to 16 MiB, released out of order, 256 deep",
               .figures = {"million_per_s", "committed_mb", "full_queue_mb"}};
-  suite.cases = {{"1 MiB, in order", one_by_one(spinning_ring), {.size = mib, .depth = 256}},
-                 {"random", random_sizes(), {.size = 16 * mib, .depth = 256}, 2, 100}};
+  const Setup mixed{.size = 16 * mib, .depth = 256};
+  suite.cases = {{"1 MiB, in order", one_by_one(defaults), {.size = mib, .depth = 256}},
+                 {"random", random_sizes(defaults), mixed, 2, 40},
+                 {.name = "random, first second",
+                  .driver = random_sizes(defaults),
+                  .setup = mixed,
+                  .only_slice = Seconds(1)}};
   suite.ratios = {{"random", "1 MiB, in order", 1.0 / 3},
+                  {"random, first second", "1 MiB, in order", 1.0 / 3},
                   {"random", "random", any, any, "committed_mb", "full_queue_mb"}};
   return suite;
 }
@@ -179,28 +225,23 @@ Suite study(std::size_t frames) {
 }
 
 Suite fan_out() {
-  Suite suite{
-      .name = "fan-out", .title = "regions and broadcasts, 128 deep", .figures = {"million_per_s", "p50_ns"}};
-  for (const ChannelOptions& options : {ring_link, zeromq_link}) {
-    const std::string link = options.link == Link::ring ? "ring" : "zeromq";
-    const Setup setup{.size = mib, .depth = 128};
-    suite.cases.push_back({link + ", plain, 1 MiB", one_by_one(options), setup});
-    suite.cases.push_back({link + ", region blocks, 1 MiB", region_blocks(options), setup});
-    suite.ratios.push_back({link + ", region blocks, 1 MiB", link + ", plain, 1 MiB", 0.5});
-    suite.cases.push_back({link + ", lone block", region_blocks(options), {Measure::latency, mib, 128}});
-    const std::string to_two = link + ", broadcast to 2";
-    for (const std::size_t size : {std::size_t{64}, mib, 8 * mib}) {
-      suite.cases.push_back({named(to_two, size), broadcast(options), {.size = size, .depth = 128}});
-      if (size != 64) suite.ratios.push_back({named(to_two, size), named(to_two, 64)});
-    }
-  }
-  return suite;
+  const Setup setup{.size = mib, .depth = 128};
+  return {.name = "fan-out",
+          .title = "regions, and broadcasts of large messages, 128 deep",
+          .figures = {"million_per_s", "p50_ns"},
+          .cases = {{"plain, 1 MiB", one_by_one(defaults), setup},
+                    {"region blocks, 1 MiB", region_blocks(defaults), setup},
+                    {"lone block", region_blocks(defaults), {Measure::latency, mib, 128}},
+                    {"broadcast to 2, 64 B", broadcast(defaults, 2), {.depth = 128}},
+                    {"broadcast to 2, 8 MiB", broadcast(defaults, 2), {.size = 8 * mib, .depth = 128}}},
+          .ratios = {{"region blocks, 1 MiB", "plain, 1 MiB", 0.5},
+                     {"broadcast to 2, 8 MiB", "broadcast to 2, 64 B"}}};
 }
 
 Suite network() {
-  const Setup setup{Measure::bandwidth, 16 * mib};
+  const Setup setup{Measure::bandwidth, 64 * mib};
   return {.name = "network",
-          .title = "16 MiB over TCP on the loopback",
+          .title = "64 MiB over TCP on the loopback",
           .figures = {"gb_per_s"},
           .cases = {{"bare libzmq", bare_zeromq_tcp(), setup},
                     {"zeromq", over_tcp("zeromq", false), setup},
@@ -215,8 +256,8 @@ Suite network() {
 }  // namespace
 
 std::vector<Suite> all_suites(const Path& peers, std::size_t frames) {
-  return {rate(peers),     latency(peers), cpu(peers),        sizes(peers), allocator(),
-          payload(),       attachment(),   study(frames),     fan_out(),    network(),
+  return {rate(peers),     shapes(peers),  uneven_suite(),    latency(peers), cpu(peers), sizes(peers),
+          allocator(),     payload(),      attachment(),      study(frames),  fan_out(),  network(),
           workers_suite(), daemon_suite(), footprint_suite(), scale_suite()};
 }
 

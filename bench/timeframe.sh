@@ -5,10 +5,10 @@ here=$(dirname "$(readlink -f "$0")")
 
 usage() {
   echo "usage: ./dev bench timeframe [--frames 200] [--rate 4] [--link 1gbit] [--buffer 128kb] [--congestion cubic]"
-  echo "                             [--transport zeromq] [--factor 1.2] [--runs 5] [--plot FILE.svg]"
+  echo "                             [--size 17000000] [--transport zeromq] [--factor 1.2] [--runs 5] [--plot FILE.svg]"
 }
 declare -A option=([frames]=200 [rate]=4 [link]=1gbit [buffer]=128kb [congestion]=cubic [transport]=zeromq
-  [factor]=1.2 [runs]=5 [plot]="")
+  [size]=17000000 [factor]=1.2 [runs]=5 [plot]="")
 words=("$@")
 while (($#)); do
   if [[ $1 == -h || $1 == --help ]]; then usage && exit 0; fi
@@ -71,7 +71,7 @@ typical() { echo "$work/$(middle "$1" 5 | cut -d' ' -f1)"; }
 measure() {
   local topology=$work/topology.json before index
   cat >"$topology" <<END
-{"sampler": {"address": "10.0.0.1:5000", "reports": "10.0.0.1:5001", "part_size": 17000000,
+{"sampler": {"address": "10.0.0.1:5000", "reports": "10.0.0.1:5001", "part_size": ${option[size]},
              "rate": ${option[rate]}, "frames": ${option[frames]}, "warm_up_frames": 20},
  "senders": [$(printf '"10.0.0.%s:5000",' "${senders[@]}")], "builders": [$(printf '"10.0.0.%s:5000",' "${builders[@]}")],
  "transport": "${option[transport]}", "stagger_factor": $2, "heartbeat_timeout_ms": 5000, "frame_timeout_ms": 20000}
@@ -99,7 +99,7 @@ ip address add 10.0.0.1/24 dev switch
 ip link set switch up
 for host in "${senders[@]}" "${builders[@]}"; do add_host "$host"; done
 
-echo "${option[frames]} frames of 4 x 17 MB, ${option[rate]} a second, over ${option[transport]} and ${option[congestion]}." \
+echo "${option[frames]} frames of 4 x ${option[size]} B, ${option[rate]} a second, over ${option[transport]} and ${option[congestion]}." \
   "Links of ${option[link]} with buffers of ${option[buffer]}. The times leave out the first 20."
 echo "               FRAMES BUILDING TIME, ms  INTERVAL  SEGMENTS  PEAK RESIDENT MB OF"
 echo "                BUILT      p50      p99   RMS, us    RESENT  A SENDER A BUILDER"

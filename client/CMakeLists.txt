@@ -14,7 +14,7 @@ client_layer(member client.cpp client_memory.cpp connection.cpp endpoint.cpp mem
   wake_set.cpp)
 client_layer(memory allocators.cpp debts.cpp import.cpp local.cpp message.cpp message_access.cpp parts.cpp
   pool.cpp region_impl.cpp round.cpp sharing.cpp shortage.cpp)
-client_layer(links inlet.cpp linger.cpp lookahead.cpp out_links.cpp outlet.cpp)
+client_layer(links inlet.cpp linger.cpp lookahead.cpp out_links.cpp outlet.cpp visitor.cpp)
 client_layer(channel broadcast_sender.cpp delivery.cpp in_links.cpp link_receiver.cpp link_sender.cpp
   queue_sender.cpp requester.cpp responder.cpp spread.cpp)
 client_layer(network addresses.cpp channel_config.cpp membership.cpp network_receiver.cpp network_sender.cpp

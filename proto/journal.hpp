@@ -1,13 +1,15 @@
-// A link's journal: a ring of entries with one writer and one reader, which outlives both.
+// A link's journal: a ring of entries with one writer, which outlives that and its readers.
 //
 // Sending marks the ticket as sent, then stamps the entry; the stamp commits. A writer that dies in between
 // leaves a ticket that is_published() disowns. Receiving claims the ticket, then advances the tail. A reader
 // that dies in between leaves an entry that the next reader's claim rejects.
 //
 // On a lossy link the writer does not wait. It evicts the oldest ticket and writes over its entry, so there
-// the reader's claim is a compare-and-swap.
+// the reader's claim is a compare-and-swap. So it is where receivers balance, since they read each other's
+// links. Only the ticket says who has a message, and the tail says that all before it are taken.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <optional>
@@ -27,6 +29,25 @@ struct Parcel {
   std::uint64_t handle = 0;  // Handle
   std::uint64_t extras = 0;  // Extras
 };
+
+/// Who takes a message.
+struct Claimant {
+  ClientId client = nobody;
+  std::uint32_t channel = 0;
+  std::uint32_t clock = 0;
+  EndpointId contender = nobody;  // its endpoint, if it balances
+};
+
+/// For a ticket that no other receiver can get.
+inline void make_taken(Ticket& ticket, std::uint64_t generation, std::uint64_t extras,
+                       const Claimant& claimant) {
+  ticket.extras.store(extras, relaxed);
+  ticket.origin.store(claimant.channel, relaxed);
+  ticket.since.store(claimant.clock, relaxed);
+  crash_point("receive.noted");
+  Transition::claim(ticket, generation, claimant.client);
+  crash_point("receive.claimed");
+}
 
 class Journal {
  public:
@@ -58,6 +79,10 @@ class Journal {
 
   [[nodiscard]] bool has(std::uint64_t sequence) const {
     return entry(sequence).stamp.load(acquire) == sequence + 1;  // pairs with JournalWriter::publish
+  }
+  /// Of an entry that is published.
+  [[nodiscard]] Parcel parcel(std::uint64_t sequence) const {
+    return {entry(sequence).handle.load(relaxed), entry(sequence).extras.load(relaxed)};
   }
   [[nodiscard]] bool is_drained() const {
     const std::uint64_t tail = slot_->tail.load(acquire);
@@ -121,23 +146,21 @@ class JournalWriter {
   }
 
   /// Passes on a ticket that the caller holds. There must be room, or on a lossy link an eviction.
-  Parcel publish(Handle held, Extras extras, std::uint64_t order) {
+  void publish(Handle held, Extras extras, std::uint64_t order) {
     Ticket& ticket = journal_.control().ticket(held.ticket);
     const Handle sent{held.ticket, held.generation + 1};
-    const Parcel parcel{sent.pack(), extras.pack()};
     const std::uint64_t address = address_of(ticket);
     set_place_and_order(ticket, head_, order);
     crash_point("send.numbered");
     Transition::mark_sent(ticket, sent.generation, journal_.link());
     crash_point("send.marked");
     Entry& entry = journal_.entry(head_);
-    entry.handle.store(parcel.handle, relaxed);
-    entry.extras.store(parcel.extras, relaxed);
+    entry.handle.store(sent.pack(), relaxed);
+    entry.extras.store(extras.pack(), relaxed);
     entry.address.store(address, relaxed);
     crash_point("send.written");
     entry.stamp.store(++head_, release);  // pairs with Journal::has
     crash_point("send.published");
-    return parcel;
   }
 
  private:
@@ -149,8 +172,12 @@ class JournalWriter {
 /// A reader goes on where the link's previous reader stopped.
 class JournalReader {
  public:
-  explicit JournalReader(const Journal& journal, bool lossy = false)
-      : journal_(journal), next_(journal.slot().tail.load(acquire)), overrun_(lossy ? UINT64_MAX / 2 : 0) {}
+  /// `may_be_lapped`: others take entries too, so the writer may be a whole ring ahead.
+  explicit JournalReader(const Journal& journal, bool may_be_lapped = false)
+      : journal_(journal),
+        next_(journal.slot().tail.load(acquire)),
+        tail_(next_),
+        overrun_(may_be_lapped ? UINT64_MAX / 2 : 0) {}
 
   [[nodiscard]] const Journal& journal() const { return journal_; }
   [[nodiscard]] std::uint64_t next() const { return next_; }
@@ -160,42 +187,40 @@ class JournalReader {
   }
 
   /// Requires has_next().
-  [[nodiscard]] Parcel peek() const {
-    const Entry& entry = journal_.entry(next_);
-    return {entry.handle.load(relaxed), entry.extras.load(relaxed)};
-  }
+  [[nodiscard]] Parcel peek() const { return journal_.parcel(next_); }
 
-  /// Consumes the next entry, and takes its ticket if that still waits. Nobody but the link's one reader
-  /// changes a published ticket, so this needs no compare-and-swap.
-  bool claim(Parcel parcel, ClientId client, std::uint32_t channel, std::uint32_t clock) {
-    const bool waits = journal_.is_waiting(Handle::unpack(parcel.handle));
-    waits ? claim_waiting(parcel, client, channel, clock) : skip();
-    return waits;
+  /// Consumes the next entry, and takes its ticket if that still waits.
+  bool claim(Parcel parcel, const Claimant& claimant) {
+    if (journal_.is_waiting(Handle::unpack(parcel.handle)) && claim_waiting(parcel, claimant)) return true;
+    catch_up();
+    return false;
   }
-  void claim_waiting(Parcel parcel, ClientId client, std::uint32_t channel, std::uint32_t clock) {
+  /// For a ticket that was just seen to wait. False, with nothing consumed, if another receiver has got it.
+  bool claim_waiting(Parcel parcel, const Claimant& claimant) {
+    const Handle handle = Handle::unpack(parcel.handle);
+    Ticket& ticket = journal_.control().ticket(handle.ticket);
+    if (claimant.contender != nobody) {
+      journal_.control().endpoint(claimant.contender).claimed_extras.store(parcel.extras, relaxed);
+      if (!is_next(ticket) ||
+          !Transition::win(ticket, handle.generation, journal_.link(), claimant.contender)) [[unlikely]]
+        return false;
+      crash_point("receive.won");
+    }
     skip();
-    const Handle handle = Handle::unpack(parcel.handle);
-    Ticket& ticket = journal_.control().ticket(handle.ticket);
-    ticket.extras.store(parcel.extras, relaxed);
-    ticket.origin.store(channel, relaxed);
-    ticket.since.store(clock, relaxed);
-    crash_point("receive.noted");
-    Transition::claim(ticket, handle.generation, client);
-    crash_point("receive.claimed");
+    make_taken(ticket, handle.generation, parcel.extras, claimant);
+    return true;
   }
 
-  /// As claim, on a lossy link. After a miss it moves on to the oldest entry that can still be waiting.
+  /// As claim, on a lossy link.
   bool claim_lossy(Parcel parcel, ClientId client, std::uint32_t clock) {
-    const std::uint64_t sequence = next_++;
     const Handle handle = Handle::unpack(parcel.handle);
     Ticket& ticket = journal_.control().ticket(handle.ticket);
-    // The sequence tells the parcel of this entry from one that was being written over it.
-    if (!journal_.is_waiting(handle) || journal_place(ticket) != static_cast<std::uint32_t>(sequence) ||
+    if (!journal_.is_waiting(handle) || !is_next(ticket) ||
         !Transition::claim_lossy(ticket, handle.generation, journal_.link(), client)) {
-      const std::uint64_t stamp = journal_.entry(sequence).stamp.load(relaxed);
-      if (stamp > next_ + journal_.capacity()) next_ = stamp - journal_.capacity();
+      catch_up();
       return false;
     }
+    skip();
     crash_point("lossy.claimed");
     ticket.extras.store(parcel.extras, relaxed);
     ticket.origin.store(0, relaxed);  // a monitor's death loses nothing
@@ -208,15 +233,33 @@ class JournalReader {
 
   void skip() { ++next_; }
 
-  /// Gives the consumed entries back to the writer.
+  /// Gives the consumed entries back to the writer. If there are any, it is a fence.
   void acknowledge() {
-    journal_.slot().tail.store(next_, release);  // pairs with JournalWriter::queued
+    // The swap pairs with JournalWriter::queued. Another reader only ever raises the tail.
+    for (std::uint64_t expected = tail_; expected < next_; expected = tail_) {
+      if (journal_.slot().tail.compare_exchange_strong(tail_, next_) || tail_ < expected) [[likely]]
+        break;
+    }
+    fence_after_swap();
+    next_ = tail_ = std::max(next_, tail_);
     crash_point("receive.acknowledged");
   }
 
  private:
+  /// This tells the parcel of the next entry from one that is being written over it.
+  [[nodiscard]] bool is_next(const Ticket& waiting) const {
+    return journal_place(waiting) == static_cast<std::uint32_t>(next_);
+  }
+  /// After a miss, moves on to the oldest entry that can still be waiting.
+  void catch_up() {
+    const std::uint64_t stamp = journal_.entry(next_).stamp.load(relaxed);
+    const std::uint64_t lapped = stamp - std::min<std::uint64_t>(stamp, journal_.capacity());
+    next_ = std::max({next_ + 1, lapped, journal_.slot().tail.load(relaxed)});
+  }
+
   Journal journal_;
   std::uint64_t next_;
+  std::uint64_t tail_;     // as last seen
   std::uint64_t overrun_;  // how far the writer may be ahead of a whole ring
 };
 

@@ -42,6 +42,15 @@ constexpr auto release = std::memory_order_release;
 /// Keeps a write ahead of a later read. Two sides that each write, fence and read cannot both miss the other.
 inline void fence() { std::atomic_thread_fence(std::memory_order_seq_cst); }
 
+/// The same, right after a sequentially consistent read-modify-write. On x86 that is a fence already.
+inline void fence_after_swap() {
+#if defined(__x86_64__)
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+#else
+  fence();
+#endif
+}
+
 enum class Fate : std::uint32_t { running, purged, corrupt };
 
 /// What a daemon can do beyond the first release of this layout. A client looks before each use, because the
@@ -120,6 +129,7 @@ struct EndpointSlot {
   Word32 senders;         // daemon: the channel option, or 0 if the stream never ends
   Word32 redeliver;       // daemon: the channel option
   Word32 lost_in_stream;  // daemon: receivers, since a sender last opened the channel drained
+  Word32 rivals;          // daemon: how many other receivers balance, if this one does
   Word64 missed;          // daemon: by a lossy receiver, on links that were removed before it took them up
   Word64 returned;        // daemon: about how many redelivered messages wait in a sender's channel
 
@@ -128,6 +138,7 @@ struct EndpointSlot {
   Word64 call;                       // Call
   Word32 serving;                    // endpoint: 1 while it owes a reply
   Word32 starved;  // a region's creator sets it to get blocks from lossy receivers; the daemon clears it
+  Word64 rung;     // senders: the last link_sleeper that one of them has woken for a message
 
   alignas(128) Word64 want;  // endpoint: Want
   Word64 reported;           // endpoint: the Stream at the last end that it reported
@@ -138,12 +149,16 @@ struct EndpointSlot {
   Word64 bytes;              // endpoint
   Word64 discarded;          // endpoint: broadcasts that it sent to nobody, or void requests that it dropped
 
+  alignas(64) Word64 claimed_extras;  // endpoint: the Extras of a ticket that it has in the phase claimed
+  Word32 visiting;                    // endpoint: 1 + another receiver's link that it takes from, or 0
+
   alignas(128) Answer answer;     // daemon
   alignas(64) Shortage shortage;  // daemon
 };
-static_assert(offsetof(EndpointSlot, stream) == 16 && offsetof(EndpointSlot, link_sleeper) == 128 &&
-              offsetof(EndpointSlot, want) == 256 && offsetof(EndpointSlot, answer) == 384 &&
-              offsetof(EndpointSlot, shortage) == 448 && sizeof(EndpointSlot) == 512);
+static_assert(offsetof(EndpointSlot, stream) == 16 && offsetof(EndpointSlot, missed) == 40 &&
+              offsetof(EndpointSlot, link_sleeper) == 128 && offsetof(EndpointSlot, want) == 256 &&
+              offsetof(EndpointSlot, answer) == 384 && offsetof(EndpointSlot, shortage) == 448 &&
+              sizeof(EndpointSlot) == 512);
 
 /// Apart from LinkSlot, so that an endpoint finds its links by reading few cache lines.
 struct LinkEnds {
@@ -158,7 +173,8 @@ struct LinkSlot {
   Word32 sender_serial;      // daemon: 0 for redelivered messages
   Word64 wire;               // receiver: Wire
   Word32 lossy;              // daemon: 1 if the sender overwrites what the receiver has not read
-  alignas(128) Word64 tail;  // receiver: how many entries it has consumed
+  Word64 open;               // daemon: OpenLink
+  alignas(128) Word64 tail;  // receivers: how many entries they have consumed
 };
 static_assert(offsetof(LinkSlot, wire) == 16 && offsetof(LinkSlot, tail) == 128 && sizeof(LinkSlot) == 256);
 

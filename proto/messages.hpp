@@ -116,10 +116,11 @@ struct Opened {
   std::uint32_t memory = 0;  // the segment where it allocates, or its region
   bool resumed = false;      // the region had a creator before, whose leases these are
   std::vector<LeaseFacts> leases{};
+  bool balances = false;
   static void fields(auto& m, auto&& f) {
     f("endpoint", m.endpoint); f("endpoint_serial", m.endpoint_serial); f("channel", m.channel); f("link", m.link);
     f("lost_receivers", m.lost_receivers); f("cut_off", m.cut_off); f("pattern", m.pattern); f("lossy", m.lossy);
-    f("memory", m.memory); f("resumed", m.resumed); f("leases", m.leases);
+    f("memory", m.memory); f("resumed", m.resumed); f("leases", m.leases); f("balances", m.balances);
   }
 };
 
@@ -355,12 +356,13 @@ struct Open {
   std::optional<std::uint64_t> default_capacity{};
   std::optional<std::uint64_t> default_senders{};  // these two also for a channel that has no value yet
   std::optional<std::uint64_t> default_redeliver{};
+  std::optional<bool> balance{};  // if it becomes a receiver of a queue
   static void fields(auto& m, auto&& f) {
     f("role", m.role); f("channel", m.channel); f("pattern", m.pattern); f("link", m.link);
     f("capacity", m.capacity); f("senders", m.senders); f("redeliver", m.redeliver); f("lossy", m.lossy);
     f("backlog", m.backlog); f("tap", m.tap); f("type", m.type); f("segment", m.segment); f("region", m.region);
     f("default_link", m.default_link); f("default_capacity", m.default_capacity);
-    f("default_senders", m.default_senders); f("default_redeliver", m.default_redeliver);
+    f("default_senders", m.default_senders); f("default_redeliver", m.default_redeliver); f("balance", m.balance);
   }
 };
 

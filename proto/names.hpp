@@ -23,6 +23,7 @@ constexpr auto names_of(Pattern /*tag*/) { return spellings("queue", "broadcast"
 constexpr auto names_of(HugePages /*tag*/) { return spellings("none", "any", "pool", "transparent"); }
 constexpr auto names_of(Transport /*tag*/) { return spellings("shmem", "zeromq", "nanomsg", "ofi"); }
 constexpr auto names_of(Link /*tag*/) { return spellings("zeromq", "ring"); }
+constexpr auto names_of(Framing /*tag*/) { return spellings("to_wake", "every_handle"); }
 constexpr auto names_of(Errc /*tag*/) {
   return spellings("ok", "invalid_argument", "no_daemon", "daemon_lost", "version_mismatch", "protocol_error",
                    "not_found", "permission_denied", "conflict", "in_use", "too_large", "out_of_memory",

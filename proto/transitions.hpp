@@ -94,6 +94,13 @@ class Transition {
     set(ticket, {generation, Phase::taken, receiver});
   }
 
+  /// sent -> claimed. By a receiver that balances, ahead of claim. False if another was first. The ticket
+  /// names the endpoint, whose slot has what the daemon needs to make that claim in its place.
+  /// Before: the message stays queued. After: as after claim.
+  static bool win(Ticket& ticket, std::uint64_t generation, LinkId link, EndpointId receiver) {
+    return swap(ticket, {generation, Phase::sent, link}, {generation, Phase::claimed, receiver});
+  }
+
   /// sent -> allocated. By the receiver of a lossy link. False if the message was evicted first.
   /// Before and after: it is released, and not counted, since a lossy receiver is owed nothing.
   static bool claim_lossy(Ticket& ticket, std::uint64_t generation, LinkId link, ClientId receiver) {

@@ -37,6 +37,7 @@ enum class Phase : std::uint8_t {
   returned,   // a block of a region, for its creator to learn of
   mailed,     // a reply that the client `owner` has made
   owed,       // the debt of the client `owner` for a received message that lives on in pieces
+  claimed,    // the endpoint `owner` has won it from other receivers, and is making it its own
 };
 
 /// Who has a ticket. The generation grows with each lease, allocation and send.
@@ -197,7 +198,8 @@ struct LinkEnd {
 enum class Wiring : std::uint8_t {
   none,       // the receiver reads the journal
   listening,  // so it does, and the sender may connect
-  accepted,   // the sender sends frames
+  accepted,   // the sender sends a frame for every handle
+  on_demand,  // it sends one to wake the receiver; a library of 1.0.0 rings the bell instead
 };
 
 /// How far the ZeroMQ connection of a link has come.
@@ -210,6 +212,17 @@ struct Wire {
   }
   static constexpr Wire unpack(std::uint64_t word) {
     return {Bits<32, 32>::get32(word), static_cast<Wiring>(Bits<0, 2>::get(word))};
+  }
+};
+
+/// Says that any receiver of the channel that balances may take from a link. 0 if only its own may.
+struct OpenLink {
+  std::uint32_t channel = 0;
+  std::uint32_t link_serial = 0;
+
+  [[nodiscard]] constexpr std::uint64_t pack() const { return Bits<32, 32>::put(channel) | link_serial; }
+  static constexpr OpenLink unpack(std::uint64_t word) {
+    return {Bits<32, 32>::get32(word), Bits<0, 32>::get32(word)};
   }
 };
 

@@ -46,7 +46,7 @@ shmbroker_test(unit_tests unit/core_test.cpp unit/properties_test.cpp unit/text_
 target_link_libraries(unit_tests PRIVATE shmbroker_core)
 shmbroker_test(pattern_tests
   system/balance_test.cpp system/broadcast_test.cpp system/poller_test.cpp system/queue_test.cpp system/request_test.cpp
-  system/stream_test.cpp system/typed_test.cpp)
+  system/rivals_test.cpp system/stream_test.cpp system/typed_test.cpp)
 shmbroker_test(memory_tests
   system/allocator_test.cpp system/growth_test.cpp system/hardware_test.cpp system/memory_test.cpp system/region_test.cpp system/sharing_test.cpp)
 shmbroker_test(process_tests

@@ -53,10 +53,11 @@ class RegionPort {
   Receiver in_;
 };
 
-/// Two cores allow one receiving process, so that one has both receivers.
+/// Two cores allow one receiving process, so that one has all the receivers.
 class BroadcastPort {
  public:
-  BroadcastPort(const Setup& setup, const ChannelOptions& options) : size_(setup.size) {
+  BroadcastPort(const Setup& setup, const ChannelOptions& options, std::size_t receivers)
+      : size_(setup.size), ins_(receivers) {
     if (!setup.first()) {
       for (Receiver& in : ins_) in = session_.receiver("forth", with_depth(options, setup));
       return;
@@ -70,7 +71,7 @@ class BroadcastPort {
 
   std::uint64_t receive() {
     const std::uint64_t number = number_in(ins_[0].receive().value());
-    check_number(number_in(ins_[1].receive().value()), number);
+    for (Receiver& in : std::span(ins_).subspan(1)) check_number(number_in(in.receive().value()), number);
     return number;
   }
 
@@ -78,16 +79,16 @@ class BroadcastPort {
   std::size_t size_;
   Session session_ = open_session();
   Sender out_;
-  std::array<Receiver, 2> ins_;
+  std::vector<Receiver> ins_;
 };
 
 }  // namespace
 
 Driver region_blocks(const ChannelOptions& options) { return drive<RegionPort>(options); }
 
-Driver broadcast(ChannelOptions options) {
+Driver broadcast(ChannelOptions options, std::size_t receivers) {
   options.pattern = Pattern::broadcast;
-  return drive<BroadcastPort>(options);
+  return drive<BroadcastPort>(options, receivers);
 }
 
 }  // namespace bench

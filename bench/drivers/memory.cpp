@@ -9,13 +9,9 @@ namespace {
 
 using namespace shmbroker;
 
-ChannelOptions ring_that_spins(const Setup& setup) {
-  return {.link = Link::ring, .capacity = setup.depth, .wait = Wait::spin};
-}
-
 class RandomSizesPort {
  public:
-  explicit RandomSizesPort(const Setup& setup) : depth_(setup.depth) {
+  RandomSizesPort(const Setup& setup, const ChannelOptions& options) : depth_(setup.depth) {
     std::mt19937_64 random(1);
     std::uniform_real_distribution<double> exponent(std::log(64), std::log(setup.size));
     // Drawn ahead, so that the generator is not measured.
@@ -23,10 +19,10 @@ class RandomSizesPort {
       draw = static_cast<std::uint32_t>(setup.first() ? std::exp(exponent(random))
                                                       : static_cast<double>(random() % kept_.size()));
     if (!setup.first()) {
-      in_ = session_.receiver("forth", ring_that_spins(setup));
+      in_ = session_.receiver("forth", with_depth(options, setup));
       return;
     }
-    out_ = session_.sender("forth", ring_that_spins(setup));
+    out_ = session_.sender("forth", with_depth(options, setup));
     out_->wait_for_receivers(1);
   }
 
@@ -129,7 +125,7 @@ Figures attach_and_touch(std::size_t size) {
 
 }  // namespace
 
-Driver random_sizes() { return drive<RandomSizesPort>(); }
+Driver random_sizes(const ChannelOptions& options) { return drive<RandomSizesPort>(options); }
 
 Driver every_byte(bool is_private) { return is_private ? every_private_byte : drive<EveryBytePort>(); }
 

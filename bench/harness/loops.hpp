@@ -71,7 +71,10 @@ Figures ping(Port& port, const Setup& setup, std::uint64_t& number, std::vector<
     before = after;
   }
   port.send(last_number);
-  return {{"p50_ns", quantile(times, 0.5) / 2}, {"p99_ns", quantile(times, 0.99) / 2}};
+  const auto quick = std::ranges::count_if(times, [](Clock::rep round_trip) { return round_trip <= 400; });
+  return {{"p50_ns", quantile(times, 0.5) / 2},
+          {"p99_ns", quantile(times, 0.99) / 2},
+          {"within_200_ns_percent", 100 * static_cast<double>(quick) / static_cast<double>(times.size())}};
 }
 
 template <class Port>

@@ -65,6 +65,7 @@ struct Case {
   int warm_ups = 1;                                  // slices that are thrown away
   std::function<Figures()> unpinned{};               // in place of a driver: it starts its own processes
   std::function<std::shared_ptr<void>()> service{};  // starts what the sides need, for as long as it is kept
+  std::optional<Seconds> only_slice{};  // if set, each start has one slice of that length, and no warm-up
   std::vector<Sample> samples{};
   bool has_failed = false;
 };

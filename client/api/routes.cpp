@@ -176,7 +176,8 @@ std::unique_ptr<ReceiverImpl> open_receiver(const std::shared_ptr<Membership>& s
     if (route.socket.transport != Transport::shmem)
       return std::make_unique<NetworkReceiver>(session, plan_network(route, subject), alignment);
     Client& client = session->client();
-    return std::make_unique<LinkReceiver>(client, open_in_memory(client, route, subject), route.wait);
+    return std::make_unique<LinkReceiver>(client, open_in_memory(client, route, subject), route.wait,
+                                          given[&ChannelOptions::framing].value_or(Framing::to_wake));
   };
   return open_all<SpreadReceiver>(*session, Role::receiver, channel, given, open);
 }

@@ -66,6 +66,13 @@ proto::Open to_open(proto::Role role, std::string_view channel, const Given<Chan
   proto::check_name(proto::NameOf::channel, channel);
   const std::optional<std::string> type = given[&ChannelOptions::type];
   proto::check_type(type);
+  const bool frames_all = known(given[&ChannelOptions::framing], "framing") == Framing::every_handle;
+  const bool balance = given[&ChannelOptions::balance].value_or(!frames_all);
+  if (balance && frames_all) {
+    proto::refuse(Errc::invalid_argument,
+                  "`balance` takes handles that no socket has brought, so it conflicts with "
+                  "Framing::every_handle; leave one of them out");
+  }
   return {.role = role,
           .channel = std::string(channel),
           .pattern = known(given[&ChannelOptions::pattern], "pattern"),
@@ -77,7 +84,8 @@ proto::Open to_open(proto::Role role, std::string_view channel, const Given<Chan
           .backlog = given[&ChannelOptions::backlog],
           .tap = given[&ChannelOptions::tap].value_or(false),
           .type = type,
-          .segment = given[&ChannelOptions::segment]};
+          .segment = given[&ChannelOptions::segment],
+          .balance = balance};
 }
 
 proto::Open to_open(std::uint64_t size, const Given<RegionOptions>& given) {

@@ -60,7 +60,7 @@ bool Delivery::claim(InLink& link, proto::Parcel parcel) {
   const bool wanted =
       !responder_ || (link.reader.journal().is_waiting(handle) &&
                       responder_->accept(link.end.other(), client.control().ticket(handle.ticket)));
-  const bool claimed = link.reader.claim(parcel, client.id(), endpoint_.opened().channel, client.clock());
+  const bool claimed = link.reader.claim(parcel, claimant());
   if (claimed && !wanted) {  // its requester has given up
     client.release(handle);
     endpoint_.count_discarded(1);

@@ -34,6 +34,11 @@ class Delivery {
   std::size_t deliver_journal(InLink& link, std::span<Message> messages);
 
  private:
+  [[nodiscard]] proto::Claimant claimant() const {
+    const proto::Opened& opened = endpoint_.opened();
+    return {endpoint_.client().id(), opened.channel, endpoint_.client().clock(),
+            opened.balances ? opened.endpoint : proto::nobody};
+  }
   bool deliver_any(InLink& link, proto::Parcel parcel, Message& message);
   bool claim(InLink& link, proto::Parcel parcel);
 
@@ -53,9 +58,7 @@ class Delivery::PlainRun {
       : endpoint_(delivery.endpoint_),
         pacer_(delivery.pacer_),
         client_(endpoint_.client()),
-        id_(client_.id()),
-        channel_(endpoint_.opened().channel),
-        clock_(client_.clock()),
+        claimant_(delivery.claimant()),
         traits_(delivery.traits_),
         writable_(delivery.writable_) {}
   PlainRun(const PlainRun&) = delete;
@@ -79,7 +82,8 @@ class Delivery::PlainRun {
     if (data == nullptr) [[unlikely]]
       return false;
     pacer_.hand_back_entry(reader);
-    reader.claim_waiting(parcel, id_, channel_, clock_);
+    if (!reader.claim_waiting(parcel, claimant_)) [[unlikely]]
+      return false;
     const bool writable = writable_ && extras.traits == 0;
     const auto traits = static_cast<std::uint8_t>(extras.traits | traits_);
     MessageAccess::Mould(client_, {extras.size, extras.redeliveries, traits}, writable)
@@ -94,9 +98,7 @@ class Delivery::PlainRun {
   Endpoint& endpoint_;
   Pacer& pacer_;
   Client& client_;
-  proto::ClientId id_;
-  std::uint32_t channel_;
-  std::uint32_t clock_;
+  proto::Claimant claimant_;
   std::uint8_t traits_;
   bool writable_;
   std::uint64_t count_ = 0;

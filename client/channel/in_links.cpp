@@ -3,10 +3,20 @@
 #include <map>
 
 namespace shmbroker::detail {
+namespace {
 
-InLinks::InLinks(Endpoint& endpoint, Delivery& delivery) : endpoint_(endpoint), delivery_(delivery) {
+/// A receiver that spins looks at the links of its rivals only now and then, since that slows them down.
+constexpr std::size_t looks_per_visit = 256;
+
+}  // namespace
+
+InLinks::InLinks(Endpoint& endpoint, Delivery& delivery, Framing framing)
+    : endpoint_(endpoint), delivery_(delivery), visitor_(endpoint) {
   // Frames for a frozen lossy receiver would pile up in the sender, so it always reads the journal.
-  if (endpoint.opened().link == Link::zeromq && !endpoint.opened().lossy) inlet_.emplace(endpoint);
+  if (endpoint.opened().link != Link::zeromq || endpoint.opened().lossy) return;
+  awaits_frames_ = framing == Framing::every_handle;
+  inlet_.emplace(endpoint, awaits_frames_ ? proto::Wiring::accepted : proto::Wiring::on_demand);
+  if (awaits_frames_) endpoint.yield_to_zeromq();
 }
 
 std::size_t InLinks::collect(std::span<Message> messages, Look look) {
@@ -14,12 +24,33 @@ std::size_t InLinks::collect(std::span<Message> messages, Look look) {
   if (redeliveries_ != 0) [[unlikely]] {
     if (const std::size_t count = collect_redelivered(messages)) return count;
   }
-  if (!inlet_) return collect_from_journals(messages, true);
+  if (inlet_ && awaits_frames_) return collect_awaited(*inlet_, messages, look);
 
-  inlet_->connect_links(look);
+  const bool will_sleep = look == Look::before_sleep;
+  const bool is_at_sleep = std::exchange(may_have_slept_, will_sleep) || will_sleep;
+  std::size_t count = inlet_ && is_at_sleep ? collect_from_frames(*inlet_, messages) : 0;
+  count += collect_from_journals(messages.subspan(count), true);
+  if (count == 0 && (is_at_sleep || look != Look::quick || visitor_.visited() != nullptr ||
+                     ++empty_looks_ % looks_per_visit == 0))
+    count = collect_from_rivals(messages);
+  if (count == 0 && inlet_) inlet_->connect_links(look);
+  return count;
+}
+
+std::size_t InLinks::collect_from_rivals(std::span<Message> messages) {
+  while (InLink* link = visitor_.visit_next()) {
+    const std::size_t count = link->reader.has_next() ? delivery_.deliver_journal(*link, messages) : 0;
+    acknowledge(*link);
+    if (count != 0) return count;
+  }
+  return 0;
+}
+
+std::size_t InLinks::collect_awaited(Inlet& inlet, std::span<Message> messages, Look look) {
+  inlet.connect_links(look);
   const bool thorough = look == Look::thorough;
   if (unannounced_ == 0 && !thorough) [[likely]]
-    return collect_from_frames(*inlet_, messages);
+    return collect_from_frames(inlet, messages);
   // Frames and journals take turns, so that neither can starve the other. Idle journals get fewer turns, the
   // more of them there are.
   std::size_t count = 0;
@@ -29,7 +60,7 @@ std::size_t InLinks::collect(std::span<Message> messages, Look look) {
   } else {
     --frames_first_;
   }
-  if (count == 0) count = collect_from_frames(*inlet_, messages);
+  if (count == 0) count = collect_from_frames(inlet, messages);
   return count != 0 ? count : collect_from_journals(messages, thorough);
 }
 
@@ -81,7 +112,7 @@ std::size_t InLinks::collect_from_frames(Inlet& inlet, std::span<Message> messag
       inlet.pop();  // the link is gone, or is read from its journal
       continue;
     }
-    if (!std::exchange(link->announced, true)) --unannounced_;
+    if (awaits_frames_ && !std::exchange(link->announced, true)) --unannounced_;
     const std::uint64_t before = link->reader.next();
     while (count < messages.size() && !inlet.is_frame_done()) {
       if (header.sequence > link->reader.next() && link->reader.has_next()) {
@@ -125,16 +156,18 @@ bool InLinks::has_entry(Look look) {
   const auto any_journal_has_one = [&] {
     return std::ranges::any_of(links_, [](const InLink& link) { return link.reader.has_next(); });
   };
+  may_have_slept_ = may_have_slept_ || look == Look::before_sleep;
   if (inlet_) inlet_->connect_links(look);
   // A frame follows its entry, so with no entry it is stale. The socket must be empty before a sleep.
   for (; look != Look::quick && inlet_ && inlet_->fill(); inlet_->pop()) {
     if (any_journal_has_one()) return true;
   }
-  return any_journal_has_one();
+  return any_journal_has_one() || visitor_.has_entry();
 }
 
 void InLinks::acknowledge_all() {
   for (InLink& link : links_) acknowledge(link);
+  if (InLink* link = visitor_.visited()) acknowledge(*link);
 }
 
 /// Takes up the links that the daemon has offered, and lets go of those that have ended and are read.
@@ -143,9 +176,11 @@ void InLinks::refresh() {
   mode_ = Mode::general;
   finished_ = 0;
   delivery_.note_change();
+  visitor_.note_change();
+  const bool may_be_lapped = endpoint_.opened().lossy || endpoint_.opened().balances;
   attach_offered(endpoint_, &proto::LinkEnds::receiver, [&](HeldEnd end, const proto::Journal& journal) {
     if (inlet_ && !end.is_closing()) inlet_->add(end.link());
-    links_.push_back({std::move(end), proto::JournalReader(journal, endpoint_.opened().lossy),
+    links_.push_back({std::move(end), proto::JournalReader(journal, may_be_lapped),
                       journal.slot().sender_serial.load(proto::relaxed)});
   });
   const auto released = std::erase_if(links_, [&](InLink& link) {
@@ -168,7 +203,7 @@ void InLinks::refresh() {
   }
   redeliveries_ = static_cast<std::size_t>(std::ranges::count_if(links_, &InLink::is_redelivery));
   rotation_.fit(links_.size());
-  if (!links_.empty() && redeliveries_ == 0 && !inlet_ && delivery_.is_ordinary() &&
+  if (!links_.empty() && redeliveries_ == 0 && !awaits_frames_ && delivery_.is_ordinary() &&
       std::ranges::none_of(links_, &InLink::has_siblings))
     mode_ = Mode::direct;
 }

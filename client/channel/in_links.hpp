@@ -1,8 +1,10 @@
 // Where a receiver's handles come from: its links, and for each the journal or the ZeroMQ frames.
 //
-// Every handle is in its link's journal. On a zeromq link, the sender also sends it in a frame once the two
-// are connected, and the receiver then waits for frames instead of polling that journal. This class picks the
-// next entry, has Delivery make a message of it, and tells the sender that the entry is consumed.
+// Every handle is in its link's journal, which a receiver polls while it is awake. On a zeromq link, a frame
+// with the handle is what wakes it. With Framing::every_handle it waits for frames instead of polling, once
+// it is connected. A receiver that balances also reads the journals of its rivals when its own are empty.
+// This class picks the next entry, has Delivery make a message of it, and tells the sender that it is
+// consumed.
 #pragma once
 
 #include <optional>
@@ -12,15 +14,17 @@
 #include "client/channel/delivery.hpp"
 #include "client/links/inlet.hpp"
 #include "client/links/rotation.hpp"
+#include "client/links/visitor.hpp"
 
 namespace shmbroker::detail {
 
 class InLinks {
  public:
-  InLinks(Endpoint& endpoint, Delivery& delivery);
+  InLinks(Endpoint& endpoint, Delivery& delivery, Framing framing);
 
   [[nodiscard]] std::size_t size() const { return links_.size(); }
-  [[nodiscard]] bool uses_zeromq() const { return inlet_.has_value(); }
+  /// Whether it gets a frame for every handle.
+  [[nodiscard]] bool awaits_frames() const { return awaits_frames_; }
   /// The link that has its turn. There must be one.
   [[nodiscard]] InLink& current() { return links_[rotation_.current()]; }
 
@@ -31,7 +35,7 @@ class InLinks {
 
   /// Whether the next message may be taken straight from the journal of current(), with a PlainRun.
   [[nodiscard]] bool has_shortcut() const {
-    return mode_ == Mode::direct && !rotation_.is_run_over() && !endpoint_.has_changed();
+    return mode_ == Mode::direct && !may_have_slept_ && !rotation_.is_run_over() && !endpoint_.has_changed();
   }
   /// After such a message.
   void finish_shortcut(InLink& link) {
@@ -44,7 +48,8 @@ class InLinks {
  private:
   enum class Mode : std::uint8_t {
     general,
-    direct,  // an ordinary receiver with no frames to read, no redelivery, and no two links from one sender
+    direct,  // an ordinary receiver that awaits no frames, has no redelivery, and no two links from one
+             // sender
     stale,   // links have been read to their end, and are to be let go
   };
 
@@ -54,15 +59,16 @@ class InLinks {
   }
   void refresh();
   std::size_t collect_redelivered(std::span<Message> messages);
+  std::size_t collect_awaited(Inlet& inlet, std::span<Message> messages, Look look);
+  std::size_t collect_from_rivals(std::span<Message> messages);
   std::size_t collect_from_journals(std::span<Message> messages, bool announced_too);
   std::size_t collect_from_frames(Inlet& inlet, std::span<Message> messages);
   InLink& eldest_sibling(InLink& link);
 
   /// Gives the consumed entries back to the sender, and wakes it if it waits for room.
   void acknowledge(InLink& link) {
+    // Its fence pairs with the sender's after it posts a notice, and the daemon's after it closes a link.
     link.reader.acknowledge();
-    proto::fence();  // pairs with the sender's after it posts a notice, and the daemon's after it closes a
-                     // link
     link.end.wake_other(endpoint_.client());
     if (link.end.is_closing() && !link.reader.has_next()) [[unlikely]] {
       if (8 * ++finished_ >= links_.size()) mode_ = Mode::stale;  // a refresh goes through all links
@@ -80,7 +86,11 @@ class InLinks {
   std::size_t redeliveries_ = 0;  // how many links the daemon has written
   std::size_t finished_ = 0;      // how many have been read to their end since the last refresh
   std::size_t frames_first_ = 0;  // for so many more looks
+  std::size_t empty_looks_ = 0;
+  bool awaits_frames_ = false;
+  bool may_have_slept_ = false;  // since the last look
   std::optional<Inlet> inlet_;
+  Visitor visitor_;
 };
 
 }  // namespace shmbroker::detail

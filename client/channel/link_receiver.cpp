@@ -2,12 +2,13 @@
 
 namespace shmbroker::detail {
 
-LinkReceiver::LinkReceiver(Client& client, const Opening& opening, Wait wait)
+LinkReceiver::LinkReceiver(Client& client, const Opening& opening, Wait wait, Framing framing)
     : OnEndpoint(client, opening, wait),
-      pacer_(opening.opened.link == Link::ring && wait != Wait::block && !opening.opened.lossy &&
-             opening.opened.pattern != Pattern::request),
+      pacer_(wait != Wait::block && !opening.opened.lossy && opening.opened.pattern != Pattern::request),
       delivery_(endpoint_, pacer_),
-      links_(endpoint_, delivery_) {}
+      links_(endpoint_, delivery_, framing) {
+  if (links_.awaits_frames()) pacer_.never_linger();
+}
 
 [[gnu::noinline]] Status LinkReceiver::receive(std::span<Message> messages, Timeout timeout,
                                                std::size_t& count) {
@@ -33,7 +34,7 @@ LinkReceiver::LinkReceiver(Client& client, const Opening& opening, Wait wait)
   return status;
 }
 
-/// The same for the usual case, one plain message on a ring, with the rest left out.
+/// The same for the usual case, one plain message in a journal, with the rest left out.
 [[gnu::flatten]] Status LinkReceiver::receive_one(Message& message, Timeout timeout) {
   if (links_.has_shortcut() && descriptor_ == Descriptor::unused && !endpoint_.client().is_interrupted())
       [[likely]] {
@@ -54,7 +55,7 @@ LinkReceiver::LinkReceiver(Client& client, const Opening& opening, Wait wait)
 Status LinkReceiver::wait(std::span<Message> messages, Timeout timeout, std::size_t& count) {
   Deadline deadline(timeout);
   note_possible_sleep();
-  if (!deadline.is_immediate() && !links_.uses_zeromq()) {
+  if (!deadline.is_immediate() && !links_.awaits_frames()) {
     count = pacer_.look_after_pause([&] { return links_.collect(messages, Look::quick); },
                                     [&] { return links_.current().reader.has_next(); });
     if (count != 0) return Status::ok;
@@ -65,7 +66,7 @@ Status LinkReceiver::wait(std::span<Message> messages, Timeout timeout, std::siz
   const auto attempt = [&](Look look) {
     return (count = links_.collect(messages, look)) != 0 || (end = report_end());
   };
-  const unsigned pauses = links_.uses_zeromq() ? 16 : 1;  // each look at an empty socket is a system call
+  const unsigned pauses = links_.awaits_frames() ? 16 : 1;  // each look at an empty socket is a system call
   const Status status = endpoint_.wait(proto::Activity::message, deadline, pauses, attempt);
   if (status == Status::timeout && descriptor_ != Descriptor::unused) {
     // The user goes on to sleep in its own poll, so senders must know to ring.

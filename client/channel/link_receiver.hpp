@@ -13,7 +13,7 @@ namespace shmbroker::detail {
 
 class LinkReceiver final : public OnEndpoint<ReceiverImpl> {
  public:
-  LinkReceiver(Client& client, const Opening& opening, Wait wait);
+  LinkReceiver(Client& client, const Opening& opening, Wait wait, Framing framing);
 
   Status receive(std::span<Message> messages, Timeout timeout, std::size_t& count) override;
   Status receive_one(Message& message, Timeout timeout) override;

@@ -3,8 +3,7 @@
 namespace shmbroker::detail {
 
 Status QueueSender::make_room(std::span<Message>& run, Deadline& deadline) {
-  const bool may_spin =
-      endpoint_.opened().link == Link::ring && endpoint_.spins() && !deadline.is_immediate();
+  const bool may_spin = !endpoint_.yields() && endpoint_.spins() && !deadline.is_immediate();
   std::size_t room = choose_link(run.size(), may_spin);
   if (room == 0) [[unlikely]] {
     const Status status =

@@ -13,8 +13,9 @@ constexpr auto retry_interval = 500ms;
 
 }  // namespace
 
-Inlet::Inlet(Endpoint& endpoint)
+Inlet::Inlet(Endpoint& endpoint, proto::Wiring wanted)
     : endpoint_(endpoint),
+      wanted_(wanted),
       wake_set_(endpoint.wake_set()),
       socket_(endpoint.client().zeromq(), ZmqSocket::Kind::pull, endpoint.client().folder()) {
   wake_set_.add(socket_.fd());
@@ -91,7 +92,7 @@ void Inlet::accept(proto::LinkId link, Plug& plug) {
   wake_set_.remove(plug.listener.get());
   plug.bound = socket_.bind(std::move(plug.listener));
   --unconnected_;
-  set_wire(link, {plug.invitation, proto::Wiring::accepted});
+  set_wire(link, {plug.invitation, wanted_});
 }
 
 void Inlet::set_wire(proto::LinkId link, proto::Wire wire) const {

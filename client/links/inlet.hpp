@@ -17,7 +17,8 @@ namespace shmbroker::detail {
 
 class Inlet {
  public:
-  explicit Inlet(Endpoint& endpoint);
+  /// `wanted` is Wiring::accepted or on_demand.
+  Inlet(Endpoint& endpoint, proto::Wiring wanted);
 
   void add(proto::LinkId link);
   void remove(proto::LinkId link) noexcept;
@@ -53,6 +54,7 @@ class Inlet {
   void set_wire(proto::LinkId link, proto::Wire wire) const;
 
   Endpoint& endpoint_;
+  proto::Wiring wanted_;
   WakeSet& wake_set_;
   ZmqSocket socket_;
   std::map<proto::LinkId, Plug> plugs_;

@@ -34,25 +34,35 @@ class HeldEnd {
     control.flag(proto::Flagged::links, link_);
   }
 
-  /// After a write that the other end may wait for, and a fence.
+  // These are for after a write that the other end may wait for, and a fence.
   void wake_other(Client& client) {
-    if (other_->load(proto::relaxed) != known_other_ || known_sleeper_->load(proto::relaxed) != 0)
-        [[unlikely]]
+    if (may_other_sleep()) [[unlikely]]
       wake_if_asleep(client);
+  }
+  [[nodiscard]] bool may_other_sleep() const {
+    return other_->load(proto::relaxed) != known_other_ || known_sleeper_->load(proto::relaxed) != 0;
+  }
+  /// Whether the other end sleeps. It is true once for each sleep, and the caller then wakes it.
+  bool notice_sleep(proto::Control control) {
+    const std::uint64_t word = other_->load(proto::relaxed);
+    const proto::EndpointId other = proto::LinkEnd::unpack(word).endpoint;
+    if (other == proto::nobody) return false;
+    if (std::exchange(sleeper_, other) != other) fifo_.reset();
+    known_other_ = word;
+    known_sleeper_ = &control.endpoint(other).link_sleeper;
+    const std::uint64_t notice = known_sleeper_->load(proto::relaxed);
+    return proto::Sleeper::bell_of(notice) != proto::Bell::awake && std::exchange(notice_, notice) != notice;
+  }
+  /// Ends the sleep that was noticed.
+  void ring_bell(Client& client) { client.wake(sleeper_, proto::Sleeper::bell_of(notice_), fifo_); }
+  /// Whether no other sender counts on that sleeper to take a message.
+  [[nodiscard]] bool reserve_sleeper(proto::Control control) const {
+    return control.endpoint(sleeper_).rung.exchange(notice_, proto::relaxed) != notice_;
   }
 
  private:
   [[gnu::noinline]] void wake_if_asleep(Client& client) {
-    const std::uint64_t word = other_->load(proto::relaxed);
-    const proto::EndpointId other = proto::LinkEnd::unpack(word).endpoint;
-    if (other == proto::nobody) return;
-    known_other_ = word;
-    known_sleeper_ = &client.control().endpoint(other).link_sleeper;
-    const std::uint64_t sleeper = known_sleeper_->load(proto::relaxed);
-    if (proto::Sleeper::bell_of(sleeper) == proto::Bell::awake || sleeper == last_woken_) return;
-    last_woken_ = sleeper;
-    if (std::exchange(fifo_owner_, other) != other) fifo_.reset();
-    client.wake(other, proto::Sleeper::bell_of(sleeper), fifo_);
+    if (notice_sleep(client.control())) ring_bell(client);
   }
 
   proto::Word64* own_;
@@ -62,8 +72,8 @@ class HeldEnd {
   const proto::Word64* known_sleeper_ = other_;
   proto::LinkId link_;
   std::uint32_t serial_;
-  std::uint64_t last_woken_ = 0;
-  proto::EndpointId fifo_owner_ = proto::nobody;
+  std::uint64_t notice_ = 0;  // of the sleep that was noticed last
+  proto::EndpointId sleeper_ = proto::nobody;
   os::Fd fifo_;
 };
 

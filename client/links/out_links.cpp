@@ -1,19 +1,23 @@
 #include "client/links/out_links.hpp"
 
 namespace shmbroker::detail {
+namespace {
+
+bool is_open(const OutLink& link) { return link.writer.journal().slot().open.load(proto::relaxed) != 0; }
+
+}  // namespace
 
 /// The writer stays in registers, and the counts are made once.
 void OutLinks::publish(OutLink& link, std::span<Message> messages) {
   const Client* client = &endpoint_.client();
   proto::JournalWriter writer = link.writer;
-  const std::span<proto::Parcel> parcels = std::span(parcels_).subspan(published_);
   std::uint64_t order = order_;
   std::uint64_t bytes = 0;
   std::uint32_t count = 0;
   for (; count < messages.size() && MessageAccess::fields(messages[count]).client == client; ++count) {
     Message& message = messages[count];
     const proto::Extras extras = MessageAccess::extras(message);
-    parcels[count] = writer.publish(MessageAccess::handle(message), extras, order++);
+    writer.publish(MessageAccess::handle(message), extras, order++);
     MessageAccess::fields(message) = {};
     bytes += extras.size;
     prefetch_entry(writer);
@@ -27,10 +31,31 @@ void OutLinks::publish(OutLink& link, std::span<Message> messages) {
   for (Message& message : messages.subspan(count)) publish(link, message);
 }
 
-[[gnu::noinline]] bool OutLinks::announce_by_frame(OutLink& link, std::size_t count) {
-  const proto::FrameHeader header{link.end.link(), link.end.serial(), link.writer.head() - count};
-  return link.outlet.announce(endpoint_.client(), link.writer.journal(), header,
-                              std::span(parcels_).first(count));
+[[gnu::noinline]] void OutLinks::call_receiver(OutLink& link, std::size_t count) {
+  Client& client = endpoint_.client();
+  const proto::Journal& journal = link.writer.journal();
+  const proto::Wiring wiring = link.outlet.follow(client, journal);
+  const bool frames_all = wiring == proto::Wiring::accepted;
+  if (frames_all) endpoint_.yield_to_zeromq();
+  const bool sleeps = !frames_all && link.end.notice_sleep(client.control());
+  if (frames_all || (sleeps && wiring == proto::Wiring::on_demand)) {
+    link.outlet.send(journal, {link.end.link(), link.end.serial(), link.writer.head() - count}, count);
+  } else if (sleeps) {
+    link.end.ring_bell(client);
+  }
+  if (has_rivals_ && is_open(link))
+    wake_rivals(count - (sleeps && link.end.reserve_sleeper(client.control()) ? 1 : 0));
+}
+
+/// Wakes a receiver that sleeps for each of `count` messages that may wait behind a busy one.
+void OutLinks::wake_rivals(std::size_t count) {
+  Client& client = endpoint_.client();
+  for (OutLink& link : links_) {
+    if (count == 0) break;
+    if (!link.end.may_other_sleep() || !is_open(link) || !link.end.notice_sleep(client.control())) continue;
+    link.end.ring_bell(client);
+    if (link.end.reserve_sleeper(client.control())) --count;
+  }
 }
 
 /// One message keeps an idle receiver working while the heir of the retired links is slow.
@@ -81,6 +106,7 @@ void OutLinks::refresh() {
     return true;
   });
   if (released != 0) endpoint_.client().ring_doorbell();
+  has_rivals_ = links_.size() > 1 && pattern == Pattern::queue;
   if (links_.size() == 1 && retired_.empty() && returned_ == 0 && pattern == Pattern::queue)
     sole_ = links_.data();
 }

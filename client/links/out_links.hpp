@@ -2,7 +2,6 @@
 // announce it to the receiver. The sender's pattern decides which links get which messages.
 #pragma once
 
-#include <array>
 #include <span>
 #include <vector>
 
@@ -52,7 +51,8 @@ class OutLinks {
   /// Passes on a ticket that this client holds. The link has room. From here on the message is delivered,
   /// whatever becomes of this process.
   void publish(OutLink& link, proto::Handle held, proto::Extras extras) {
-    parcels_[published_++] = link.writer.publish(held, extras, order_++);
+    link.writer.publish(held, extras, order_++);
+    ++published_;
   }
   /// Passes on the message's own ticket, and empties it.
   void publish(OutLink& link, Message& message) {
@@ -69,14 +69,15 @@ class OutLinks {
   void announce(OutLink& link) {
     const std::size_t count = std::exchange(published_, 0);
     proto::fence();  // pairs with the receiver's after it posts a notice or changes the wire
-    if (endpoint_.opened().link == Link::ring || !announce_by_frame(link, count))
-      link.end.wake_other(endpoint_.client());
+    if (link.end.may_other_sleep() || !link.outlet.is_idle(link.writer.journal()) || has_rivals_) [[unlikely]]
+      call_receiver(link, count);
   }
 
  private:
   void refresh();
   std::uint64_t narrowed_window();
-  bool announce_by_frame(OutLink& link, std::size_t count);
+  void call_receiver(OutLink& link, std::size_t count);
+  void wake_rivals(std::size_t count);
 
   static void prefetch_entry(const proto::JournalWriter& writer) {
     constexpr std::uint64_t ahead = 16;
@@ -90,8 +91,8 @@ class OutLinks {
   OutLink* sole_ = nullptr;
   std::uint64_t returned_ = 0;  // see EndpointSlot
   std::uint64_t order_ = 0;
-  std::uint32_t published_ = 0;  // how many of `parcels_` are yet to be announced
-  std::array<proto::Parcel, longest_run> parcels_{};
+  std::uint32_t published_ = 0;  // how many are yet to be announced
+  bool has_rivals_ = false;      // it has several receivers, and each message is for any of them
 };
 
 }  // namespace shmbroker::detail

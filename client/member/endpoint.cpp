@@ -27,7 +27,6 @@ Endpoint::Endpoint(Client& client, const Opening& opening, Wait wait)
       slot_(&client.control().endpoint(opened_.endpoint)),
       epoch_(slot_->epoch.load(relaxed) - 1),
       wait_(wait),
-      yields_(opened_.channel != 0 && opened_.link == Link::zeromq && !opened_.lossy),
       spin_time_(wait == Wait::block ? Clock::duration::zero() : longest_spin) {
   if (!is_inner_) client.retain(1);
   // Until Pollable::confirm.

@@ -82,6 +82,9 @@ class Endpoint {
 
   void check_daemon(Clock::time_point now);
 
+  /// For one that sends or awaits a frame for every handle. Its waits leave the core to libzmq's thread.
+  void yield_to_zeromq() { yields_ = true; }
+  [[nodiscard]] bool yields() const { return yields_; }
   /// Whether a wait would start by spinning.
   [[nodiscard]] bool spins() const { return spin_time_ != Clock::duration::zero(); }
 
@@ -166,7 +169,7 @@ class Endpoint {
   std::uint32_t epoch_;
   std::uint64_t spare_references_ = 0;
   Wait wait_;
-  bool yields_;  // libzmq's thread may need this very core to deliver what we wait for
+  bool yields_ = false;
   Clock::duration spin_time_;
   Clock::time_point next_check_{};
   std::uint32_t sleeps_ = 0;

@@ -52,6 +52,8 @@ std::optional<EndpointId> Channels::open(EndpointRecord endpoint, const proto::O
   const ChannelRecord channel = apply_options(exists ? &store_.channels.at(found->second) : nullptr, request);
   endpoint.backlog = backlog_of(channel, request);
   endpoint.tap = request.tap;
+  endpoint.balances =
+      request.balance.value_or(false) && request.role == Role::receiver && channel.pattern == Pattern::queue;
   if (!exists || dormant_.contains(found->second))
     context_.accounts.require(context_.uid(), Resource::channels, 1);
   const auto peers =
@@ -103,7 +105,8 @@ void Channels::part(EndpointId id, proto::Parting parting) {
     channel.received += context_.traffic_of(id);
     if (counts) channel.owes_end = failed;
     channel.lost_receivers += failed && endpoint.backlog == 0 ? 1 : 0;
-    hand_over(id, endpoint.channel);
+    hand_over(id, endpoint);
+    if (endpoint.balances) end_visit(id, endpoint.channel);
     return;
   }
   channel.sent += context_.traffic_of(id);
@@ -122,7 +125,7 @@ void Channels::part(EndpointId id, proto::Parting parting) {
 
 std::optional<LinkId> Channels::open_redelivery(ChannelId channel, ClientId writer, std::uint32_t capacity) {
   if (store_.channels.find(channel) == nullptr || !links_.has_room(1, capacity)) return std::nullopt;
-  const std::vector<EndpointId> heirs = heirs_in(channel);
+  const std::vector<EndpointId> heirs = heirs_in(channel, false);
   const LinkId id = links_.create({.channel = channel,
                                    .receiver = heirs.empty() ? nobody : heirs[next_heir_++ % heirs.size()],
                                    .writer = writer,
@@ -188,12 +191,16 @@ void Channels::note_change_for(ChannelId channel, Role role) {
 
 /// The receivers that live and have yet to report the end of the stream. Failing those, the others that live.
 /// Failing those, the dead one that parts last, so that a link is passed on just twice.
-std::vector<EndpointId> Channels::heirs_in(ChannelId channel) const {
+/// `was_open`: those that balance may be in the middle of a claim on the link. So it goes to one of them,
+/// since any other would claim without a compare-and-swap.
+std::vector<EndpointId> Channels::heirs_in(ChannelId channel, bool was_open) const {
   std::vector<EndpointId> heirs = members(channel, Role::receiver);
   if (heirs.empty()) return heirs;
   const EndpointId last = heirs.back();
   std::erase_if(heirs, [&](EndpointId id) { return context_.dead.contains(store_.endpoints.at(id).client); });
   if (heirs.empty()) return {last};
+  const auto balances = [&](EndpointId id) { return store_.endpoints.at(id).balances; };
+  if (was_open && std::ranges::any_of(heirs, balances)) std::erase_if(heirs, std::not_fn(balances));
   const auto has_ended = [&](EndpointId id) {
     return proto::Stream::unpack(context_.control.endpoint(id).reported.load(relaxed)).ended ==
            store_.channels.at(channel).ended_senders;
@@ -211,7 +218,8 @@ proto::Opened Channels::describe(EndpointId id) const {
                        .channel = endpoint.channel,
                        .lossy = endpoint.backlog != 0,
                        .memory = endpoint.memory,
-                       .resumed = endpoint.resumed};
+                       .resumed = endpoint.resumed,
+                       .balances = endpoint.balances};
   if (const ChannelRecord* channel = store_.channels.find(endpoint.channel)) {
     opened.link = channel->link;
     opened.pattern = channel->pattern;
@@ -228,7 +236,7 @@ EndpointId Channels::add_endpoint(EndpointRecord endpoint) {
   proto::EndpointSlot& slot = context_.control.endpoint(id);
   slot.client.store(endpoint.client, relaxed);
   for (proto::Word32* word :
-       {&slot.parting, &slot.activity, &slot.serving, &slot.starved, &slot.answer.count})
+       {&slot.parting, &slot.activity, &slot.serving, &slot.starved, &slot.visiting, &slot.answer.count})
     word->store(0, relaxed);
   for (proto::Word64* word : {&slot.link_sleeper, &slot.memory_sleeper, &slot.want, &slot.shortage.want,
                               &slot.messages, &slot.bytes, &slot.discarded, &slot.missed, &slot.returned}) {
@@ -268,15 +276,25 @@ void Channels::connect(EndpointId id, const std::vector<EndpointId>& peers) {
   }
 }
 
-void Channels::hand_over(EndpointId receiver, ChannelId channel) {
-  const bool broadcast = store_.channels.at(channel).pattern == Pattern::broadcast;
-  const std::vector<EndpointId> heirs = broadcast ? std::vector<EndpointId>() : heirs_in(channel);
+void Channels::hand_over(EndpointId receiver, const EndpointRecord& record) {
+  const bool broadcast = store_.channels.at(record.channel).pattern == Pattern::broadcast;
+  const std::vector<EndpointId> heirs =
+      broadcast ? std::vector<EndpointId>() : heirs_in(record.channel, record.balances);
   for (const LinkId id : store_.links.with(By::receiver, receiver)) {
     LinkRecord& inherited = edit_link(id);
     if (!inherited.lossy) links_.skip_claimed(id);
     inherited.receiver = heirs.empty() ? nobody : heirs[next_heir_++ % heirs.size()];
     inherited.retired = inherited.retired || !heirs.empty() || broadcast;
   }
+}
+
+/// It may have died between a claim on another receiver's link and the acknowledgement.
+void Channels::end_visit(EndpointId receiver, ChannelId channel) {
+  const LinkId id = context_.control.endpoint(receiver).visiting.load(relaxed) - 1;
+  const LinkRecord* link = store_.links.find(id);
+  if (link == nullptr || link->channel != channel) return;
+  links_.skip_claimed(id);
+  unsettled_links_.insert(id);
 }
 
 /// Ends the calls that a receiver was serving, or a sender's own. It may be repeated after a restart.

@@ -3,7 +3,7 @@
 // An open sender has one link that is not retired to each receiver, or one with no receiver if there is none.
 // A link keeps its sender for life. When its receiver leaves it goes, whole, to another, and is retired
 // there. On a broadcast a link has one receiver for life, and what is left in it is released. It is removed
-// once nobody writes to it, it is drained, and its receiver has let go.
+// once nobody writes to it, it is drained, its receiver has let go, and no other receiver visits it.
 #pragma once
 
 #include <set>
@@ -65,10 +65,11 @@ class Channels {
   LinkRecord& edit_link(LinkId id);
   void note_changed(LinkId id);
   void note_change_for(ChannelId channel, proto::Role role);
-  [[nodiscard]] std::vector<EndpointId> heirs_in(ChannelId channel) const;
+  [[nodiscard]] std::vector<EndpointId> heirs_in(ChannelId channel, bool was_open) const;
   EndpointId add_endpoint(EndpointRecord endpoint);
   void connect(EndpointId id, const std::vector<EndpointId>& peers);
-  void hand_over(EndpointId receiver, ChannelId channel);
+  void hand_over(EndpointId receiver, const EndpointRecord& record);
+  void end_visit(EndpointId receiver, ChannelId channel);
   void end_calls(EndpointId leaver, const EndpointRecord& endpoint);
   [[nodiscard]] proto::Tally tally_of(EndpointId id) const;
   void flush();
@@ -81,6 +82,7 @@ class Channels {
   };
   void note_reported_ends(ChannelId channel);
   void settle_link(LinkId id, Allowance& allowance);
+  bool turn_visitors_away(LinkId id);
   void note_returned(LinkId id, std::uint64_t count);
   void remove_link(LinkId id, Allowance& allowance);
   void drop_older_backlogs(EndpointId receiver, Allowance& allowance);

@@ -82,6 +82,7 @@ LinkId Links::create(LinkRecord link) {
   slot.sender_serial.store(link.sender == nobody ? 0 : store.endpoints.at(link.sender).serial, relaxed);
   slot.wire.store(0, relaxed);
   slot.lossy.store(link.lossy ? 1 : 0, relaxed);
+  slot.open.store(0, relaxed);
   slot.tail.store(0, relaxed);
 
   store.links.edit(id) = link;
@@ -182,6 +183,8 @@ bool Links::withdraw(proto::Word64& end) {
 
 void Links::publish(LinkId id) const {
   const LinkRecord& link = context_.store.links.at(id);
+  const bool is_open = link.receiver != nobody && context_.store.endpoints.at(link.receiver).balances;
+  context_.control.link(id).open.store(is_open ? proto::OpenLink{link.channel, link.serial}.pack() : 0);
   proto::LinkEnds& ends = context_.control.link_ends(id);
   publish_end(ends.receiver, link.serial, link.receiver, link.writer == nobody);
   proto::crash_point("link.publishing");

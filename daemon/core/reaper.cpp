@@ -92,6 +92,8 @@ void Reaper::examine(TicketId id) {
       return proto::flag_return(context_.control, id);  // its last user may have died before that
     case Phase::sent:
       return examine_sent(id, state);
+    case Phase::claimed:
+      return examine_claimed(id, state);
     case Phase::mailed:
       // The second look is for a reply that the requester took in between.
       if (estate_of(state.owner) != nullptr && !proto::is_delivered(context_.control, id) &&
@@ -130,6 +132,17 @@ void Reaper::examine_sent(TicketId id, proto::TicketState state) {
   } else if (ticket.state.load() == state.pack()) {  // or else a receiver has taken it since we looked
     settle(link->writer, id, proto::origin_of(ticket) != 0);
   }
+}
+
+/// Finishes the claim of a receiver that has died in the middle of it.
+void Reaper::examine_claimed(TicketId id, proto::TicketState state) {
+  const EndpointRecord* receiver = context_.store.endpoints.find(state.owner);
+  if (receiver == nullptr) throw Corruption("a ticket has an impossible state");
+  if (estate_of(receiver->client) == nullptr) return;
+  const std::uint64_t extras = context_.control.endpoint(state.owner).claimed_extras.load(proto::relaxed);
+  proto::make_taken(context_.control.ticket(id), state.generation, extras,
+                    {receiver->client, receiver->channel});
+  settle(receiver->client, id, true);
 }
 
 /// For a message that the dead `client` had.

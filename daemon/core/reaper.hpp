@@ -47,6 +47,7 @@ class Reaper {
 
   void scan();
   void examine(TicketId id);
+  void examine_claimed(TicketId id, proto::TicketState state);
   void examine_sent(TicketId id, proto::TicketState state);
   void settle(ClientId client, TicketId id, bool received);
   bool is_abandoned_reference(TicketId id);

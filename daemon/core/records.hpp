@@ -128,6 +128,7 @@ struct EndpointRecord {
   std::uint32_t backlog = 0;  // of a lossy receiver
   bool tap = false;
   std::uint64_t missed = 0;   // see EndpointSlot
+  bool balances = false;      // it may take from the links of others that do
   /// The client, and the low bits of the request.
   static std::uint32_t request_key(ClientId client, std::uint64_t request) {
     return static_cast<std::uint32_t>(request) * proto::max_clients + client;
@@ -139,6 +140,7 @@ struct EndpointRecord {
   static void fields(auto& m, auto&& f) {
     f("serial", m.serial); f("client", m.client); f("role", m.role); f("channel", m.channel); f("request", m.request);
     f("memory", m.memory); f("resumed", m.resumed); f("backlog", m.backlog); f("tap", m.tap); f("missed", m.missed);
+    f("balances", m.balances);
   }
 };
 

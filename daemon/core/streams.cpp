@@ -40,13 +40,24 @@ void Channels::settle_link(LinkId id, Allowance& allowance) {
   if (allowance.removals == 0 || link.writer != nobody) return;
   if (!(deserted ? emptied : links_.journal(id).is_drained())) {
     if (link.lossy && !deserted) drop_older_backlogs(link.receiver, allowance);
-  } else if (Links::withdraw(context_.control.link_ends(id).receiver)) {
+  } else if (Links::withdraw(context_.control.link_ends(id).receiver) && turn_visitors_away(id)) {
     remove_link(id, allowance);
   } else if (channel.redeliver.value_or(0) == 0 && spent_.insert(id).second) {
     // Under `redeliver` its receiver may still die with the last message. It lets go when it comes back for
     // more.
     unsettled_channels_.insert(link.channel);
   }
+}
+
+/// For a link that is drained. False while a receiver is still on it, which reports when it leaves.
+bool Channels::turn_visitors_away(LinkId id) {
+  context_.control.link(id).open.store(0, relaxed);
+  proto::fence();  // pairs with the one in Visitor::move_to
+  const auto is_visiting = [&](EndpointId receiver) {
+    return store_.endpoints.at(receiver).balances &&
+           context_.control.endpoint(receiver).visiting.load(proto::acquire) == id + 1;
+  };
+  return std::ranges::none_of(members(store_.links.at(id).channel, Role::receiver), is_visiting);
 }
 
 /// Redelivered messages hold the senders back, or each death of a receiver would add what it had taken.
@@ -154,20 +165,27 @@ void Channels::remove_channel(ChannelId id) {
 }
 
 void Channels::publish_endpoints(const std::set<EndpointId>& ids) const {
-  std::map<ChannelId, std::uint32_t> receivers;
+  struct Receivers {
+    std::uint32_t counted = 0;
+    std::uint32_t balancing = 0;
+  };
+  std::map<ChannelId, Receivers> receivers;
   for (const EndpointId id : ids) {
     const EndpointRecord* const found = store_.endpoints.find(id);
     if (found == nullptr || found->channel == 0) continue;
     const EndpointRecord& endpoint = *found;
     const ChannelRecord& channel = store_.channels.at(endpoint.channel);
     if (const auto [count, is_new] = receivers.try_emplace(endpoint.channel); is_new) {
-      for (const EndpointId one : members(endpoint.channel, Role::receiver))
-        count->second += store_.endpoints.at(one).tap ? 0U : 1U;
+      for (const EndpointId one : members(endpoint.channel, Role::receiver)) {
+        count->second.counted += store_.endpoints.at(one).tap ? 0U : 1U;
+        count->second.balancing += store_.endpoints.at(one).balances ? 1U : 0U;
+      }
     }
     proto::EndpointSlot& slot = context_.control.endpoint(id);
     slot.senders.store(channel.senders.value_or(channel.pattern == Pattern::request ? 0 : 1), relaxed);
     slot.redeliver.store(channel.redeliver.value_or(0), relaxed);
     slot.lost_in_stream.store(channel.lost_receivers - channel.lost_before_stream, relaxed);
+    slot.rivals.store(endpoint.balances ? receivers[endpoint.channel].balancing - 1 : 0, relaxed);
     slot.missed.store(endpoint.missed, relaxed);
     std::uint64_t returned = 0;
     if (const auto links = returned_.find(endpoint.channel); links != returned_.end()) {
@@ -176,7 +194,7 @@ void Channels::publish_endpoints(const std::set<EndpointId>& ids) const {
     slot.returned.store(returned, relaxed);
     slot.epoch.fetch_add(1);  // pairs with the acquire in Endpoint::has_changed
     // After the epoch, so that whoever acts on these counts also sees the links behind them.
-    slot.receivers.store(receivers[endpoint.channel], proto::release);
+    slot.receivers.store(receivers[endpoint.channel].counted, proto::release);
     slot.lost_receivers.store(channel.lost_receivers, proto::release);
     const bool drained = at_end_.contains(id) ||
                          (channel.pattern != Pattern::broadcast && drained_.contains(endpoint.channel));

@@ -22,8 +22,14 @@ enum class Pattern {
 
 /// How handles go from a sender to a receiver. The payload never moves.
 enum class Link {
-  zeromq,  ///< Over a ZeroMQ IPC socket.
-  ring,    ///< Through a ring in shared memory. The fastest.
+  zeromq,  ///< Over a ZeroMQ IPC socket to a receiver that sleeps. One that is awake reads the ring.
+  ring,    ///< Through a ring in shared memory alone. A receiver wakes sooner, and needs no thread of libzmq.
+};
+
+/// Which handles a receiver on Link::zeromq gets over its socket.
+enum class Framing {
+  to_wake,       ///< Those that end its sleep.
+  every_handle,  ///< All of them, once it is connected. That is about ten times slower.
 };
 
 /// How a channel travels. A configuration chooses it; see docs/transports.md.
@@ -87,6 +93,10 @@ struct ChannelOptions {
   std::optional<std::size_t> sub_channel{};
   /// A receiver copies what comes from a network at an address that is no multiple of this.
   std::optional<std::size_t> alignment{};
+  /// For a receiver of a queue: when it has nothing, it takes what waits for other receivers that balance,
+  /// and they take what waits for it. Default: true, unless `framing` is every_handle.
+  std::optional<bool> balance{};
+  alignas(8) std::optional<Framing> framing{};  ///< For a receiver. Default: to_wake.
 };
 
 /// `size`, `users`, `group`, `prefault`, `lock`, `huge_pages` and `numa_nodes` describe the session: they

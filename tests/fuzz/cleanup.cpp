@@ -27,7 +27,7 @@ void populate(FakeNode& node, std::array<core::Caller, 3>& clients) {
     const auto generation =
         proto::Transition::allocate(control.ticket(first + slot), control.ticket(first).lease, 0);
     if (slot < 6) writer.publish({first + slot, *generation}, {256, 0}, slot);
-    if (slot < 3) reader.claim(reader.peek(), 1, ends[1].channel, 0);
+    if (slot < 3) reader.claim(reader.peek(), {1, ends[1].channel});
   }
 
   // The last two slots become a multipart message, which owes a part, is shared, and is broadcast to a lossy

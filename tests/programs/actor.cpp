@@ -42,6 +42,8 @@ class Arguments {
       options.pattern = text("pattern") == "request" ? Pattern::request : Pattern::broadcast;
     options.backlog = number("backlog");
     if (options.backlog) options.lossy = true;
+    if (text("balance")) options.balance = text("balance") == "true";
+    if (text("framing")) options.framing = Framing::every_handle;
     return options;
   }
 

@@ -6,12 +6,13 @@ using namespace stepping;
 
 TEST_CASE("a kill anywhere in a broadcast reaches each receiver once at most") {
   SKIP_UNLESS_TRACEABLE();
-  const Link link = GENERATE(Link::ring, Link::zeromq);
+  FOR_EACH_PATH();
   CHECK(sweep({.link = link,
                .out = Way::broadcast,
                .sinks = 2,
                .prepare = holds_one_of_its_own,
-               .act = acts::send}) == Outcomes{"nothing", "arrived 1", "arrived 1, also 1"});
+               .act = acts::send,
+               .framing = framing}) == Outcomes{"nothing", "arrived 1", "arrived 1, also 1"});
 }
 
 // Until the last receiver has the message, the forwarder still holds it. So a kill in between both delivers
@@ -41,9 +42,12 @@ TEST_CASE(
 
 TEST_CASE("a kill anywhere in receiving a broadcast leaves the other subscriber its message") {
   SKIP_UNLESS_TRACEABLE();
-  const Link link = GENERATE(Link::ring, Link::zeromq);
-  CHECK(sweep({.link = link, .in = Way::broadcast, .prepare = has_one_queued, .act = acts::receive}) ==
-        Outcomes{"heard 1", "heard 1, lost 1"});
+  FOR_EACH_PATH();
+  CHECK(sweep({.link = link,
+               .in = Way::broadcast,
+               .prepare = has_one_queued,
+               .act = acts::receive,
+               .framing = framing}) == Outcomes{"heard 1", "heard 1, lost 1"});
 }
 
 TEST_CASE("a kill anywhere in releasing a broadcast frees the buffer with its last reference") {

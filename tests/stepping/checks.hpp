@@ -7,6 +7,12 @@
 
 #define SKIP_UNLESS_TRACEABLE() SKIP_UNLESS(::stepping::can_trace(), "this process may not use ptrace")
 
+/// Declares `link` and `framing`, and runs the test for each way that a handle can take.
+#define FOR_EACH_PATH()                                    \
+  const int path = GENERATE(0, 1, 2);                      \
+  const Link link = path == 0 ? Link::ring : Link::zeromq; \
+  const Framing framing = path == 2 ? Framing::every_handle : Framing::to_wake
+
 namespace stepping {
 
 // Preparations that many scenarios share.

@@ -14,12 +14,13 @@ TEST_CASE("a kill anywhere in allocate leaks nothing") {
 
 TEST_CASE("a kill anywhere in send frees the message or delivers it") {
   SKIP_UNLESS_TRACEABLE();
-  const Link link = GENERATE(Link::ring, Link::zeromq);
+  FOR_EACH_PATH();
   CHECK(sweep({.link = link,
                .out = Way::queue,
                .prepare = holds_one_of_its_own,
                .act = acts::send,
-               .counts_unsent = true}) == Outcomes{"unsent 1", "arrived 1"});
+               .counts_unsent = true,
+               .framing = framing}) == Outcomes{"unsent 1", "arrived 1"});
 }
 
 TEST_CASE("a kill anywhere in a send that wakes its receiver frees the message or delivers it") {
@@ -29,7 +30,8 @@ TEST_CASE("a kill anywhere in a send that wakes its receiver frees the message o
     static_cast<void>(scene.sinks[0].fd());
     take_all(scene.sinks[0]);
   };
-  CHECK(sweep({.out = Way::queue, .prepare = sink_sleeps_in_poll, .act = acts::send}) ==
+  const Link link = GENERATE(Link::ring, Link::zeromq);
+  CHECK(sweep({.link = link, .out = Way::queue, .prepare = sink_sleeps_in_poll, .act = acts::send}) ==
         Outcomes{"nothing", "arrived 1"});
 }
 
@@ -41,10 +43,11 @@ TEST_CASE("a kill anywhere in a batch delivers the front of it") {
 
 TEST_CASE("a kill anywhere in receive leaves the message queued or else lost or redelivered") {
   SKIP_UNLESS_TRACEABLE();
-  const Link link = GENERATE(Link::ring, Link::zeromq);
+  FOR_EACH_PATH();
   const Way in = GENERATE(Way::queue, Way::redeliver);
-  CHECK(sweep({.link = link, .in = in, .prepare = has_two_queued, .act = acts::receive}) ==
-        Outcomes{"requeued 1 2", "requeued 2, " + fate_on(in) + " 1"});
+  CHECK(
+      sweep({.link = link, .in = in, .prepare = has_two_queued, .act = acts::receive, .framing = framing}) ==
+      Outcomes{"requeued 1 2", "requeued 2, " + fate_on(in) + " 1"});
 }
 
 TEST_CASE("a kill anywhere in receiving a batch accounts for each message") {

@@ -5,13 +5,14 @@ using namespace stepping;
 
 TEST_CASE("a kill anywhere in a request frees the request and the reply") {
   SKIP_UNLESS_TRACEABLE();
-  const Link link = GENERATE(Link::ring, Link::zeromq);
+  FOR_EACH_PATH();
   // The loss at the end is the reply, which the requester has then received.
   CHECK(sweep({.link = link,
                .out = Way::request,
                .prepare = holds_one_of_its_own,
                .act = acts::request,
-               .sink_replies = true}) == Outcomes{"nothing", "served 1", "served 1, lost 1"});
+               .sink_replies = true,
+               .framing = framing}) == Outcomes{"nothing", "served 1", "served 1, lost 1"});
 }
 
 TEST_CASE("no worker gets a request whose sender was killed anywhere in giving it up") {
@@ -24,10 +25,13 @@ TEST_CASE("no worker gets a request whose sender was killed anywhere in giving i
 
 TEST_CASE("a kill anywhere in receiving a request passes it on or tells the requester") {
   SKIP_UNLESS_TRACEABLE();
-  const Link link = GENERATE(Link::ring, Link::zeromq);
+  FOR_EACH_PATH();
   const auto is_called = [](Scene& scene) { scene.call(); };
-  CHECK(sweep({.link = link, .in = Way::request, .prepare = is_called, .act = acts::receive}) ==
-        Outcomes{"requeued 1, reply 3", "no reply", "no reply, lost 1"});
+  CHECK(sweep({.link = link,
+               .in = Way::request,
+               .prepare = is_called,
+               .act = acts::receive,
+               .framing = framing}) == Outcomes{"requeued 1, reply 3", "no reply", "no reply, lost 1"});
 }
 
 TEST_CASE("a kill anywhere in a reply delivers it or tells the requester") {

@@ -20,8 +20,9 @@ ChannelOptions sender_options(Way way, Link link) {
   return options;
 }
 
-ChannelOptions receiver_options(Way way, Link link) {
+ChannelOptions receiver_options(Way way, Link link, Framing framing) {
   ChannelOptions options = sender_options(way, link);
+  options.framing = framing;
   if (way == Way::lossy) {
     options.lossy = true;
     options.backlog = 1;
@@ -53,11 +54,12 @@ Scene::Scene(const Daemon& daemon, const Scenario& scenario)
 
 void Scene::open_channels() {
   const Link link = scenario_.link;
+  const Framing framing = scenario_.framing;
   const Way in = scenario_.in;
   const Way out = scenario_.out;
   victim.run([=](Hands& hands) {
     hands.session = Session::open("s");
-    if (in != Way::none) hands.in = hands.session.receiver("in", receiver_options(in, link));
+    if (in != Way::none) hands.in = hands.session.receiver("in", receiver_options(in, link, framing));
     if (out != Way::none) hands.out = hands.session.sender("out", sender_options(out, link));
   });
   if (caller) {
@@ -68,9 +70,9 @@ void Scene::open_channels() {
   } else if (in != Way::none) {
     source = session.sender("in");
   }
-  if (in == Way::broadcast) subscriber = session.receiver("in");
+  if (in == Way::broadcast || scenario_.has_rival) subscriber = session.receiver("in");
   while (out != Way::none && sinks.size() < scenario_.sinks)
-    sinks.push_back(session.receiver("out", receiver_options(out, link)));
+    sinks.push_back(session.receiver("out", receiver_options(out, link, framing)));
 }
 
 void Scene::wait_for_wires(proto::Wiring wiring) {
@@ -160,7 +162,7 @@ bool Scene::serve() {
 }
 
 void Scene::require_socket_was_used() {
-  if (scenario_.link != Link::zeromq || scenario_.in == Way::none) return;
+  if (scenario_.framing != Framing::every_handle || scenario_.in == Way::none) return;
   victim.resume();
   victim.finish();
   if (victim.run(count_framed) == framed_in_rehearsals_) throw std::runtime_error("no handle came by ZeroMQ");

@@ -39,6 +39,9 @@ struct Scenario {
   /// Whether the outcome has the daemon's count of the messages that it freed as unsent. It shows the
   /// progress of an act that changes nothing for a peer.
   bool counts_unsent = false;
+  Framing framing = Framing::to_wake;
+  /// Whether the queue "in" has a second receiver, which takes nothing.
+  bool has_rival = false;
 };
 
 class Scene {
@@ -62,7 +65,7 @@ class Scene {
   /// Lets the sink answer, if it should and has a request. True if it has answered.
   bool serve();
 
-  /// After the whole act: throws if the victim should have received over a ZeroMQ socket and has not. A
+  /// After the whole act: throws if the victim should get every handle over a ZeroMQ socket and has not. A
   /// receiver can also find its message in shared memory, and the socket's code would then have gone
   /// untested.
   void require_socket_was_used();
@@ -84,7 +87,7 @@ class Scene {
   Session session;
   ControlWatch watch;
   Sender source;
-  Receiver subscriber;  // beside the victim, if "in" is a Way::broadcast
+  Receiver subscriber;  // beside the victim, if "in" is a Way::broadcast or has a rival
   std::vector<Receiver> sinks;
   std::vector<Message> kept;  // by the living, to the end of the audit
 

@@ -19,11 +19,6 @@ struct Survey {
   Trace trace;                                    // of the whole act
 };
 
-bool is_long_run() {
-  const char* value = std::getenv("SHMBROKER_TEST_LONG");  // NOLINT(concurrency-mt-unsafe)
-  return value != nullptr && std::string_view(value) == "1";
-}
-
 Survey kill_after_each_change(const Scenario& scenario) {
   testing::Daemon daemon;
   Survey survey;
@@ -66,6 +61,11 @@ void kill_after_each_instruction(const Scenario& scenario, const Survey& survey)
 }
 
 }  // namespace
+
+bool is_long_run() {
+  const char* value = std::getenv("SHMBROKER_TEST_LONG");  // NOLINT(concurrency-mt-unsafe)
+  return value != nullptr && std::string_view(value) == "1";
+}
 
 Outcomes sweep(const Scenario& scenario) {
   const Survey survey = kill_after_each_change(scenario);

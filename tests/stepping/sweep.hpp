@@ -21,4 +21,7 @@ using Outcomes = std::vector<std::string>;
 /// instruction that decides one.
 Outcomes sweep(const Scenario& scenario);
 
+/// Whether `./dev long` runs the tests.
+bool is_long_run();
+
 }  // namespace stepping

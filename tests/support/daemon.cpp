@@ -98,8 +98,10 @@ bool accounts_are_zero(const std::string& session) {
 
 bool comes_to_use_zeromq(Actor& producer, Actor& consumer) {
   return eventually([&] {
+    consumer.start("expect");
+    if (!comes_to_wait(WaitReason::message)) throw std::runtime_error("the consumer does not wait");
     producer.tell("send");
-    consumer.tell("expect");
+    if (consumer.read_line() != "ok") throw std::runtime_error("the consumer has failed");
     return consumer.ask("framed") != "0";
   });
 }

@@ -66,8 +66,8 @@ bool comes_to_wait(WaitReason reason, const std::string& session = "s");
 /// No message is live, and every byte can be had again.
 bool accounts_are_zero(const std::string& session = "s");
 
-/// Streams until a handle has come by ZeroMQ. Until its socket is connected, a link carries any number
-/// through its journal.
+/// Wakes the consumer until a handle has come by ZeroMQ. Until its socket is connected, a link carries any
+/// number through its journal.
 bool comes_to_use_zeromq(Actor& producer, Actor& consumer);
 
 Numbers numbers(std::uint64_t first, std::uint64_t count);

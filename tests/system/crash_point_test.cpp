@@ -41,6 +41,8 @@ bool stage_dies(const std::string& point, Link link, std::size_t redeliver) {
   Sender early = session.sender("c");
   send_numbers(early, 0, 4);
   early.close();
+  // With a rival, the stage gets its messages from that one's links.
+  Receiver rival = point.starts_with("visit.") ? session.receiver("c") : Receiver();
   send_numbers(out, 4, 4);
 
   Actor stage({}, {"SHMBROKER_CRASH_AT=" + point});
@@ -51,6 +53,7 @@ bool stage_dies(const std::string& point, Link link, std::size_t redeliver) {
   const bool died = stage.wait() == 128 + SIGKILL;
   const std::uint64_t lost = inspect().lost_messages;  // the look also waits for the cleanup
 
+  rival.close();
   Receiver heir = session.receiver("c");
   Numbers got = receive_what_is_there(in);
   for (const std::uint64_t number : receive_what_is_there(heir)) got.push_back(number);

@@ -31,6 +31,7 @@ TEST_CASE("collectors that hold everything all see the end while they hold it") 
   Actor first({"open", "receiver"});
   Actor second({"open", "receiver"});
   send_numbers(out, 0, 10);
+  for (Actor* collector : {&first, &second}) collector->tell("take");
   out.close();
   first.start("collect");
   second.tell("collect");
@@ -49,6 +50,7 @@ TEST_CASE("workers that are busy for seconds do not see the end before the other
   send_numbers(out, 0, 2);
   out.close();
   const Message job = in.receive().value();
+  other.tell("take");
   other.start("collect");
   CHECK(in.try_receive(2500ms).status() == Status::timeout);
   other.kill();

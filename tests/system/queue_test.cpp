@@ -11,20 +11,47 @@ using namespace testing;
 TEST_CASE("a stream between processes arrives whole and in order in every wait mode") {
   Fixture queue;
   const Wait wait = GENERATE(Wait::spin, Wait::block, Wait::adaptive);
-  Receiver in = queue.session.receiver("c", {.link = queue.link, .capacity = 256, .wait = wait});
+  const Framing framing = GENERATE(Framing::to_wake, Framing::every_handle);
+  const bool frames_all = queue.link == Link::zeromq && framing == Framing::every_handle;
+  Receiver in = queue.receiver({.capacity = 256, .wait = wait, .framing = framing});
   Actor producer({"open", wait == Wait::block ? "sender wait=block" : "sender"});
   // Until its socket is connected, a link carries any number through its journal.
   REQUIRE(eventually([&] {
     producer.tell("send first=0");
     return number_of(in.receive().value()) == 0 &&
-           (queue.link == Link::ring || queue.session.counter(Counter::zeromq_handles) > 0);
+           (!frames_all || queue.session.counter(Counter::zeromq_handles) > 0);
   }));
   producer.start("send count=20000 size=200");
   producer.start("close");
   Status end{};
   CHECK(receive_to_end(in, end) == numbers(1, 20000));
   CHECK(end == Status::end_of_stream);
-  CHECK((queue.session.counter(Counter::zeromq_handles) > 0) == (queue.link == Link::zeromq));
+  const std::uint64_t framed = queue.session.counter(Counter::zeromq_handles);
+  if (frames_all) CHECK(framed > 0);
+  if (!frames_all && (queue.link == Link::ring || wait == Wait::spin)) CHECK(framed == 0);
+}
+
+TEST_CASE("by default a handle comes over ZeroMQ when it wakes its receiver, and only then") {
+  const Daemon daemon;
+  Session session = Session::open("s");
+  Receiver in = session.receiver("c");
+  Sender out = session.sender("c");
+  pollfd readable{in.fd(), POLLIN, 0};
+  const auto framed_of_burst = [&] {
+    const std::uint64_t before = session.counter(Counter::zeromq_handles);
+    while (::poll(&readable, 1, 0) != 0) REQUIRE(in.try_receive(0s).status() == Status::timeout);
+    send_numbers(out, 0, 100);
+    REQUIRE(::poll(&readable, 1, -1) == 1);
+    CHECK(receive_numbers(in, 100) == numbers(0, 100));
+    return session.counter(Counter::zeromq_handles) - before;
+  };
+  REQUIRE(eventually([&] { return framed_of_burst() != 0; }));
+  for (int burst = 0; burst < 20; ++burst) CHECK(framed_of_burst() == 1);
+
+  const std::uint64_t before = session.counter(Counter::zeromq_handles);
+  send_numbers(out, 0, 100);
+  CHECK(receive_numbers(in, 100) == numbers(0, 100));
+  CHECK(session.counter(Counter::zeromq_handles) == before);
 }
 
 TEST_CASE("the counts of traffic outlast the endpoints that made it") {
@@ -92,8 +119,8 @@ TEST_CASE("several senders and receivers share a queue with no loss or duplicate
   Fixture queue;
   constexpr std::uint64_t each = 5000;
   std::vector<Receiver> receivers(3);
-  for (Receiver& in : receivers)
-    in = queue.session.receiver("c", {.link = queue.link, .capacity = 16, .senders = 2});
+  const bool balance = GENERATE(false, true);
+  for (Receiver& in : receivers) in = queue.receiver({.capacity = 16, .senders = 2, .balance = balance});
   Actor first({"open", "sender"});
   Actor second({"open", "sender"});
   first.start("send count=5000\nclose");
@@ -107,9 +134,8 @@ TEST_CASE("several senders and receivers share a queue with no loss or duplicate
   }
   Numbers all;
   for (Numbers& share : got) {
-    CHECK(!share.empty());
     std::ranges::stable_partition(share, [](std::uint64_t number) { return number < each; });
-    CHECK(std::ranges::is_sorted(share));
+    if (!balance) CHECK((!share.empty() && std::ranges::is_sorted(share)));
     all.insert(all.end(), share.begin(), share.end());
   }
   std::ranges::sort(all);
@@ -233,7 +259,7 @@ TEST_CASE("a stream does not end before its senders have come and every queue is
   Fixture queue;
   Sender out = queue.sender();
   Receiver in = queue.session.receiver("c", {.senders = 2});
-  Receiver other = queue.receiver();
+  Receiver other = queue.receiver({.balance = false});
   out.close();
   CHECK(inspect().channels.at(0).senders == 0);
   CHECK(in.try_receive(2ms).status() == Status::timeout);

@@ -24,10 +24,13 @@ void operator delete(void* memory, std::size_t) noexcept { operator delete(memor
 TEST_CASE("a million messages in a steady stream make no daemon request and no heap allocation") {
   Daemon daemon;
   Session session = Session::open("s");
-  const Link link = GENERATE(Link::ring, Link::zeromq);
+  const auto [link, framing] =
+      GENERATE(std::pair(Link::ring, Framing::to_wake), std::pair(Link::zeromq, Framing::to_wake),
+               std::pair(Link::zeromq, Framing::every_handle));
+  const bool frames_all = framing == Framing::every_handle;
   Sender out = session.sender("c", {.link = link, .capacity = 500});
-  Receiver in = session.receiver("d", {.link = link, .capacity = 500});
-  Actor stage({"open", "receiver", "sender channel=d"});
+  Receiver in = session.receiver("d", {.link = link, .capacity = 500, .framing = framing});
+  Actor stage({"open", frames_all ? "receiver framing" : "receiver", "sender channel=d"});
   stage.start("forward count=100000000");
 
   std::uint64_t number = 0;
@@ -37,9 +40,8 @@ TEST_CASE("a million messages in a steady stream make no daemon request and no h
     for (const std::uint64_t end = number + 500; number < end; ++number)
       in_order = number_of(in.receive().value()) == number && in_order;
   };
-  for (int warm = 0; warm < 20 || (link == Link::zeromq && session.counter(Counter::zeromq_handles) < 500);
-       ++warm)
-    round();
+  const std::uint64_t first_frames = frames_all ? 500 : static_cast<std::uint64_t>(link == Link::zeromq);
+  for (int warm = 0; warm < 20 || session.counter(Counter::zeromq_handles) < first_frames; ++warm) round();
   {
     std::vector<Message> deepest(1024);
     out.allocate_batch(16, deepest);
@@ -55,7 +57,7 @@ TEST_CASE("a million messages in a steady stream make no daemon request and no h
   CHECK(allocated == 0);
   CHECK(session.counter(Counter::daemon_requests) == requests_before);
   CHECK(in_order);
-  if (link == Link::zeromq) CHECK(session.counter(Counter::zeromq_handles) - framed_before > 900'000);
+  if (frames_all) CHECK(session.counter(Counter::zeromq_handles) - framed_before > 900'000);
   daemon.process().signal(SIGCONT);
   CHECK(accounts_are_zero());
 }

@@ -83,7 +83,8 @@ std::vector<std::string> audit(const Ledger& ledger, Totals& totals) {
 
 void print(std::ostream& out, const Totals& totals) {
   out << totals.consumed << " messages came through both queues once and intact, " << totals.overtaken
-      << " times an inherited one after a newer one\nheld by named killed workers, and counted: "
+      << " times one from another receiver's link after a newer one\nheld by named killed workers, and "
+         "counted: "
       << totals.redelivered << " redelivered; lost";
   for (const Channel channel : {Channel::raw, Channel::relayed, Channel::watched, Channel::calls})
     out << ' ' << totals.lost.at(index_of(channel)) << " on " << title(channel)

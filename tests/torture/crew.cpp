@@ -45,7 +45,7 @@ void Crew::start(std::size_t place) {
                               .id = ++last_id_,
                               .role = role_at(place),
                               .is_first = place < role_names.size(),
-                              .may_leave = may_leave_,
+                              .is_unplanted = is_unplanted_,
                               .seed = static_cast<std::uint32_t>(random_())};
   ledger_.write({Event::born,
                  {},

@@ -24,8 +24,8 @@ class Crew {
   static constexpr std::size_t places = 2 * role_names.size();
   static constexpr Role role_at(std::size_t place) { return static_cast<Role>(place % role_names.size()); }
 
-  Crew(Ledger& ledger, Inspector& inspector, shmbroker::Link link, bool may_leave, std::uint32_t seed)
-      : ledger_(ledger), inspector_(inspector), link_(link), may_leave_(may_leave), random_(seed) {}
+  Crew(Ledger& ledger, Inspector& inspector, shmbroker::Link link, bool is_unplanted, std::uint32_t seed)
+      : ledger_(ledger), inspector_(inspector), link_(link), is_unplanted_(is_unplanted), random_(seed) {}
   Crew(const Crew&) = delete;
   Crew& operator=(const Crew&) = delete;
   ~Crew();
@@ -60,7 +60,7 @@ class Crew {
   Ledger& ledger_;
   Inspector& inspector_;
   shmbroker::Link link_;
-  bool may_leave_;
+  bool is_unplanted_;
   std::mt19937 random_;
   std::array<Member, places> members_{};
   WorkerId last_id_ = 0;

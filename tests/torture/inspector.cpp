@@ -67,6 +67,9 @@ class TicketSearch {
     const bool is_half_sent = (state.phase == Phase::sent && lacks_stamp(id, state.owner)) ||
                               (state.phase == Phase::mailed && state.owner == client_ && !is_answer(id));
     if (state.phase == Phase::owed && state.owner == client_) return examine_debt(id);
+    if (state.phase == Phase::claimed && control_.endpoint(state.owner).client == client_)
+      return record(std::ranges::find(session_.endpoints, state.owner, &proto::EndpointFacts::id)->channel,
+                    id);
     if (!is_held && !is_half_sent) return;
     const proto::Ticket& ticket = control_.ticket(id);
     const std::uint32_t origin = ticket.origin;

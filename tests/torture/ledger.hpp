@@ -21,7 +21,7 @@ using Moment = std::uint32_t;
 enum class Event : std::uint8_t {
   // The life of a worker
   opening,  // its receiver; `value` is 1 if that is lossy
-  opened,
+  opened,   // `value` is 1 if it balances
   leaving,  // it owes nothing, and is about to close its endpoints
 
   // Messages

@@ -54,7 +54,7 @@ void QueueAudit::check_receipt(const Record& record) {
   Latest& latest = latest_[{record.worker, passage.sender}];
   if (passage.announced < latest.announced) {
     ++replay_.totals.overtaken;
-    if (!replay_.had_handover(channel_, latest.call_began)) {
+    if (!replay_.life(record.worker).balances && !replay_.had_handover(channel_, latest.call_began)) {
       replay_.fault("message ", record.name, " came out of order on ", title(channel_), ": ",
                     replay_.who(passage.sender), " sent it before ", latest.name, ", and ",
                     replay_.who(record.worker), " got it after");

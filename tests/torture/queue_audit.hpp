@@ -2,7 +2,8 @@
 //
 // A receiver cannot see which link a message came by, so order is checked on all that it gets from one
 // sender. That must be in the order of sending, over its own link and inherited ones alike. The one exception
-// is a step back at the time when it may have inherited a link, which can have older messages.
+// is a step back at the time when it may have inherited a link, which can have older messages. A receiver
+// that balances may step back at any time, so a third of them do not balance.
 #pragma once
 
 #include <map>

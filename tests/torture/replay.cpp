@@ -18,6 +18,7 @@ void Replay::advance(Moment moment, const Record& record) {
       break;
     case Event::opened:
       worker.opened = moment;
+      worker.balances = record.value == 1;
       if (peers.open++ == 0) peers.deserted_until = moment;
       break;
     case Event::receiving:

@@ -23,7 +23,7 @@ struct Totals {
   std::uint64_t killed_taking = 0;   // or in the call that took them
   std::uint64_t tallies = 0;
   std::uint64_t tallies_without_channel = 0;  // a channel with losses had ended, and its counts with it
-  std::uint64_t overtaken = 0;                // inherited messages that came after newer ones
+  std::uint64_t overtaken = 0;                // messages from another's link that came after newer ones
   std::uint64_t broadcast_receipts = 0;
   std::uint64_t missed = 0;
   std::uint64_t replies = 0;
@@ -36,6 +36,7 @@ struct Life {
   bool is_first = false;  // of the two workers that have this role
   Channel source{};       // of its receiver
   bool is_lossy = false;
+  bool balances = false;
   Moment opening = not_yet;  // of its receiver
   Moment opened = not_yet;
   Moment call_began = 0;  // its latest receive

@@ -17,7 +17,7 @@ Worker::Worker(const Assignment& assignment)
 
 void Worker::work() {
   ++ledger_.ready;
-  while (step() && !(assignment_.may_leave && chance(1000))) {
+  while (step() && !(assignment_.is_unplanted && chance(1000))) {
     if (has_planted_) ledger_.is_planted = true;
   }
   batch_.clear();
@@ -36,6 +36,8 @@ ChannelOptions Worker::options_for(Channel channel) {
   if (redeliveries_allowed(channel) != 0) options.redeliver = redeliveries_allowed(channel);
   if (channel == Channel::watched || channel == Channel::sampled) options.pattern = Pattern::broadcast;
   if (channel == Channel::calls) options.pattern = Pattern::request;
+  options.balance = assignment_.is_unplanted && !chance(3);
+  if (!*options.balance && chance(2)) options.framing = Framing::every_handle;
   return options;
 }
 
@@ -43,7 +45,7 @@ void Worker::open_receiver(Channel channel, const std::string& name, const Chann
   source_ = channel;
   note(Event::opening, channel, 0, options.lossy.value_or(false) ? 1 : 0);
   in_ = session_.receiver(name, options);
-  note(Event::opened, channel);
+  note(Event::opened, channel, 0, options.balance.value_or(true) ? 1 : 0);
 }
 
 Message Worker::named(Message message, Name name) {

@@ -20,8 +20,8 @@ struct Assignment {
   Link link;
   WorkerId id;
   Role role;
-  bool is_first;   // of the two workers that have this role
-  bool may_leave;  // now and then, to mix in clean departures
+  bool is_first;      // of the two workers that have this role
+  bool is_unplanted;  // only then does it leave now and then, or balance
   std::uint32_t seed;
 };
 

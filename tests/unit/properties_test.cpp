@@ -46,13 +46,16 @@ TEST_CASE("a journal delivers each ticket once and in order to readers that die 
   const auto capacity = static_cast<std::uint32_t>(1 + random() % 9);
   const proto::Journal journal(control, 3, 0, capacity);
   proto::JournalWriter writer(journal);
-  proto::JournalReader reader(journal);
+  // Several balance, and each may be a whole ring behind the others.
+  const bool balance = GENERATE(false, true);
+  std::vector readers(balance ? 3 : 1, proto::JournalReader(journal, balance));
   std::deque<std::pair<proto::TicketId, std::uint64_t>> queued;
   std::vector<proto::Parcel> used;
   for (proto::TicketId id = 0; id < 12; ++id) proto::Transition::release(control.ticket(id), 0);
 
   for (std::uint64_t step = 0; step < 4000; ++step) {
     const auto action = random() % 8;
+    proto::JournalReader& reader = readers[random() % readers.size()];
     if (action < 4 && writer.room(1) > 0) {
       const auto id = static_cast<proto::TicketId>(random() % 12);
       const auto generation = proto::Transition::allocate(control.ticket(id), 0, 1);
@@ -67,7 +70,7 @@ TEST_CASE("a journal delivers each ticket once and in order to readers that die 
       REQUIRE(queued.size() <= capacity);
     } else if (action < 7 && reader.has_next()) {
       const proto::Parcel parcel = reader.peek();
-      if (reader.claim(parcel, 2, 1, 0)) {
+      if (reader.claim(parcel, {.client = 2, .channel = 1, .contender = balance ? 5 : proto::nobody})) {
         const auto handle = proto::Handle::unpack(parcel.handle);
         REQUIRE(queued.front() == std::pair(handle.ticket, proto::Extras::unpack(parcel.extras).size));
         queued.pop_front();
@@ -76,7 +79,7 @@ TEST_CASE("a journal delivers each ticket once and in order to readers that die 
       }
       if (random() % 2 == 0) reader.acknowledge();
     } else if (action == 7) {
-      reader = proto::JournalReader(journal);  // its predecessor died before it acknowledged
+      reader = proto::JournalReader(journal, balance);  // its predecessor died before it acknowledged
     } else if (!reader.has_next()) {
       REQUIRE(queued.empty());
       reader.acknowledge();
