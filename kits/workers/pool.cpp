@@ -88,6 +88,8 @@ class Pool {
       const std::span<const std::byte> result = message.bytes().subspan(sizeof(ResultHeader));
       collector_.take(load<ResultHeader>(message.bytes()),
                       {reinterpret_cast<const char*>(result.data()), result.size()});
+      // Before the release, which lets a worker make the next.
+      if (collector_.is_full() && publish_window()) board_.announce();
       message.reset();
     }
   }
