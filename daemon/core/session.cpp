@@ -75,6 +75,7 @@ std::optional<TimePoint> Session::turn() {
   sweeper_.step();
   behind_ = behind_ || sweeper_.is_busy();
 
+  regions_.settle();  // one that has ended must not count against a request
   std::optional<TimePoint> next = lender_.serve(
       [&](ClientId client) { return shed_for_allocation(context_, arena_, channels_.links(), client); });
   regions_.settle();

@@ -167,6 +167,22 @@ TEST_CASE("a region counts against the quota and refuses what lies outside it") 
   CHECK(session.try_allocate(48 * mib, patience));
 }
 
+TEST_CASE(
+    "the quota of a region that has closed is free for a request that the daemon hears of in the same turn") {
+  Daemon daemon({.config = R"({"limits": {"bytes": "64MiB"}})"});
+  Session session = Session::open("s");
+  Sender out = session.sender("c", {.link = Link::ring});
+  Region region = session.create_region(40 * mib, nullptr);
+  daemon.process().stop();
+  region.close();
+  const std::uint64_t rings = session.counter(Counter::daemon_requests);
+  const std::jthread waker([&] {
+    eventually([&] { return session.counter(Counter::daemon_requests) != rings; });
+    daemon.process().resume();
+  });
+  CHECK(out.try_allocate(48 * mib, patience));
+}
+
 TEST_CASE("a callback may send its blocks again and an exception from it repeats none") {
   Fixture fixture;
   Region region;
