@@ -4,11 +4,11 @@ set -euo pipefail
 here=$(dirname "$(readlink -f "$0")")
 
 usage() {
-  echo "usage: ./dev bench timeframe [--frames 200] [--rate 4] [--link 1gbit] [--buffer 128kb] [--congestion cubic]"
-  echo "                             [--size 17000000] [--transport zeromq] [--factor 1.2] [--runs 5] [--plot FILE.svg]"
+  echo "usage: ./dev bench timeframe [--frames 80] [--rate 4] [--link 100mbit] [--buffer 64kb] [--congestion cubic]"
+  echo "                             [--size 1700000] [--transport zeromq] [--factor F] [--runs 5] [--plot FILE.svg]"
 }
-declare -A option=([frames]=200 [rate]=4 [link]=1gbit [buffer]=128kb [congestion]=cubic [transport]=zeromq
-  [size]=17000000 [factor]=1.2 [runs]=5 [plot]="")
+declare -A option=([frames]=80 [rate]=4 [link]=100mbit [buffer]=64kb [congestion]=cubic [transport]=zeromq
+  [size]=1700000 [factor]="" [runs]=5 [plot]="")
 words=("$@")
 while (($#)); do
   if [[ $1 == -h || $1 == --help ]]; then usage && exit 0; fi
@@ -67,14 +67,14 @@ medians() { for column in {2..8}; do middle "$1" "$column" | awk "{ print \$$col
 # typical NAME: the report of the run whose interval RMS is the median.
 typical() { echo "$work/$(middle "$1" 5 | cut -d' ' -f1)"; }
 
-# measure NAME STAGGER_FACTOR
+# measure NAME STAGGER_FACTOR: an empty factor leaves the default
 measure() {
   local topology=$work/topology.json before index
   cat >"$topology" <<END
 {"sampler": {"address": "10.0.0.1:5000", "reports": "10.0.0.1:5001", "part_size": ${option[size]},
              "rate": ${option[rate]}, "frames": ${option[frames]}, "warm_up_frames": 20},
  "senders": [$(printf '"10.0.0.%s:5000",' "${senders[@]}")], "builders": [$(printf '"10.0.0.%s:5000",' "${builders[@]}")],
- "transport": "${option[transport]}", "stagger_factor": $2, "heartbeat_timeout_ms": 5000, "frame_timeout_ms": 20000}
+ "transport": "${option[transport]}", ${2:+\"stagger_factor\": $2,} "heartbeat_timeout_ms": 5000, "frame_timeout_ms": 20000}
 END
   before=$(retransmissions)
   for index in "${!builders[@]}"; do

@@ -12,7 +12,7 @@ build() {
   local port topology=$work/topology.json
   port=$(free_port 9)
   sed -e "s/:5500/:$port/; s/:5501/:$((port + 1))/; s/:5502/:$((port + 2))/; s/:5506/:$((port + 6))/" \
-    -e "s/\"stagger_factor\": 1/\"stagger_factor\": $2/" "$(dirname "$0")/topology.json" >"$topology"
+    -e "s/\"stagger_factor\": 1.25/\"stagger_factor\": $2/" "$(dirname "$0")/topology.json" >"$topology"
   for index in 0 1 2; do
     start shmtimeframe "$topology" --role builder --index "$index" --check --json >"$work/builder$index"
   done
@@ -27,7 +27,7 @@ build() {
 }
 
 build unstaggered 0 "$@"
-build staggered 1 "$@"
+build staggered 1.25 "$@"
 if (($#)); then
   echo "{\"unstaggered\": $(<"$work/unstaggered"), \"staggered\": $(<"$work/staggered")}"
 else

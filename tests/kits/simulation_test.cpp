@@ -246,6 +246,15 @@ TEST_CASE("a part waits for its transfer time, times its priority, times the fac
     CHECK(std::chrono::abs(farm.fates.at(3).delays[sender] - expected[sender]) < 10us);
 }
 
+TEST_CASE("by default a quarter of a transfer lies between two senders' parts") {
+  Farm farm({0, 1}, 16, Settings().stagger_factor);
+  for (int frame = 0; frame < 4; ++frame) {
+    farm.publish(1);
+    farm.run_for(1s);
+  }
+  CHECK(std::chrono::abs(farm.fates.at(3).delays[1] - alone * 5 / 4) < 10us);
+}
+
 TEST_CASE("senders of equal priority send together") {
   Farm farm({0, 2, 2}, 16);
   for (int frame = 0; frame < 4; ++frame) {

@@ -48,7 +48,7 @@ struct Settings {
   std::string channel = "frames";
   Duration heartbeat_interval = 100ms;
   Duration heartbeat_timeout = 1s;
-  double stagger_factor = 1;
+  double stagger_factor = 1.25;
   std::uint64_t buffer_size = 1U << 30U;
   bool drops_when_full = false;
   std::uint64_t max_part_size = 1U << 30U;
