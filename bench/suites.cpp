@@ -79,13 +79,14 @@ Suite shapes(const Path& peers) {
                  {"ring, 32 deep", one_by_one(spinning_ring), shallow},
                  {"default, 32 deep", one_by_one(defaults), shallow},
                  {"iceoryx2, 32 deep", iceoryx2(peers, true), shallow},
-                 {"parts of frames", in_frames(defaults, false), {.size = frames.size}},
-                 {"parts of frames, split", in_frames(defaults, true), {.size = frames.size}},
+                 {"parts of frames", in_frames(defaults, false), {.size = frames.size}, 2, 6},
+                 {"parts of frames, split", in_frames(defaults, true), {.size = frames.size}, 2, 6},
                  {"parts of frames, 16 deep", in_frames(defaults, false), frames},
                  {"broadcast to 1", broadcast(defaults, 1), deep},
                  {"broadcast to 2", broadcast(defaults, 2), deep},
                  {"broadcast to 8", broadcast(defaults, 8), deep},
-                 {"forwarded", forwarded(defaults), deep, 3}};
+                 {"forwarded", forwarded(defaults), deep, 3},
+                 {"forwarded, ring", forwarded(ring_link), deep, 3}};
   suite.ratios = {{"ring, 32 deep", "iceoryx2, 32 deep", 4},
                   {"default, 32 deep", "iceoryx2, 32 deep", 4},
                   {"ring, 32 deep", "ring", 0.5},

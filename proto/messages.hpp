@@ -117,10 +117,12 @@ struct Opened {
   bool resumed = false;      // the region had a creator before, whose leases these are
   std::vector<LeaseFacts> leases{};
   bool balances = false;
+  std::uint32_t capacity = 0;  // of its channel
   static void fields(auto& m, auto&& f) {
     f("endpoint", m.endpoint); f("endpoint_serial", m.endpoint_serial); f("channel", m.channel); f("link", m.link);
     f("lost_receivers", m.lost_receivers); f("cut_off", m.cut_off); f("pattern", m.pattern); f("lossy", m.lossy);
     f("memory", m.memory); f("resumed", m.resumed); f("leases", m.leases); f("balances", m.balances);
+    f("capacity", m.capacity);
   }
 };
 

@@ -150,6 +150,35 @@ inline std::optional<Handle> detach_part(Control control, TicketId head, ClientI
   return Handle{list.moving, generation};
 }
 
+/// A shorter way for the first steps of letting go of a head: frees its parts up to the first that is more
+/// than a slot. `heir` is as for let_go, which has to follow.
+template <class Heir>
+void free_plain_parts(Control control, Handle head, ClientId owner, Heir& heir) {
+  Ticket& whole = control.ticket(head.ticket);
+  Transition::dismantle(whole, head.generation, owner);
+  EndpointId lessee = nobody;
+  const auto wake_lessee = [&] {
+    if (lessee == nobody) return;
+    fence();  // pairs with that of whoever posts a notice that it waits for memory
+    heir.wake(lessee);
+  };
+  for (TicketId id = first_part(whole); is_part_of(control, id, head.ticket);) {
+    Ticket& part = control.ticket(id);
+    if (kind_of(part) != Kind::slot) break;
+    if (const EndpointId endpoint = part.endpoint.load(relaxed); endpoint != lessee) {
+      wake_lessee();
+      lessee = endpoint;
+    }
+    const PartList rest{next_part(part), id};
+    set_parts(whole, rest);
+    crash_point("split.moving");
+    Transition::release_unfenced(part, state_of(part).generation);
+    crash_point("release.freed");
+    id = rest.first;
+  }
+  wake_lessee();
+}
+
 inline void flag_return(Control control, TicketId id) {
   control.returns(id).fetch_or(std::uint64_t{1} << id % 64);
 }

@@ -208,7 +208,8 @@ class Transition {
     ticket.state.word_.store(TicketState{generation, Phase::free, 0}.pack());
   }
 
-  /// As release, for a slot among many. The holder makes one fence after all of them.
+  /// As release, for a slot among many. The holder makes one fence after all of them. It may be a part that
+  /// its pending head names as moving.
   static void release_unfenced(Ticket& ticket, std::uint64_t generation) {
     set(ticket, {generation, Phase::free, 0});
   }

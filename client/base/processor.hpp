@@ -29,4 +29,10 @@ inline void dirty_line(std::byte* line) {
   *byte = *byte;
 }
 
+/// A larger message may lie on pages that this process never reads.
+constexpr std::size_t most_dirtied = 256;
+inline void dirty_lines(std::byte* data, std::size_t size) {
+  for (std::size_t offset = 0; offset < size; offset += 64) dirty_line(data + offset);
+}
+
 }  // namespace shmbroker::detail

@@ -15,6 +15,41 @@ BroadcastSender::BroadcastSender(Client& client, const Opening& opening, Wait wa
   pool_.on_shortage([this] { return shed(); });
 }
 
+/// The same as send for the usual cases: one link, or a plain message that owes nothing for several lossless
+/// links that have room. There the root gets its whole count at once, and one fence serves all links.
+[[gnu::flatten]] Status BroadcastSender::send_one(Message& message, Timeout timeout) {
+  if (OutLink* const link = links_.sole(); link != nullptr && can_take_shortcut(*link, message)) {
+    freeze(message);
+    return send_by_shortcut(*link, message);
+  }
+  Client& client = endpoint_.client();
+  const std::span<OutLink> links = links_.open();
+  const auto is_usual = [&](const OutLink& link) { return !link.lossy && can_take_shortcut(link, message); };
+  Deadline deadline(timeout);
+  if (endpoint_.has_changed() || links.size() < 2 || !std::ranges::all_of(links, is_usual) ||
+      proto::kind_of(MessageAccess::ticket(message)) != proto::Kind::slot ||
+      proto::origin_of(MessageAccess::ticket(message)) != 0)
+    return send({&message, 1}, timeout);
+  if (const Status status = pool_.take_blanks(links.size(), deadline); status != Status::ok) return status;
+
+  freeze(message);
+  const proto::Handle root = MessageAccess::handle(message);
+  const proto::View view{proto::address_of(MessageAccess::ticket(message)), MessageAccess::extras(message)};
+  const std::span<const proto::Handle> references = pool_.blanks();
+  for (const proto::Handle reference : references.subspan(1))
+    proto::describe_reference(client.control().ticket(reference.ticket), root, view);
+  proto::make_root(client.control(), root, references.front(), client.id(), view, links.size());
+  for (OutLink& link : links) {
+    const proto::Handle reference = pool_.next_blank();
+    proto::Transition::complete(client.control().ticket(reference.ticket), reference.generation, client.id());
+    links_.publish(link, reference, view.extras);
+  }
+  endpoint_.count_message(view.extras.size);
+  MessageAccess::forget(message, endpoint_);
+  links_.announce_one_on_each();
+  return Status::ok;
+}
+
 /// Also takes the bare tickets that the references need, and prepares the messages, so that pass_on cannot
 /// fail half way.
 Status BroadcastSender::make_room(std::span<Message>& run, Deadline& deadline) {
@@ -38,7 +73,7 @@ std::size_t BroadcastSender::room(std::size_t wanted) {
   links_.refresh_if_due();
   wanted = std::min({wanted, OutLinks::longest_run, 1 + most_blanks / (links_.open().size() + 1)});
   for (OutLink& link : links_.open()) {
-    if (!link.lossy) wanted = std::min<std::size_t>(wanted, link.writer.room(wanted));
+    if (!link.lossy) wanted = std::min<std::size_t>(wanted, link.find_room(wanted));
   }
   return wanted;
 }

@@ -10,6 +10,7 @@ class BroadcastSender final : public LinkSender {
  public:
   BroadcastSender(Client& client, const Opening& opening, Wait wait);
 
+  Status send_one(Message& message, Timeout timeout) override;
   bool is_ready(Look /*look*/) override { return room(1) != 0; }
 
  private:

@@ -2,7 +2,9 @@
 
 namespace shmbroker::detail {
 
-Delivery::Delivery(Endpoint& endpoint, Pacer& pacer) : endpoint_(endpoint), pacer_(pacer) {
+Delivery::Delivery(Endpoint& endpoint, Pacer& pacer)
+    : endpoint_(endpoint), pacer_(pacer), claimant_{endpoint.client().id(), endpoint.opened().channel} {
+  if (endpoint.opened().balances) claimant_.contender = endpoint.opened().endpoint;
   if (endpoint.opened().pattern == Pattern::request) responder_.emplace(endpoint);
 }
 
@@ -60,7 +62,8 @@ bool Delivery::claim(InLink& link, proto::Parcel parcel) {
   const bool wanted =
       !responder_ || (link.reader.journal().is_waiting(handle) &&
                       responder_->accept(link.end.other(), client.control().ticket(handle.ticket)));
-  const bool claimed = link.reader.claim(parcel, claimant());
+  claimant_.clock = client.clock();
+  const bool claimed = link.reader.claim(parcel, claimant_);
   if (claimed && !wanted) {  // its requester has given up
     client.release(handle);
     endpoint_.count_discarded(1);

@@ -34,16 +34,12 @@ class Delivery {
   std::size_t deliver_journal(InLink& link, std::span<Message> messages);
 
  private:
-  [[nodiscard]] proto::Claimant claimant() const {
-    const proto::Opened& opened = endpoint_.opened();
-    return {endpoint_.client().id(), opened.channel, endpoint_.client().clock(),
-            opened.balances ? opened.endpoint : proto::nobody};
-  }
   bool deliver_any(InLink& link, proto::Parcel parcel, Message& message);
   bool claim(InLink& link, proto::Parcel parcel);
 
   Endpoint& endpoint_;
   Pacer& pacer_;
+  proto::Claimant claimant_;
   std::optional<Responder> responder_;
   std::uint64_t missed_ = 0;
   std::uint8_t traits_ = 0;  // that each message gets here
@@ -54,53 +50,55 @@ class Delivery {
 /// a run of them has in common is read once.
 class Delivery::PlainRun {
  public:
-  explicit PlainRun(const Delivery& delivery)
-      : endpoint_(delivery.endpoint_),
-        pacer_(delivery.pacer_),
-        client_(endpoint_.client()),
-        claimant_(delivery.claimant()),
-        traits_(delivery.traits_),
-        writable_(delivery.writable_) {}
+  explicit PlainRun(Delivery& delivery) : delivery_(delivery), client_(delivery.endpoint_.client()) {
+    delivery.claimant_.clock = client_.clock();
+  }
   PlainRun(const PlainRun&) = delete;
   PlainRun& operator=(const PlainRun&) = delete;
   /// Until then, its messages must stay as they are.
   ~PlainRun() {
-    endpoint_.take_references(count_);
-    endpoint_.count_messages(count_, bytes_);
+    if (count_ == 0) return;
+    delivery_.endpoint_.take_references(count_);
+    delivery_.endpoint_.count_messages(count_, bytes_);
   }
 
   /// For the reader's next entry. False, with nothing changed, if that is not a plain message which waits.
   bool deliver(proto::JournalReader& reader, Lookahead& lookahead, proto::Parcel parcel, Message& message) {
+    delivery_.pacer_.look_ahead(reader, lookahead, client_.memories());
+    return deliver(reader, parcel, message);
+  }
+  /// The same after the caller has looked ahead.
+  bool deliver(proto::JournalReader& reader, proto::Parcel parcel, Message& message) {
     const proto::Journal& journal = reader.journal();
     const auto handle = proto::Handle::unpack(parcel.handle);
     const auto extras = proto::Extras::unpack(parcel.extras);
-    pacer_.look_ahead(reader, lookahead, client_.memories());
     if ((extras.traits & ~proto::frozen) != 0 || !journal.is_waiting(handle)) [[unlikely]]
       return false;
-    std::byte* data =
-        client_.memories().find(proto::address_of(journal.control().ticket(handle.ticket)), extras.size);
+    const proto::Ticket& ticket = journal.control().ticket(handle.ticket);
+    std::byte* data = client_.memories().find(proto::address_of(ticket), extras.size);
     if (data == nullptr) [[unlikely]]
       return false;
-    pacer_.hand_back_entry(reader);
-    if (!reader.claim_waiting(parcel, claimant_)) [[unlikely]]
+    delivery_.pacer_.hand_back_entry(reader);
+    if (!reader.claim_waiting(parcel, delivery_.claimant_)) [[unlikely]]
       return false;
-    const bool writable = writable_ && extras.traits == 0;
-    const auto traits = static_cast<std::uint8_t>(extras.traits | traits_);
+    const bool writable = delivery_.writable_ && extras.traits == 0;
+    const auto traits = static_cast<std::uint8_t>(extras.traits | delivery_.traits_);
     MessageAccess::Mould(client_, {extras.size, extras.redeliveries, traits}, writable)
         .fill(message, handle, data);
-    if (writable) pacer_.hand_back_payload(data, extras.size);
+    // Nobody else has the buffer of a slot's own ticket.
+    if (writable || (proto::kind_of(ticket) == proto::Kind::slot && !client_.is_read_only())) {
+      delivery_.pacer_.hand_back_payload(data, extras.size);
+    } else {
+      prefetch_for_write(&journal.control().ticket(proto::root_of(ticket).ticket));  // for the release
+    }
     ++count_;
     bytes_ += extras.size;
     return true;
   }
 
  private:
-  Endpoint& endpoint_;
-  Pacer& pacer_;
+  Delivery& delivery_;
   Client& client_;
-  proto::Claimant claimant_;
-  std::uint8_t traits_;
-  bool writable_;
   std::uint64_t count_ = 0;
   std::uint64_t bytes_ = 0;
 };

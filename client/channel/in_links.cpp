@@ -165,6 +165,12 @@ bool InLinks::has_entry(Look look) {
   return any_journal_has_one() || visitor_.has_entry();
 }
 
+[[gnu::noinline]] void InLinks::note_finished(const InLink& link) {
+  if (8 * ++finished_ >= links_.size()) mode_ = Mode::stale;  // a refresh goes through all links
+  // Other receivers may be waiting for the end of the stream.
+  endpoint_.client().report(proto::Flagged::links, link.end.link());
+}
+
 void InLinks::acknowledge_all() {
   for (InLink& link : links_) acknowledge(link);
   if (InLink* link = visitor_.visited()) acknowledge(*link);

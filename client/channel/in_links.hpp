@@ -37,10 +37,21 @@ class InLinks {
   [[nodiscard]] bool has_shortcut() const {
     return mode_ == Mode::direct && !may_have_slept_ && !rotation_.is_run_over() && !endpoint_.has_changed();
   }
-  /// After such a message.
-  void finish_shortcut(InLink& link) {
-    rotation_.count(links_.size() == 1 ? 0 : 1);
+  /// After such a message. Gives how many more of that link are known to be published, and may follow before
+  /// another link has its turn. Those need only acknowledge().
+  std::uint64_t finish_shortcut(InLink& link) {
     acknowledge(link);
+    const std::uint64_t horizon = link.lookahead.horizon();
+    const std::uint64_t known = horizon - std::min(horizon, link.reader.next());
+    return links_.size() == 1 ? known : rotation_.count_up_to(known + 1) - 1;
+  }
+  /// Gives the consumed entries back to the sender, and wakes it if it waits for room.
+  void acknowledge(InLink& link) {
+    // Its fence pairs with the sender's after it posts a notice, and the daemon's after it closes a link.
+    link.reader.acknowledge();
+    link.end.wake_other(endpoint_.client());
+    if (link.end.is_closing() && !link.reader.has_next()) [[unlikely]]
+      note_finished(link);
   }
   /// After an exception, which may have come between a claim and its acknowledgement.
   void acknowledge_all();
@@ -63,19 +74,8 @@ class InLinks {
   std::size_t collect_from_rivals(std::span<Message> messages);
   std::size_t collect_from_journals(std::span<Message> messages, bool announced_too);
   std::size_t collect_from_frames(Inlet& inlet, std::span<Message> messages);
+  void note_finished(const InLink& link);
   InLink& eldest_sibling(InLink& link);
-
-  /// Gives the consumed entries back to the sender, and wakes it if it waits for room.
-  void acknowledge(InLink& link) {
-    // Its fence pairs with the sender's after it posts a notice, and the daemon's after it closes a link.
-    link.reader.acknowledge();
-    link.end.wake_other(endpoint_.client());
-    if (link.end.is_closing() && !link.reader.has_next()) [[unlikely]] {
-      if (8 * ++finished_ >= links_.size()) mode_ = Mode::stale;  // a refresh goes through all links
-      // Other receivers may be waiting for the end of the stream.
-      endpoint_.client().report(proto::Flagged::links, link.end.link());
-    }
-  }
 
   Endpoint& endpoint_;
   Delivery& delivery_;

@@ -12,6 +12,7 @@ LinkReceiver::LinkReceiver(Client& client, const Opening& opening, Wait wait, Fr
 
 [[gnu::noinline]] Status LinkReceiver::receive(std::span<Message> messages, Timeout timeout,
                                                std::size_t& count) {
+  run_end_ = 0;
   if (endpoint_.client().is_interrupted()) [[unlikely]]
     return Status::interrupted;
   if (Responder* responder = delivery_.responder()) [[unlikely]] {
@@ -35,7 +36,8 @@ LinkReceiver::LinkReceiver(Client& client, const Opening& opening, Wait wait, Fr
 }
 
 /// The same for the usual case, one plain message in a journal, with the rest left out.
-[[gnu::flatten]] Status LinkReceiver::receive_one(Message& message, Timeout timeout) {
+[[gnu::flatten, gnu::noinline]] Status LinkReceiver::receive_plain(Message& message, Timeout timeout) {
+  run_end_ = 0;
   if (links_.has_shortcut() && descriptor_ == Descriptor::unused && !endpoint_.client().is_interrupted())
       [[likely]] {
     InLink& link = links_.current();
@@ -43,12 +45,28 @@ LinkReceiver::LinkReceiver(Client& client, const Opening& opening, Wait wait, Fr
     if (pacer_.finds_entry(link.reader, timeout, [&] { return links_.size() == 1 && endpoint_.spins(); }) &&
         Delivery::PlainRun(delivery_).deliver(link.reader, link.lookahead, link.reader.peek(), message))
         [[likely]] {
-      links_.finish_shortcut(link);
+      const std::uint64_t more = links_.finish_shortcut(link);
+      run_link_ = &link;
+      run_end_ = link.reader.next() + more;
       return Status::ok;
     }
   }
   std::size_t count = 0;
   return receive({&message, 1}, timeout, count);
+}
+
+/// And for those that it has found to follow, with the look at the journal left out too.
+[[gnu::flatten]] Status LinkReceiver::receive_one(Message& message, Timeout timeout) {
+  if (run_end_ == 0 || endpoint_.has_changed() || endpoint_.client().is_interrupted()) [[unlikely]]
+    return receive_plain(message, timeout);
+  InLink& link = *run_link_;
+  if (link.reader.next() >= run_end_) [[unlikely]]
+    return receive_plain(message, timeout);
+  link.lookahead.advance_within(link.reader.journal(), link.reader.next(), endpoint_.client().memories());
+  if (!Delivery::PlainRun(delivery_).deliver(link.reader, link.reader.peek(), message)) [[unlikely]]
+    return receive_plain(message, timeout);
+  links_.acknowledge(link);
+  return Status::ok;
 }
 
 /// Until there is a message, or the stream has ended.
@@ -110,11 +128,13 @@ std::optional<Status> LinkReceiver::report_end() {
 }
 
 bool LinkReceiver::is_ready(Look look) {
+  run_end_ = 0;
   if (look != Look::quick) note_possible_sleep();
   return links_.has_entry(look) || unreported_end();
 }
 
 int LinkReceiver::fd() {
+  run_end_ = 0;
   const WakeSet& wake_set = endpoint_.wake_set();
   endpoint_.set_polled();
   pacer_.never_linger();

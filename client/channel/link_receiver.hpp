@@ -32,6 +32,7 @@ class LinkReceiver final : public OnEndpoint<ReceiverImpl> {
     readable,  // we have made it so
   };
 
+  Status receive_plain(Message& message, Timeout timeout);
   Status wait(std::span<Message> messages, Timeout timeout, std::size_t& count);
   Status salvage(std::span<Message> messages, std::size_t& count);
   [[nodiscard]] std::optional<proto::Stream> unreported_end() const;
@@ -39,6 +40,9 @@ class LinkReceiver final : public OnEndpoint<ReceiverImpl> {
   void make_readable();
   void note_possible_sleep();
 
+  // The entries of that link before `run_end_` are published. Any other call sets it to 0.
+  InLink* run_link_ = nullptr;
+  std::uint64_t run_end_ = 0;
   Pacer pacer_;
   Descriptor descriptor_ = Descriptor::unused;
   Delivery delivery_;

@@ -6,6 +6,13 @@ namespace shmbroker::detail {
 
 [[gnu::flatten]] Status LinkSender::allocate(std::size_t size, std::size_t alignment, Timeout timeout,
                                              Message& message) {
+  if (alignment == proto::slot_alignment && pool_.allocate_next(size, message)) [[likely]]
+    return Status::ok;
+  return allocate_any(size, alignment, timeout, message);
+}
+
+[[gnu::noinline]] Status LinkSender::allocate_any(std::size_t size, std::size_t alignment, Timeout timeout,
+                                                  Message& message) {
   Deadline deadline(timeout);
   return alignment == proto::slot_alignment ? pool_.allocate(size, deadline, message)
                                             : pool_.allocate_aligned(size, alignment, deadline, message);
@@ -58,16 +65,12 @@ Status LinkSender::send_copy(Message& message, Deadline& deadline) {
   return send_run(run, deadline);
 }
 
-/// The same for the usual case, a queue with one receiver and room, with the rest left out.
+/// The same for the usual case, one receiver that has room, with the rest left out.
 [[gnu::flatten]] Status LinkSender::send_one(Message& message, Timeout timeout) {
-  const Client& client = endpoint_.client();
   OutLink* const link = links_.sole();
-  if (link == nullptr || link->writer.known_room() == 0 || MessageAccess::fields(message).client != &client ||
-      MessageAccess::has(message, indebted) || client.is_interrupted()) [[unlikely]]
+  if (link == nullptr || !can_take_shortcut(*link, message)) [[unlikely]]
     return send({&message, 1}, timeout);
-  links_.publish(*link, message);
-  links_.announce(*link);
-  return Status::ok;
+  return send_by_shortcut(*link, message);
 }
 
 Result<Message> LinkSender::request(Message& /*message*/, Timeout /*timeout*/) {

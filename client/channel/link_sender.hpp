@@ -22,7 +22,7 @@ class LinkSender : public OnEndpoint<SenderImpl> {
   [[nodiscard]] std::string explain_shortage() const final { return pool_.explain_shortage(); }
 
   Status send(std::span<Message> messages, Timeout timeout) override;
-  Status send_one(Message& message, Timeout timeout) final;
+  Status send_one(Message& message, Timeout timeout) override;
   Result<Message> request(Message& message, Timeout timeout) override;
   Status wait_for_receivers(std::size_t count, Timeout timeout) final;
   Status drain(std::size_t at_most, Timeout timeout) final;
@@ -45,12 +45,25 @@ class LinkSender : public OnEndpoint<SenderImpl> {
   /// Publishes and announces the run that make_room has just left. It neither waits nor fails.
   virtual void pass_on(std::span<Message> run) = 0;
 
+  /// Whether the link has room, and the message needs neither a copy nor any work on its debts.
+  [[nodiscard]] bool can_take_shortcut(const OutLink& link, const Message& message) const {
+    const Client& client = endpoint_.client();
+    return link.writer.known_room() != 0 && MessageAccess::fields(message).client == &client &&
+           !MessageAccess::has(message, indebted) && !client.is_interrupted();
+  }
+  Status send_by_shortcut(OutLink& link, Message& message) {
+    links_.publish(link, message);
+    links_.announce(link);
+    return Status::ok;
+  }
+
   template <class Attempt>
   Status wait_for_room(Deadline& deadline, Attempt attempt) {
     // Each look takes a cache line from the receiver, which a deep queue can spare for longer.
     const std::span<OutLink> links = links_.open();
     const unsigned pauses =
-        links.empty() ? 1 : std::clamp(links.front().writer.journal().capacity() / 4, 1U, 256U);
+        links.empty() ? 1 : std::clamp(links.front().writer.journal().capacity() / 2, 1U, 256U);
+    links_.await_waking(deadline);
     return endpoint_.wait(proto::Activity::room, deadline, pauses, attempt);
   }
 
@@ -58,6 +71,7 @@ class LinkSender : public OnEndpoint<SenderImpl> {
   OutLinks links_;
 
  private:
+  Status allocate_any(std::size_t size, std::size_t alignment, Timeout timeout, Message& message);
   Status send_copy(Message& message, Deadline& deadline);
 
   PiecesUnderWay pieces_;

@@ -28,7 +28,7 @@ std::size_t QueueSender::choose_link(std::size_t count, bool spares_receiver) {
     if (window != UINT64_MAX && link.writer.queued() >= window) continue;
     if (link.writer.known_room() < wanted) {
       if (std::exchange(link.is_crowded, false) && spares_receiver && links.size() == 1) continue;
-      link.is_crowded = link.writer.room(wanted) < link.writer.journal().capacity() / 8;
+      link.is_crowded = link.find_room(wanted) < std::min(128U, link.writer.journal().capacity() / 2);
     }
     if (link.writer.known_room() != 0) return std::min<std::size_t>(link.writer.known_room(), wanted);
   }

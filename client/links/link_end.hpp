@@ -55,6 +55,10 @@ class HeldEnd {
   }
   /// Ends the sleep that was noticed.
   void ring_bell(Client& client) { client.wake(sleeper_, proto::Sleeper::bell_of(notice_), fifo_); }
+  /// Whether that sleep has yet to end.
+  [[nodiscard]] bool is_waking() const {
+    return notice_ != 0 && known_sleeper_->load(proto::relaxed) == notice_;
+  }
   /// Whether no other sender counts on that sleeper to take a message.
   [[nodiscard]] bool reserve_sleeper(proto::Control control) const {
     return control.endpoint(sleeper_).rung.exchange(notice_, proto::relaxed) != notice_;

@@ -18,14 +18,19 @@ class Lookahead {
   /// Before the entry `next` is claimed. `in_stream`: it was there without a wait, so more are likely.
   void advance(const proto::Journal& journal, std::uint64_t next, const Memories& memories, bool in_stream,
                Linger& linger) {
-    if (next + distance < horizon_) [[likely]] {
-      if (next + entry_distance < horizon_) __builtin_prefetch(&journal.entry(next + entry_distance));
-      load(journal, next + distance, memories);
-    } else if (next >= horizon_) {
-      load(journal, next, memories);
-      if (in_stream) survey(journal, next, memories, linger);
-    }
+    if (next < horizon_) [[likely]]
+      return advance_within(journal, next, memories);
+    load(journal, next, memories);
+    if (in_stream) survey(journal, next, memories, linger);
   }
+  /// The same for an entry before the horizon.
+  void advance_within(const proto::Journal& journal, std::uint64_t next, const Memories& memories) const {
+    if (next + distance >= horizon_) return;
+    if (next + entry_distance < horizon_) __builtin_prefetch(&journal.entry(next + entry_distance));
+    load(journal, next + distance, memories);
+  }
+  /// The entries before it are published.
+  [[nodiscard]] std::uint64_t horizon() const { return horizon_; }
 
  private:
   /// In messages: enough for a miss to another die.
@@ -42,7 +47,7 @@ class Lookahead {
 
   void survey(proto::Journal journal, std::uint64_t next, const Memories& memories, Linger& linger);
 
-  std::uint64_t horizon_ = 0;  // the entries before it are published
+  std::uint64_t horizon_ = 0;
 };
 
 }  // namespace shmbroker::detail

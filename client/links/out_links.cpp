@@ -3,6 +3,8 @@
 namespace shmbroker::detail {
 namespace {
 
+constexpr std::chrono::microseconds longest_waking{250};
+
 bool is_open(const OutLink& link) { return link.writer.journal().slot().open.load(proto::relaxed) != 0; }
 
 }  // namespace
@@ -18,7 +20,7 @@ void OutLinks::publish(OutLink& link, std::span<Message> messages) {
     Message& message = messages[count];
     const proto::Extras extras = MessageAccess::extras(message);
     writer.publish(MessageAccess::handle(message), extras, order++);
-    MessageAccess::fields(message) = {};
+    MessageAccess::empty(message);
     bytes += extras.size;
     prefetch_entry(writer);
   }
@@ -43,6 +45,7 @@ void OutLinks::publish(OutLink& link, std::span<Message> messages) {
   } else if (sleeps) {
     link.end.ring_bell(client);
   }
+  has_woken_ = has_woken_ || sleeps;
   if (has_rivals_ && is_open(link))
     wake_rivals(count - (sleeps && link.end.reserve_sleeper(client.control()) ? 1 : 0));
 }
@@ -56,6 +59,18 @@ void OutLinks::wake_rivals(std::size_t count) {
     link.end.ring_bell(client);
     if (link.end.reserve_sleeper(client.control())) --count;
   }
+}
+
+void OutLinks::await_waking(Deadline& deadline) {
+  const auto is_any_waking = [&] {
+    return std::ranges::any_of(links_, [](const OutLink& link) { return link.end.is_waking(); });
+  };
+  if (!std::exchange(has_woken_, false) || deadline.is_immediate() || !is_any_waking() ||
+      !endpoint_.expect_work())
+    return;
+  // It yields, since the receiver or libzmq's thread may need this very core.
+  const Clock::time_point end = std::min(deadline.time(), Clock::now() + longest_waking);
+  while (is_any_waking() && Clock::now() < end) std::this_thread::yield();
 }
 
 /// One message keeps an idle receiver working while the heir of the retired links is slow.
@@ -107,7 +122,8 @@ void OutLinks::refresh() {
   });
   if (released != 0) endpoint_.client().ring_doorbell();
   has_rivals_ = links_.size() > 1 && pattern == Pattern::queue;
-  if (links_.size() == 1 && retired_.empty() && returned_ == 0 && pattern == Pattern::queue)
+  if (links_.size() == 1 && retired_.empty() && returned_ == 0 && pattern != Pattern::request &&
+      !links_.front().lossy)
     sole_ = links_.data();
 }
 

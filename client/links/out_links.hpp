@@ -18,6 +18,18 @@ struct OutLink {
   bool lossy = false;
   Outlet outlet{};
   bool is_crowded = false;  // the last look found little room
+
+  /// In entries. Past the known room lie those that the receiver reads next, which are left alone.
+  static constexpr std::uint64_t prefetch_distance = 16;
+
+  /// As JournalWriter::room. It also fetches the first of the entries that have come free.
+  std::uint64_t find_room(std::uint64_t wanted) {
+    if (writer.known_room() >= wanted) return writer.known_room();
+    const std::uint64_t room = writer.room(wanted);
+    for (std::uint64_t ahead = 0; ahead + 1 < std::min(room, prefetch_distance + 3); ahead += 2)
+      prefetch_for_write(&writer.journal().entry(writer.head() + ahead));
+    return room;
+  }
 };
 
 class OutLinks {
@@ -29,7 +41,8 @@ class OutLinks {
 
   /// The links that take messages, as of the last refresh.
   [[nodiscard]] std::span<OutLink> open() { return links_; }
-  /// A queue's link, if it has just one, none is retired, and the daemon has changed nothing. Else null.
+  /// The link of a queue or a broadcast, if it has just one, that is lossless, none is retired, and the
+  /// daemon has changed nothing. Else null.
   [[nodiscard]] OutLink* sole() const { return endpoint_.has_changed() ? nullptr : sole_; }
 
   void refresh_if_due() {
@@ -45,6 +58,10 @@ class OutLinks {
   /// The same without a refresh, so that it works in a session that has ended.
   std::uint64_t count_known_queued();
 
+  /// Before a wait for room: stays awake for a receiver that has just been woken. If this sender slept until
+  /// then, the receiver would fall asleep again while it woke, and so on for every queue's worth of messages.
+  void await_waking(Deadline& deadline);
+
   /// The next message gets this number as its send order. A requester numbers its calls with it.
   void set_order(std::uint32_t order) { order_ = order; }
 
@@ -53,6 +70,7 @@ class OutLinks {
   void publish(OutLink& link, proto::Handle held, proto::Extras extras) {
     link.writer.publish(held, extras, order_++);
     ++published_;
+    prefetch_entry(link.writer);
   }
   /// Passes on the message's own ticket, and empties it.
   void publish(OutLink& link, Message& message) {
@@ -60,7 +78,6 @@ class OutLinks {
     publish(link, MessageAccess::handle(message), extras);
     endpoint_.count_message(extras.size);
     MessageAccess::forget(message, endpoint_);
-    prefetch_entry(link.writer);
   }
   /// The same for each message, at less cost.
   void publish(OutLink& link, std::span<Message> messages);
@@ -69,19 +86,27 @@ class OutLinks {
   void announce(OutLink& link) {
     const std::size_t count = std::exchange(published_, 0);
     proto::fence();  // pairs with the receiver's after it posts a notice or changes the wire
-    if (link.end.may_other_sleep() || !link.outlet.is_idle(link.writer.journal()) || has_rivals_) [[unlikely]]
-      call_receiver(link, count);
+    call_if_needed(link, count);
+  }
+  /// The same after one message was published on each open link.
+  void announce_one_on_each() {
+    published_ = 0;
+    proto::fence();
+    for (OutLink& link : links_) call_if_needed(link, 1);
   }
 
  private:
   void refresh();
   std::uint64_t narrowed_window();
+  void call_if_needed(OutLink& link, std::size_t count) {
+    if (link.end.may_other_sleep() || !link.outlet.is_idle(link.writer.journal()) || has_rivals_) [[unlikely]]
+      call_receiver(link, count);
+  }
   void call_receiver(OutLink& link, std::size_t count);
   void wake_rivals(std::size_t count);
 
   static void prefetch_entry(const proto::JournalWriter& writer) {
-    constexpr std::uint64_t ahead = 16;
-    // Past the known room lie the entries that the receiver reads next.
+    constexpr std::uint64_t ahead = OutLink::prefetch_distance;
     if (writer.known_room() > ahead + 1) prefetch_for_write(&writer.journal().entry(writer.head() + ahead));
   }
 
@@ -92,6 +117,7 @@ class OutLinks {
   std::uint64_t returned_ = 0;  // see EndpointSlot
   std::uint64_t order_ = 0;
   std::uint32_t published_ = 0;  // how many are yet to be announced
+  bool has_woken_ = false;       // a receiver, since it last waited for one to wake
   bool has_rivals_ = false;      // it has several receivers, and each message is for any of them
 };
 

@@ -7,7 +7,6 @@
 #pragma once
 
 #include "client/links/in_link.hpp"
-#include "proto/size_classes.hpp"
 
 namespace shmbroker::detail {
 
@@ -65,13 +64,11 @@ class Pacer {
     if (in_stream_ && reader.next() % 2 != 0) reader.dirty_entry();  // two entries share a line
   }
   void hand_back_payload(std::byte* data, std::size_t size) const {
-    constexpr std::size_t line = proto::slot_alignment;
     if (!in_stream_) return;
-    if (size <= 4 * line) {
-      for (std::size_t offset = 0; offset < size; offset += line) dirty_line(data + offset);
+    if (size <= most_dirtied) {
+      dirty_lines(data, size);
     } else if (linger_.saw_fast_sender()) {
-      // A larger message may lie on a page that this process never reads. Its first line is worth a page
-      // fault only at the highest rates.
+      // The first line of a larger one is worth a page fault only at the highest rates.
       dirty_line(data);
     }
   }

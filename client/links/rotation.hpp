@@ -2,6 +2,7 @@
 // then moves to the next, so that no sender is starved.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 
 #include "client/base/deadline.hpp"
@@ -13,6 +14,13 @@ class Rotation {
   [[nodiscard]] std::size_t current() const { return current_; }
   [[nodiscard]] bool is_run_over() const { return run_ >= longest_run; }
   void count(std::size_t messages) { run_ += messages; }
+
+  /// Counts as many of them as the run has room for, and gives that number.
+  std::size_t count_up_to(std::size_t messages) {
+    messages = std::min(messages, longest_run - run_);
+    count(messages);
+    return messages;
+  }
 
   /// With many links, a look at each costs as much as many messages. So there a run lasts for a while.
   void prolong_run(std::size_t links) {

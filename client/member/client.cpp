@@ -4,6 +4,7 @@
 
 #include <sys/socket.h>
 
+#include "client/base/processor.hpp"
 #include "os/fifo.hpp"
 #include "os/futex.hpp"
 #include "proto/crash_point.hpp"
@@ -82,10 +83,22 @@ Client::~Client() {
   control_.client(id()).leaving.store(1);
 }
 
-void Client::release_any(proto::Handle handle) noexcept {
+[[gnu::flatten, gnu::noinline]] void Client::release_any(proto::Handle handle) noexcept {
   Heir heir(*this);
-  for (std::optional next = handle; next; next = heir.next()) proto::let_go(control_, *next, id(), heir);
+  for (std::optional next = handle; next; next = heir.next()) {
+    if (proto::kind_of(control_.ticket(next->ticket)) == proto::Kind::head)
+      proto::free_plain_parts(control_, *next, id(), heir);
+    if (next->ticket != handle.ticket) hand_back_payload(control_.ticket(next->ticket));
+    proto::let_go(control_, *next, id(), heir);
+  }
   report_idle_memory();
+}
+
+/// For a buffer whose last reference this client has released. See dirty_line.
+void Client::hand_back_payload(const proto::Ticket& held) const noexcept {
+  const std::uint64_t size = proto::extras_of(held).size;
+  if (proto::kind_of(held) != proto::Kind::slot || size > most_dirtied || is_read_only()) return;
+  if (std::byte* const data = memories_.find(proto::address_of(held), size)) dirty_lines(data, size);
 }
 
 void Client::wake_for_memory(proto::EndpointId endpoint) noexcept {
@@ -98,13 +111,18 @@ void Client::wake_for_memory(proto::EndpointId endpoint) noexcept {
   }
 }
 
+[[gnu::noinline]] void Client::wake_for_freed(proto::EndpointId lessee) noexcept {
+  wake_for_memory(lessee);
+  report_idle_memory();
+}
+
 void Client::require_writable(std::string_view verb) const {
   if (is_read_only())
     fail(Errc::read_only, subject_, "a read-only client cannot ", verb,
          "; open the session without `read_only`");
 }
 
-void Client::ring_doorbell() noexcept {
+[[gnu::noinline]] void Client::ring_doorbell() noexcept {
   counter(Counter::daemon_requests).fetch_add(1, relaxed);
   // If its buffer is full, the daemon has a ring to hear already.
   os::restarting([&] { return ::send(doorbell_.get(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL); });
@@ -118,7 +136,7 @@ void Client::report_idle_memory() noexcept {
   }
 }
 
-void Client::wake(proto::EndpointId endpoint, proto::Bell bell, os::Fd& fifo) noexcept {
+[[gnu::noinline]] void Client::wake(proto::EndpointId endpoint, proto::Bell bell, os::Fd& fifo) noexcept {
   if (bell == proto::Bell::futex) {
     return os::futex_ring(control_.client(control_.endpoint(endpoint).client.load(relaxed)).futex,
                           proto::futex_bit(endpoint));

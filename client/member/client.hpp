@@ -42,7 +42,8 @@ class Client {
 
   void retain(std::uint64_t count) noexcept { references_.fetch_add(count, proto::relaxed); }
   void drop(std::uint64_t count) noexcept {
-    if (references_.fetch_sub(count, std::memory_order_acq_rel) == count) delete this;
+    if (references_.fetch_sub(count, std::memory_order_acq_rel) == count) [[unlikely]]
+      leave();
   }
 
   [[nodiscard]] proto::ClientId id() const { return joined_.client; }
@@ -101,8 +102,7 @@ class Client {
     const proto::Control control = control_;
     if ((control.endpoint(lessee).memory_sleeper.load() | control.header().pressure.load()) == 0) [[likely]]
       return;
-    wake_for_memory(lessee);
-    report_idle_memory();
+    wake_for_freed(lessee);
   }
 
   void ring_doorbell() noexcept;
@@ -139,9 +139,12 @@ class Client {
   class Heir;
 
   ~Client();
+  [[gnu::noinline]] void leave() noexcept { delete this; }
   void map_segments(Response<proto::Joined>& response, const ProgressNotice& on_progress);
   void ask_for_region(proto::MemoryId id);
   void release_any(proto::Handle handle) noexcept;
+  void hand_back_payload(const proto::Ticket& held) const noexcept;
+  void wake_for_freed(proto::EndpointId lessee) noexcept;
   void wake_for_memory(proto::EndpointId endpoint) noexcept;
 
   // Members go in reverse order: the lock goes with the mapping before the socket's end prompts the daemon.

@@ -10,6 +10,8 @@ namespace {
 using proto::relaxed;
 
 constexpr std::chrono::milliseconds daemon_check_interval{500};
+constexpr std::uint32_t most_vain_spins = 8;
+constexpr std::uint32_t short_sleeps_per_trial = 64;
 
 }  // namespace
 
@@ -82,9 +84,24 @@ void Endpoint::sleep(const Waiting& waiting, std::uint32_t futex, Clock::time_po
   }
   waiting.sleeper.store(0, relaxed);
   // A sleep this short is mostly the cost of sleeping, so spinning would have paid.
-  if (wait_ == Wait::adaptive && Clock::now() - now < 2 * longest_spin) {
+  if (wait_ == Wait::adaptive && Clock::now() - now < 2 * longest_spin) spin_longer();
+}
+
+/// A peer on the same core comes only when the spinning stops, so there every sleep is short and every spin
+/// in vain.
+void Endpoint::spin_longer() {
+  if (wait_ != Wait::adaptive) return;
+  if (vain_spins_ < most_vain_spins) {
     spin_time_ = std::clamp<Clock::duration>(spin_time_ * 4, shortest_spin, longest_spin);
+  } else if (++short_sleeps_ % short_sleeps_per_trial == 0) {
+    spin_time_ = longest_spin;
   }
+}
+
+void Endpoint::spin_shorter() {
+  if (wait_ != Wait::adaptive) return;
+  vain_spins_ = std::min(vain_spins_ + 1, most_vain_spins);
+  spin_time_ = spin_time_ > shortest_spin ? spin_time_ / 2 : Clock::duration::zero();
 }
 
 void Endpoint::check_daemon(Clock::time_point now) {

@@ -50,6 +50,11 @@ class Endpoint {
     }
     spare_references_ -= count;
   }
+  /// Ahead of that many single ones, which the caller must then take.
+  void expect_references(std::uint64_t count) {
+    take_references(count);
+    spare_references_ += count;
+  }
   void keep_references(std::uint64_t count) {
     is_inner_ ? client_->drop(count) : void(spare_references_ += count);
   }
@@ -88,6 +93,12 @@ class Endpoint {
   /// Whether a wait would start by spinning.
   [[nodiscard]] bool spins() const { return spin_time_ != Clock::duration::zero(); }
 
+  /// Has the next wait spin for as long as any does. False with Wait::block, where none does.
+  bool expect_work() {
+    if (wait_ != Wait::block) spin_time_ = longest_spin;
+    return spins();
+  }
+
   /// Calls `attempt(Look)` until it is true. `pauses` spaces the attempts while it spins.
   template <class Attempt>
   Status wait(proto::Activity activity, Deadline& deadline, unsigned pauses, Attempt attempt) {
@@ -111,7 +122,10 @@ class Endpoint {
         continue;
       }
       const std::uint32_t futex = prepare_sleep(waiting);
-      if (attempt(Look::before_sleep)) return Status::ok;
+      if (attempt(Look::before_sleep)) {
+        spin_longer();
+        return Status::ok;
+      }
       if (woken) check_daemon(now);  // for nothing, it seems, which is what the daemon's end looks like
       sleep(waiting, futex, std::min(deadline.time(), next_check_), now);
       if (attempt(Look::quick)) return Status::ok;
@@ -146,15 +160,19 @@ class Endpoint {
         } else {
           for (unsigned pause = 0; pause < pauses; ++pause) relax_cpu();
         }
-        if (attempt(Look::quick)) return true;
+        if (attempt(Look::quick)) {
+          vain_spins_ = 0;
+          return true;
+        }
       }
       if (!end) end = std::min(deadline.time(), Clock::now() + spin_time_);
     } while (!client_->is_interrupted() && Clock::now() < *end);
-    if (wait_ == Wait::adaptive)
-      spin_time_ = spin_time_ > shortest_spin ? spin_time_ / 2 : Clock::duration::zero();
+    spin_shorter();
     return false;
   }
 
+  void spin_longer();
+  void spin_shorter();
   std::uint32_t prepare_sleep(const Waiting& waiting);
   void sleep(const Waiting& waiting, std::uint32_t futex, Clock::time_point until, Clock::time_point now);
 
@@ -171,6 +189,8 @@ class Endpoint {
   Wait wait_;
   bool yields_ = false;
   Clock::duration spin_time_;
+  std::uint32_t vain_spins_ = 0;  // in a row
+  std::uint32_t short_sleeps_ = 0;
   Clock::time_point next_check_{};
   std::uint32_t sleeps_ = 0;
   std::optional<WakeSet> wake_set_;

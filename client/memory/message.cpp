@@ -7,6 +7,22 @@
 
 namespace shmbroker {
 
+namespace {
+
+[[gnu::noinline]] void release_any(Message& message) noexcept {
+  const detail::MessageAccess::Fields fields = detail::MessageAccess::fields(message);
+  const bool is_inherited = fields.fork_count != detail::fork_count;
+  if (!is_inherited && (fields.traits & detail::indebted) != 0)
+    detail::end_debts(message, detail::PieceEnd::released);
+  detail::MessageAccess::empty(message);
+  if (is_inherited) return;
+  if (fields.local != nullptr) return fields.local->drop();
+  fields.client->release(proto::Handle::unpack(fields.handle));
+  fields.client->drop(1);
+}
+
+}  // namespace
+
 static_assert(sizeof(Message) == 48, "the size of a Message is part of the ABI");
 
 void Message::shrink(std::size_t size) {
@@ -44,15 +60,12 @@ void Message::acknowledge() {
 }
 
 void Message::release() noexcept {
-  if ((fields_.traits & detail::indebted) != 0 && fields_.fork_count == detail::fork_count) [[unlikely]]
-    detail::end_debts(*this, detail::PieceEnd::released);
-  detail::Client* client = fields_.client;
-  detail::Local* local = fields_.local;
+  detail::Client* const client = fields_.client;
+  if (client == nullptr || (fields_.traits & detail::indebted) != 0 ||
+      fields_.fork_count != detail::fork_count) [[unlikely]]
+    return release_any(*this);
   const auto handle = proto::Handle::unpack(fields_.handle);
-  const bool is_inherited = fields_.fork_count != detail::fork_count;
-  fields_ = {};
-  if (is_inherited) return;
-  if (local != nullptr) return local->drop();
+  detail::MessageAccess::empty(*this);
   client->release(handle);
   client->drop(1);
 }

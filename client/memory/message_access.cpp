@@ -31,7 +31,7 @@ void release_all(std::span<Message> messages) noexcept {
     }
     proto::Transition::release_unfenced(*ticket, handle.generation);
     proto::crash_point("release.freed");
-    fields = {};
+    MessageAccess::empty(message);
     ++count;
   }
   end_run();

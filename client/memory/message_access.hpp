@@ -98,10 +98,15 @@ struct MessageAccess {
     fill(message, endpoint, handle, client.locate(proto::address_of(*ticket), extras.size), extras, writable);
   }
 
+  /// In three writes, where an assignment makes eight.
+  static void empty(Message& message) {
+    std::memset(static_cast<void*>(&message.fields_), 0, sizeof(Fields));
+  }
+
   /// Empties a message whose ticket has been passed on.
   static void forget(Message& message, Endpoint& endpoint) {
     Client* client = message.fields_.client;
-    message.fields_ = {};
+    empty(message);
     if (client == &endpoint.client()) [[likely]]
       return endpoint.keep_references(1);
     client->drop(1);

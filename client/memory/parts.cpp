@@ -15,6 +15,17 @@ Client* client_of(const Message& message, std::string_view verb) {
   return MessageAccess::fields(message).client;
 }
 
+constexpr unsigned parts_ahead = 12;
+
+/// Starts to load the first bytes of a part, and gives the part after it.
+proto::TicketId prefetch_part(Client& client, proto::TicketId id) {
+  if (id >= proto::max_tickets) return id;
+  const proto::Ticket& part = client.control().ticket(id);
+  __builtin_prefetch(client.memories().guess(proto::address_of(part)));
+  prefetch_for_write(&part + parts_ahead / 2);  // parts of one size mostly have neighbouring tickets
+  return proto::next_part(part);
+}
+
 /// What a joined message will carry.
 proto::Extras sum_up(std::span<const Message> parts, Endpoint& endpoint) {
   proto::Extras sum{.traits = proto::multipart};
@@ -72,6 +83,7 @@ Status join(Pool& pool, std::span<Message> parts, Deadline& deadline, Message& w
   proto::make_head(client.control(), head, static_cast<std::uint32_t>(parts.size()), sum, client.id());
   MessageAccess::fill(whole, endpoint, head, MessageAccess::fields(parts.front()).data,
                       {parts.front().size(), 0, sum.traits}, parts.front().is_writable());
+  std::uint64_t references = 0;
   for (std::size_t left = parts.size(); left > 0; --left) {
     const MessageAccess::Fields& part = MessageAccess::fields(parts[left - 1]);
     const bool stays_read_only = !part.writable && !part.client->is_read_only();
@@ -80,8 +92,10 @@ Status join(Pool& pool, std::span<Message> parts, Deadline& deadline, Message& w
         static_cast<std::uint8_t>(part.traits | (stays_read_only ? proto::frozen : 0))};
     MessageAccess::ticket(parts[left - 1]).extras.store(extras.pack(), proto::relaxed);
     proto::attach_part(client.control(), head.ticket, proto::Handle::unpack(part.handle));
-    MessageAccess::forget(parts[left - 1], endpoint);
+    part.client == &client ? void(++references) : part.client->drop(1);
+    MessageAccess::empty(parts[left - 1]);
   }
+  endpoint.keep_references(references);
   return Status::ok;
 }
 
@@ -100,9 +114,11 @@ void split_head(Endpoint& endpoint, Message& whole, std::span<Message> parts) {
     proto::Transition::dismantle(ticket, head.generation, client.id());
   }
   MessageAccess::clear(whole, indebted);
+  endpoint.expect_references(parts.size());
   for (Message& part : parts) {
     const auto handle = proto::detach_part(client.control(), head.ticket, client.id(), origin);
     if (!handle) client.throw_corrupt();
+    prefetch_part(client, handle->ticket);
     proto::Ticket& detached = client.control().ticket(handle->ticket);
     proto::Extras extras = proto::extras_of(detached);
     if (origin) {
@@ -155,12 +171,18 @@ std::size_t Message::part_count() const {
 std::span<const std::byte> Message::next_part(std::uint64_t& cursor) const {
   if ((fields_.traits & proto::multipart) == 0) return view();
   if (detail::client_of(*this, "read") == nullptr) return fields_.local->parts().at(cursor++).bytes();
-  const detail::Client& client = *fields_.client;
+  detail::Client& client = *fields_.client;
   const proto::Control control = client.control();
-  const proto::Ticket& part = control.ticket(cursor == 0 ? proto::first_part(control.ticket(proto::buffer_of(
-                                                               control, MessageAccess::handle(*this).ticket)))
-                                                         : static_cast<proto::TicketId>(cursor - 1));
-  cursor = std::uint64_t{proto::next_part(part)} + 1;
+  // The cursor has the next part, and the next to prefetch.
+  proto::PartList next = proto::PartList::unpack(~cursor);
+  if (cursor == 0) {
+    next.first = next.moving =
+        proto::first_part(control.ticket(proto::buffer_of(control, MessageAccess::handle(*this).ticket)));
+    for (unsigned ahead = 0; ahead < detail::parts_ahead; ++ahead)
+      next.moving = detail::prefetch_part(client, next.moving);
+  }
+  const proto::Ticket& part = control.ticket(next.first);
+  cursor = ~proto::PartList{proto::next_part(part), detail::prefetch_part(client, next.moving)}.pack();
   const std::uint64_t size = proto::extras_of(part).size;
   return {client.locate(proto::address_of(part), size), size};
 }

@@ -21,6 +21,8 @@ constexpr auto growth_grace = 20ms;
 constexpr auto batch_patience = 20ms;
 constexpr auto batch_pause = 5ms;
 
+constexpr std::uint32_t shallow_capacity = 128;
+
 /// What a slot takes of the session when memory is short, and leases are as small as can be.
 std::uint64_t footprint(std::uint64_t size) {
   const std::uint64_t slot = proto::slot_size_for(size);
@@ -35,6 +37,8 @@ Pool::Pool(Endpoint& endpoint)
       largest_(std::min(endpoint.client().segment_size(), endpoint.client().cap().value_or(UINT64_MAX))) {
   for (const proto::LeaseFacts& lease : endpoint.opened().leases)
     bare_.add(endpoint.client(), {lease.id, lease.first_ticket, lease.slots});
+  if (endpoint.opened().capacity == 0 || endpoint.opened().capacity > shallow_capacity) return;
+  for (Round& round : rounds_) round.keep_sparse();
 }
 
 void Pool::check_fits(std::size_t size, std::size_t count) const {
@@ -159,6 +163,7 @@ Status Pool::take_slowly_from(Round& round, std::size_t size, Deadline& deadline
   const bool may_grow = !starved && (want_.urgency == Urgency::none || is_answered());
   const Round::Search result = round.search(endpoint_.client(), size, !may_grow, taken);
   if (result == Round::Search::too_long) grow(round, size);
+  if (result == Round::Search::found && may_grow && round.wants_spreading()) post(size, Urgency::spare);
   if (result == Round::Search::found || (result == Round::Search::too_long && search(round, size, taken)))
     return Status::ok;
   const auto search_or_shed = [&](Look) {

@@ -28,6 +28,10 @@ class Pool {
       return allocate_slowly(size, deadline, message);
     return Status::ok;
   }
+  /// The same if the next slot is free, and else false.
+  bool allocate_next(std::size_t size, Message& message) {
+    return !endpoint_.client().is_interrupted() && allocate_quickly(size, message);
+  }
   Status allocate_aligned(std::size_t size, std::size_t alignment, Deadline& deadline, Message& message);
 
   /// Fills every element, or leaves every one empty.
@@ -48,6 +52,8 @@ class Pool {
   }
   /// Takes that many or none, for next_blank(). The caller uses every one.
   Status take_blanks(std::size_t count, Deadline& deadline);
+  /// next_blank() gives the last of them.
+  [[nodiscard]] std::span<const proto::Handle> blanks() const { return blanks_; }
   proto::Handle next_blank() {
     const proto::Handle blank = blanks_.back();
     blanks_.pop_back();

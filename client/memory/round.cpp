@@ -11,6 +11,10 @@ constexpr std::uint64_t prefetch_distance = 16;
 /// neighbouring slot from the sender. So it visits slots far apart. In a deep stream that prefetch helps
 /// both.
 constexpr std::uint64_t most_scattered = 256;
+/// That prefetch also takes lines at random from the pages in use. So behind a shallow queue, a round that
+/// gives out a message every few microseconds grows to so many slots, or to half of `least_active`.
+constexpr std::uint64_t sparse_slots = 4096;
+constexpr std::chrono::microseconds spreading_pace{2};
 constexpr std::uint64_t commit_step = std::uint64_t{256} << 10U;
 
 /// For each message that it gives out, a round may pass so many that are in use. It grows until that is
@@ -223,16 +227,27 @@ void Round::drop(std::size_t index) {
   if (is_active) restart(index == --active_ ? 0 : index);
 }
 
+std::uint64_t Round::active_bytes() const {
+  std::uint64_t size = 0;
+  for (const Lease& lease : std::span(leases_).first(active_))
+    size += lease.slots * (lease.slot_size + sizeof(proto::Ticket));
+  return size;
+}
+
+bool Round::wants_spreading() {
+  if (due_ == UINT64_MAX || starved_at != 0) return false;
+  const Clock::time_point now = Clock::now();
+  return now - std::exchange(last_lap_, now) < due_ * spreading_pace;
+}
+
 /// If a third of the leases look idle, it starts afresh from the shortest, and takes up as many others as it
 /// needs.
 void Round::park() {
   const std::span<Lease> active(leases_.data(), active_);
   const auto idle = std::ranges::count_if(
       active, [](const Lease& lease) { return is_revoked(lease) || is_free(*lease.tickets); });
-  std::uint64_t size = 0;
-  for (const Lease& lease : active) size += lease.slots * (lease.slot_size + sizeof(proto::Ticket));
   if (leases_.size() <= 1 || 3 * idle < std::ssize(active) ||
-      (given_in_second_ >= busy && size <= 2 * least_active))
+      (given_in_second_ >= busy && active_bytes() <= 2 * least_active))
     return;
   // Always in the same order, so that the last stay unused.
   std::erase_if(leases_, is_revoked);
@@ -250,12 +265,16 @@ void Round::park() {
 void Round::restart(std::size_t index) {
   end_ = leases_.data() + active_;
   next_ = ahead_ = {active_ == 0 ? nullptr : &leases_[index]};
+  const bool may_spread =
+      is_sparse_ && !has_blocks_ && active_slots_ < sparse_slots && active_bytes() < least_active / 2;
+  due_ = may_spread || active_ == 0 ? active_slots_ : UINT64_MAX;
   if (active_ == 0) return;
+  const std::uint64_t scattered = is_sparse_ ? 2 * sparse_slots : most_scattered;
   // In a long round only the one that has come in can have the stride or the reach of a short one.
   for (Lease& one :
        active_ <= 2 * most_scattered ? std::span(leases_.data(), end_) : std::span(next_.lease, 1)) {
     one.aimed_at = 0;
-    one.stride = active_slots_ > most_scattered ? 1 : one.slots * 5 / 13;  // near the golden section
+    one.stride = active_slots_ > scattered ? 1 : one.slots * 5 / 13;  // near the golden section
     while (std::gcd(one.stride, one.slots) != 1) ++one.stride;
   }
   for (std::uint64_t i = 0; i < std::min((active_slots_ + 3) / 4, prefetch_distance); ++i) step(ahead_);

@@ -57,10 +57,14 @@ class Round {
   template <class Fill>
   bool take_slot(Client& client, std::size_t size, Fill fill) {
     const std::uint32_t now = client.clock();
-    if (next_.lease == nullptr || now != clock_) [[unlikely]]
+    if (given_ >= due_ || now != clock_) [[unlikely]]
       return false;
     return try_slot(client, now, size, fill);
   }
+  /// For the sender of a shallow queue, whose receiver is always close behind.
+  void keep_sparse() { is_sparse_ = true; }
+  /// After a search: whether it goes round so fast that more slots would make it faster.
+  bool wants_spreading();
   /// Tries the next block.
   bool take_block(Client& client, std::size_t size, Taken& taken);
   /// Tries until there is nothing left to try. Unless it is `thorough`, it gives up once it has passed many
@@ -184,6 +188,7 @@ class Round {
   void activate(std::size_t index);
   void drop(std::size_t index);
   void park();
+  [[nodiscard]] std::uint64_t active_bytes() const;
   /// After the leases have changed: the round goes on with that one.
   void restart(std::size_t index);
 
@@ -192,6 +197,7 @@ class Round {
   Lease* end_ = nullptr;     // of those that are not parked
   std::uint32_t clock_ = 0;  // at the last search
   std::uint64_t given_ = 0;  // since then
+  std::uint64_t due_ = 0;    // the next search is due at that many
   std::uint64_t even_least_ = 0;
   std::uint64_t even_range_ = 0;
   bool has_blocks_ = false;
@@ -201,6 +207,8 @@ class Round {
   std::uint64_t credit_ = 0;  // how many slots in use a search may pass
   std::uint64_t given_in_second_ = 0;
   bool has_grown_ = false;  // in this second
+  bool is_sparse_ = false;
+  Clock::time_point last_lap_{};
 };
 
 }  // namespace shmbroker::detail

@@ -44,11 +44,6 @@ Message refer(const Message& message, std::uint64_t offset, proto::Extras extras
 
 }  // namespace
 
-void freeze(const Message& message) {
-  MessageAccess::fields(message).writable = false;
-  MessageAccess::fields(message).traits |= proto::frozen;
-}
-
 std::size_t blanks_to_prepare(const Message& message, Owing owing) {
   return (is_reference(message) ? 0U : 1U) +
          (needs_debt(message, owing) || needs_bundle(message, owing) ? 1U : 0U);

@@ -16,7 +16,10 @@ inline Owing if_daemon_can(const Client& client, Owing owing) {
 }
 
 /// Makes it read-only for good, here and wherever it is sent.
-void freeze(const Message& message);
+inline void freeze(const Message& message) {
+  MessageAccess::fields(message).writable = false;
+  MessageAccess::fields(message).traits |= proto::frozen;
+}
 
 // These use blanks that the caller has had the pool take.
 

@@ -222,6 +222,7 @@ proto::Opened Channels::describe(EndpointId id) const {
                        .balances = endpoint.balances};
   if (const ChannelRecord* channel = store_.channels.find(endpoint.channel)) {
     opened.link = channel->link;
+    opened.capacity = channel->capacity;
     opened.pattern = channel->pattern;
     opened.lost_receivers = channel->lost_receivers;
     opened.cut_off = channel->lost_senders != proto::Stream::unpack(channel->reported).lost;

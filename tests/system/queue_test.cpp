@@ -54,6 +54,24 @@ TEST_CASE("by default a handle comes over ZeroMQ when it wakes its receiver, and
   CHECK(session.counter(Counter::zeromq_handles) == before);
 }
 
+TEST_CASE("a receiver that is far behind notices an interrupt and a new sender at once") {
+  Fixture queue;
+  Receiver in = queue.receiver();
+  Sender out = queue.sender();
+  send_numbers(out, 0, 500);
+  CHECK(receive_numbers(in, 50) == numbers(0, 50));
+  queue.session.interrupt();
+  CHECK(in.receive().status() == Status::interrupted);
+  queue.session.resume();
+  CHECK(receive_numbers(in, 50) == numbers(50, 50));
+  Sender other = queue.sender();
+  send_numbers(other, 1000, 1);
+  Numbers rest = receive_numbers(in, 401);
+  CHECK(std::ranges::find(rest, 1000) - rest.begin() <= 64);
+  std::erase(rest, 1000);
+  CHECK(rest == numbers(100, 400));
+}
+
 TEST_CASE("the counts of traffic outlast the endpoints that made it") {
   Fixture queue;
   Receiver in = queue.receiver();
