@@ -1,10 +1,12 @@
-# shellcheck shell=bash disable=SC2154 # $first, $second, $link and $folder come from play in drive.sh
+# shellcheck shell=bash disable=SC2154 # $first, $second, $link, $folder and $build come from the scripts that source this
 # What clients of two releases must be able to do together. Messages go from the release $first to the release
 # $second, on a link of the kind $link. The actors number their messages from 0, and check every byte.
 
 # shellcheck disable=SC2034 # for old_clients.sh
 scenarios=(
   a_queue_delivers_in_order_and_ends
+  every_handle_can_come_in_a_frame
+  receivers_of_both_releases_share_a_queue
   a_broadcast_reaches_every_receiver
   a_request_gets_its_reply_or_learns_of_a_death
   a_shared_buffer_returns_with_its_last_reference
@@ -34,7 +36,6 @@ stream_until_framed() {
 a_queue_delivers_in_order_and_ends() {
   client producer "$first" "sender link=$link capacity=64"
   client consumer "$second" receiver
-  [[ $link == ring ]] || stream_until_framed
   for size in 8 4KiB 1MiB; do
     start producer "send count=200 size=$size"
     tell consumer "expect count=200"
@@ -42,6 +43,29 @@ a_queue_delivers_in_order_and_ends() {
   done
   tell producer close
   answers consumer next "end_of_stream*"
+}
+
+# The first release knows no other way, and its actor ignores the option.
+every_handle_can_come_in_a_frame() {
+  client producer "$first" "sender link=$link"
+  client consumer "$second" "receiver framing"
+  [[ $link == ring ]] || stream_until_framed
+  tell producer "send count=200"
+  tell consumer "expect count=200"
+}
+
+# Today's balance with each other. The other neither loses its third to them nor takes any of theirs.
+receivers_of_both_releases_share_a_queue() {
+  client producer "$first" "sender link=$link"
+  client apart "$second" "receiver balance=false"
+  client busy "$build" receiver
+  client idle "$build" receiver
+  start idle "take count=20"
+  tell producer "send count=30"
+  replied idle ok
+  tell producer close
+  tell apart "take count=10"
+  for name in apart busy idle; do answers "$name" next "end_of_stream*"; done
 }
 
 a_broadcast_reaches_every_receiver() {
