@@ -25,7 +25,9 @@ static_assert(FdStore::capacity * (max_code_size + 1) + 1024 <= 128 * 1024);
 
 struct Header {
   std::uint64_t magic = 0x7865646e69ULL;
-  std::uint64_t format = 1;  // also of the names, and of what each stands for
+  // Also of the names, and of what each stands for. 2 is 1 with more in control memory and in the records. It
+  // keeps the daemon of 1.0.0 away, which would misread that.
+  std::uint64_t format = 2;
   std::uint64_t layout = proto::layout_version;
   bool operator==(const Header&) const = default;
 };
@@ -37,6 +39,11 @@ std::string code_of(std::size_t slot) {
 
 void write_at(const os::Fd& index, std::size_t offset, const void* bytes, std::size_t size) {
   os::check(::pwrite(index.get(), bytes, size, static_cast<off_t>(offset)), "write the index of descriptors");
+}
+
+void write_header(const os::Fd& index) {
+  const Header header;
+  write_at(index, 0, &header, sizeof header);
 }
 
 void hand_over(const std::string& code, const os::Fd& fd) {
@@ -55,9 +62,9 @@ void check_header(const std::string& index) {
   Header found{.magic = 0};
   if (index.size() >= sizeof found) std::memcpy(static_cast<void*>(&found), index.data(), sizeof found);
   if (found.magic != own.magic) throw core::UnknownState("the stored descriptors have no index");
-  if (found == own) return;
+  if (found == own || found == Header{.format = 1}) return;
   throw core::UnknownState(proto::text("the stored sessions have format ", found.format, " and layout ",
-                                       found.layout, ", and this release reads format ", own.format,
+                                       found.layout, ", and this release reads up to format ", own.format,
                                        " and layout ", own.layout));
 }
 
@@ -77,6 +84,7 @@ NamedFds FdStore::take_up(NamedFds inherited) {
       throw core::UnknownState("a stored descriptor has the unknown name " + proto::quote(code));
     by_slot[slot] = std::move(fd);
   }
+  write_header(index_);
   NamedFds fds;
   for (auto& [slot, fd] : by_slot) {
     while (end_ < slot) vacant_.insert(end_++);
@@ -129,8 +137,7 @@ void FdStore::clear() noexcept {
 
 void FdStore::create_index() {
   os::Fd index = os::create_memfd("shmbroker-index", (capacity + 1) * entry_size);
-  const Header header;
-  write_at(index, 0, &header, sizeof header);
+  write_header(index);
   hand_over(index_name, index);
   index_ = std::move(index);
 }

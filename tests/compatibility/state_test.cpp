@@ -31,6 +31,18 @@ TEST_CASE("the state that each release saved opens with its session, channels an
   CHECK(session.regions.at(0).name == "card");
 }
 
+TEST_CASE("state that has been taken over gets a format that the daemon of 1.0.0 refuses") {
+  const Daemon daemon(after_each_release());
+  std::string header;
+  for (const auto& fd :
+       std::filesystem::directory_iterator("/proc/" + std::to_string(daemon.pid()) + "/fd")) {
+    std::error_code closed;
+    if (read_symlink(fd, closed).string().starts_with("/memfd:shmbroker-index"))
+      header = read_file(fd.path());
+  }
+  CHECK(header.at(8) == 2);
+}
+
 TEST_CASE("the messages that each release had queued arrive whole") {
   SKIP_UNLESS(::geteuid() == 0, "it needs root, whose session that is");
   const Daemon daemon(after_each_release());

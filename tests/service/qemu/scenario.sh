@@ -173,7 +173,7 @@ kill -KILL "$daemon"
 is_refused_twice() { (($(journalctl -p err -u shmbrokerd | grep -c 'cannot take over.*format 9') >= 2)); }
 eventually is_refused_twice
 streams_go_on
-set_format 1
+set_format 2
 survives
 
 step "every message has arrived, once and in order"
