@@ -4,7 +4,9 @@ namespace shmbroker::detail {
 
 bool Visitor::has_entry() {
   if (is_stale_) find_hosts();
-  return std::ranges::any_of(hosts_, &Host::has_entry);
+  if (std::ranges::any_of(hosts_, &Host::has_entry)) return true;
+  leave();
+  return false;
 }
 
 InLink* Visitor::visit_next() {

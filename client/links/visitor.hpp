@@ -22,7 +22,7 @@ class Visitor {
   /// After the daemon has changed the endpoint's slot.
   void note_change() { is_stale_ = true; }
 
-  /// Whether a message waits for a rival.
+  /// Whether a message waits for a rival. If none does, the visit ends.
   bool has_entry();
   /// Visits the next link in turn that has an entry, or ends the visit and gives null.
   InLink* visit_next();

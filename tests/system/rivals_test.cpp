@@ -162,6 +162,21 @@ TEST_CASE("a message that a rival has taken is its debt, and holds the end back"
   CHECK(in.receive().status() == Status::end_of_stream);
 }
 
+TEST_CASE("a rival that comes back only by a Poller lets the stream end") {
+  Fixture test;
+  Receiver owner = test.receiver({.redeliver = 1});
+  Actor({"open", "sender", "send", "close"}).kill();
+  Receiver rival = test.receiver();
+  CHECK(receive_numbers(rival, 1) == numbers(0, 1));
+  CHECK(has_nothing(owner));
+  Poller poller;
+  poller.add(rival, 1);
+  poller.add(owner, 2);
+  std::array<std::uint64_t, 2> tags{};
+  REQUIRE(poller.try_wait(tags, patience));
+  CHECK(owner.try_receive(patience).status() == Status::end_of_stream);
+}
+
 TEST_CASE("receivers go on balancing after the daemon has restarted") {
   Daemon daemon({.restarts = true});
   Session session = Session::open("s");
