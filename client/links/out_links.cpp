@@ -3,8 +3,6 @@
 namespace shmbroker::detail {
 namespace {
 
-constexpr std::chrono::microseconds longest_waking{250};
-
 bool is_open(const OutLink& link) { return link.writer.journal().slot().open.load(proto::relaxed) != 0; }
 
 }  // namespace
@@ -69,7 +67,7 @@ void OutLinks::await_waking(Deadline& deadline) {
       !endpoint_.expect_work())
     return;
   // It yields, since the receiver or libzmq's thread may need this very core.
-  const Clock::time_point end = std::min(deadline.time(), Clock::now() + longest_waking);
+  const Clock::time_point end = std::min(deadline.time(), Clock::now() + Endpoint::longest_waking);
   while (is_any_waking() && Clock::now() < end) std::this_thread::yield();
 }
 

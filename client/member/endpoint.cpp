@@ -83,19 +83,19 @@ void Endpoint::sleep(const Waiting& waiting, std::uint32_t futex, Clock::time_po
                    until);
   }
   waiting.sleeper.store(0, relaxed);
-  // A sleep this short is mostly the cost of sleeping, so spinning would have paid.
-  if (wait_ == Wait::adaptive && Clock::now() - now < 2 * longest_spin) spin_longer();
+  if (wait_ != Wait::adaptive) return;
+  // A sleep this short is mostly the cost of sleeping, so spinning would have paid. But a peer on the same
+  // core comes only when the spinning stops, so there every sleep is short and every spin in vain.
+  const Clock::duration slept = Clock::now() - now;
+  if (slept < 2 * longest_spin && vain_spins_ < most_vain_spins) spin_longer();
+  // Two that answer each other may each sleep only because the other is slow to wake. One long spin ends
+  // that.
+  if (slept < longest_waking && ++short_sleeps_ % short_sleeps_per_trial == 0) spin_time_ = longest_waking;
 }
 
-/// A peer on the same core comes only when the spinning stops, so there every sleep is short and every spin
-/// in vain.
 void Endpoint::spin_longer() {
-  if (wait_ != Wait::adaptive) return;
-  if (vain_spins_ < most_vain_spins) {
+  if (wait_ == Wait::adaptive)
     spin_time_ = std::clamp<Clock::duration>(spin_time_ * 4, shortest_spin, longest_spin);
-  } else if (++short_sleeps_ % short_sleeps_per_trial == 0) {
-    spin_time_ = longest_spin;
-  }
 }
 
 void Endpoint::spin_shorter() {

@@ -28,6 +28,9 @@ Opening open_endpoint(Client& client, const proto::Open& request, const std::str
 
 class Endpoint {
  public:
+  /// What a peer may need to wake, by way of ZeroMQ on a busy host.
+  static constexpr std::chrono::microseconds longest_waking{250};
+
   Endpoint(Client& client, const Opening& opening, Wait wait);
   Endpoint(const Endpoint&) = delete;
   Endpoint& operator=(const Endpoint&) = delete;
@@ -123,6 +126,7 @@ class Endpoint {
       }
       const std::uint32_t futex = prepare_sleep(waiting);
       if (attempt(Look::before_sleep)) {
+        vain_spins_ = 0;  // the peer is running
         spin_longer();
         return Status::ok;
       }
@@ -151,10 +155,15 @@ class Endpoint {
   template <class Attempt>
   bool spin(Deadline& deadline, unsigned pauses, bool yields, Attempt& attempt) {
     if (!spins()) return false;
+    const Clock::duration time = spin_time_;
+    if (time > longest_spin) {  // a trial, in which libzmq's thread has to wake the peer
+      yields = true;
+      spin_time_ = longest_spin;
+    }
     // The clock is first read after a round, so that a short wait does not pay for it.
     std::optional<Clock::time_point> end;
     do {
-      for (unsigned paused = 0; paused < 64; paused += pauses) {
+      for (unsigned paused = 0; paused < 64; paused += yields ? std::max(pauses, 8U) : pauses) {
         if (yields) {
           std::this_thread::yield();
         } else {
@@ -165,7 +174,7 @@ class Endpoint {
           return true;
         }
       }
-      if (!end) end = std::min(deadline.time(), Clock::now() + spin_time_);
+      if (!end) end = std::min(deadline.time(), Clock::now() + time);
     } while (!client_->is_interrupted() && Clock::now() < *end);
     spin_shorter();
     return false;
