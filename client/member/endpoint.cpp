@@ -88,9 +88,21 @@ void Endpoint::sleep(const Waiting& waiting, std::uint32_t futex, Clock::time_po
   // core comes only when the spinning stops, so there every sleep is short and every spin in vain.
   const Clock::duration slept = Clock::now() - now;
   if (slept < 2 * longest_spin && vain_spins_ < most_vain_spins) spin_longer();
+  shares_core_ = slept < longest_waking && vain_spins_ == most_vain_spins && now >= no_yield_until_;
   // Two that answer each other may each sleep only because the other is slow to wake. One long spin ends
   // that.
   if (slept < longest_waking && ++short_sleeps_ % short_sleeps_per_trial == 0) spin_time_ = longest_waking;
+}
+
+/// A peer on the same core can then fill or empty the whole queue. If this slept, each message would wake it.
+void Endpoint::give_way() {
+  const Clock::time_point start = Clock::now();
+  std::this_thread::yield();
+  const Clock::time_point end = Clock::now();
+  if (end - start < 2 * longest_waking) return;
+  // Some other program had the core, and a sleeper would have been served sooner.
+  shares_core_ = false;
+  no_yield_until_ = end + 32 * (end - start);
 }
 
 void Endpoint::spin_longer() {

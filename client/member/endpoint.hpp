@@ -111,6 +111,10 @@ class Endpoint {
     const bool yields = yields_ && activity != proto::Activity::room;
     if (!deadline.is_immediate() && yields == yields_ && spin(deadline, pauses, yields, attempt))
       return Status::ok;
+    if (shares_core_ && !deadline.is_immediate()) {
+      give_way();
+      if (attempt(Look::quick)) return Status::ok;
+    }
     for (bool woken = false;; woken = true) {
       if (client_->is_interrupted()) return Status::interrupted;
       const Clock::time_point now = Clock::now();
@@ -180,6 +184,7 @@ class Endpoint {
     return false;
   }
 
+  void give_way();
   void spin_longer();
   void spin_shorter();
   std::uint32_t prepare_sleep(const Waiting& waiting);
@@ -200,6 +205,8 @@ class Endpoint {
   Clock::duration spin_time_;
   std::uint32_t vain_spins_ = 0;  // in a row
   std::uint32_t short_sleeps_ = 0;
+  bool shares_core_ = false;  // with its peer, it seems
+  Clock::time_point no_yield_until_{};
   Clock::time_point next_check_{};
   std::uint32_t sleeps_ = 0;
   std::optional<WakeSet> wake_set_;
