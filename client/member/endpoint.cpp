@@ -99,6 +99,7 @@ void Endpoint::give_way() {
   const Clock::time_point start = Clock::now();
   std::this_thread::yield();
   const Clock::time_point end = Clock::now();
+  shares_core_ = end - start >= shortest_spin;  // or else nobody has run
   if (end - start < 2 * longest_waking) return;
   // Some other program had the core, and a sleeper would have been served sooner.
   shares_core_ = false;
