@@ -1,5 +1,6 @@
 // state.txt is what the service manager held when the daemon and all its clients were killed. Root made it.
 #include <unistd.h>
+#include <fstream>
 
 #include <csignal>
 #include <map>
@@ -33,14 +34,16 @@ TEST_CASE("the state that each release saved opens with its session, channels an
 
 TEST_CASE("state that has been taken over gets a format that the daemon of 1.0.0 refuses") {
   const Daemon daemon(after_each_release());
-  std::string header;
+  Numbers formats;
   for (const auto& fd :
        std::filesystem::directory_iterator("/proc/" + std::to_string(daemon.pid()) + "/fd")) {
     std::error_code closed;
-    if (read_symlink(fd, closed).string().starts_with("/memfd:shmbroker-index"))
-      header = read_file(fd.path());
+    if (!read_symlink(fd, closed).string().starts_with("/memfd:snapshot")) continue;
+    std::string header(9, ' ');
+    std::ifstream(fd.path()).read(header.data(), std::ssize(header));
+    if (header.starts_with("index")) formats.push_back(static_cast<std::uint8_t>(header.back()));
   }
-  CHECK(header.at(8) == 2);
+  CHECK(formats == Numbers{2});
 }
 
 TEST_CASE("the messages that each release had queued arrive whole") {
