@@ -21,10 +21,9 @@ class ZeromqLoans {
   /// Empties the message, or returns false if libzmq does not take its first frame.
   bool lend(void* socket, Message& message);
 
+  [[nodiscard]] std::size_t lent() const { return out_->load(); }
   /// In libzmq, or else 1 if the kernel has anything.
-  [[nodiscard]] std::size_t unsent() const {
-    return std::max<std::size_t>(out_->load(), in_kernel_ != 0 ? 1 : 0);
-  }
+  [[nodiscard]] std::size_t unsent() const { return std::max<std::size_t>(lent(), in_kernel_ != 0 ? 1 : 0); }
   [[nodiscard]] std::uint64_t lost() const { return lost_; }
 
   void note_kernel(std::uint64_t bytes);

@@ -132,11 +132,13 @@ class ZeromqSocket final : public transports::Socket {
   std::size_t unsent() override {
     if (is_inproc()) return 0;
     const std::lock_guard lock(mutex_);
+    // Messages go from libzmq to the kernel, so the looks must go that way too, or both could miss one.
+    const std::size_t lent = loans_.lent();
     // A connection that has ended has no bytes left either, so its end is looked for in between.
     const std::uint64_t bytes = peers_.bytes_in_kernel();
     look();
     loans_.note_kernel(bytes);
-    return loans_.unsent();
+    return std::max(lent, loans_.unsent());
   }
 
   transports::Losses losses() override {
