@@ -65,7 +65,10 @@ receivers_of_both_releases_share_a_queue() {
   replied idle ok
   tell producer close
   tell apart "take count=10"
-  for name in apart busy idle; do answers "$name" next "end_of_stream*"; done
+  for name in apart busy idle; do
+    answers "$name" next "end_of_stream*"
+    tell "$name" release
+  done
 }
 
 a_broadcast_reaches_every_receiver() {
