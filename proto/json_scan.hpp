@@ -10,13 +10,12 @@ namespace shmbroker::proto {
 /// over the objects that it keeps in a list.
 template <class Check>
 nlohmann::json parse_checked(std::string_view text, Check check, bool throws) {
-  using Json = nlohmann::json;
-  const auto look = [&](int depth, Json::parse_event_t event, const Json& value) {
+  const auto look = [&](int depth, nlohmann::json::parse_event_t event, const nlohmann::json& value) {
     check(depth, event, value);
     return false;
   };
-  const Json nothing = Json::parse(text, look, throws);
-  return Json::parse(text, nullptr, throws);
+  const auto nothing = nlohmann::json::parse(text, look, throws);
+  return nlohmann::json::parse(text, nullptr, throws);
 }
 
 }  // namespace shmbroker::proto
