@@ -1,6 +1,8 @@
 #include <csignal>
 #include <map>
 
+#include <thread>
+
 #include "support/fixture.hpp"
 
 using namespace testing;

@@ -1,6 +1,8 @@
 // An idle receiver of a queue takes what waits for the others.
 #include <poll.h>
 
+#include <csignal>
+
 #include "support/fixture.hpp"
 
 using namespace testing;
