@@ -131,7 +131,7 @@ TEST_CASE("on every transport several receivers share a stream and each sees its
   Session session = open_with({wire.end("push", "bind")});
   Sender out = session.sender("c");
   const auto take_all = [](Session& own) {
-    Receiver in = own.receiver("c");
+    Receiver in = own.receiver("c", {.balance = false});  // or one might get all
     Status end{};
     const Numbers got = receive_to_end(in, end);
     return end == Status::end_of_stream ? got : Numbers();
