@@ -5,7 +5,7 @@ add_executable(shmbench suites.cpp
   harness/cores.cpp harness/plots.cpp harness/report.cpp harness/sides.cpp)
 target_include_directories(shmbench PRIVATE .)
 target_link_libraries(shmbench PRIVATE
-  shmbroker::workers Boost::boost PkgConfig::zmq nlohmann_json::nlohmann_json Threads::Threads)
+  shmbroker::workers shmbroker_boost PkgConfig::zmq nlohmann_json::nlohmann_json Threads::Threads)
 shmbroker_command_line(shmbench main.cpp)
 
 # A peer is optional: without it the table says so.

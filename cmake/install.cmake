@@ -1,22 +1,12 @@
 include(CMakePackageConfigHelpers)
 
-# The programs find the library wherever the prefix is moved.
-file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_target_properties(shmctl shmtimeframe PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
-
 # What names no component goes into the runtime package.
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME runtime)
 install(TARGETS shmbroker shmbroker_timeframe shmbroker_workers EXPORT shmbroker-targets
   LIBRARY COMPONENT runtime NAMELINK_COMPONENT development)
-install(TARGETS shmbrokerd shmctl shmtimeframe)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/shmbroker TYPE INCLUDE COMPONENT development)
-foreach(program shmctl shmbrokerd)
-  install(FILES ${PROJECT_SOURCE_DIR}/shmctl/completion.bash
-    DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME ${program})
-endforeach()
 install(FILES ${PROJECT_SOURCE_DIR}/README.md TYPE DOC)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs TYPE DOC FILES_MATCHING PATTERN *.md PATTERN *.svg PATTERN man EXCLUDE)
-install(FILES ${PROJECT_SOURCE_DIR}/examples/shmbrokerd.json DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/shmbroker)
 install(EXPORT shmbroker-targets NAMESPACE shmbroker:: FILE shmbroker-config.cmake DESTINATION ${package_dir}

@@ -8,9 +8,9 @@ shmbroker_layer(shmbroker_core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/core)
 target_link_libraries(shmbroker_core PUBLIC shmbroker_proto)
 shmbroker_compile_apart(shmbroker_core core/config.cpp core/store.cpp) # they include the JSON library
 
-add_executable(shmbrokerd io/daemon.cpp io/event_loop.cpp io/fd_store.cpp io/linux_host.cpp io/log.cpp
-  io/machine.cpp io/reloader.cpp io/runtime_folder.cpp io/server.cpp io/service_manager.cpp
+add_executable(shmbrokerd io/daemon.cpp io/datagrams.cpp io/event_loop.cpp io/fd_store.cpp io/linux_host.cpp
+  io/log.cpp io/machine.cpp io/reloader.cpp io/runtime_folder.cpp io/server.cpp io/service_manager.cpp
   io/status_line.cpp)
 shmbroker_layer(shmbrokerd PRIVATE ${CMAKE_CURRENT_SOURCE_DIR}/io)
-target_link_libraries(shmbrokerd PRIVATE shmbroker_core shmbroker_os spdlog::spdlog PkgConfig::systemd)
+target_link_libraries(shmbrokerd PRIVATE shmbroker_core shmbroker_os spdlog::spdlog)
 shmbroker_command_line(shmbrokerd io/main.cpp)

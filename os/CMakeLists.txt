@@ -1,3 +1,4 @@
-add_library(shmbroker_os STATIC fd.cpp fifo.cpp futex.cpp mapping.cpp memfd.cpp placement.cpp socket.cpp users.cpp)
+add_library(shmbroker_os STATIC fd.cpp fifo.cpp futex.cpp inheritance.cpp mapping.cpp memfd.cpp placement.cpp
+  socket.cpp thread.cpp users.cpp)
 shmbroker_layer(shmbroker_os PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(shmbroker_os PRIVATE Boost::headers PUBLIC Threads::Threads)
+target_link_libraries(shmbroker_os PUBLIC Threads::Threads)

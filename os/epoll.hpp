@@ -12,6 +12,13 @@
 
 namespace shmbroker::os {
 
+/// `open` makes the descriptor.
+template <class Open>
+Fd make_fd(std::string_view action, Open open) {
+  cover_standard_fds();
+  return Fd(check(open(), action));
+}
+
 /// Readable while any of its members has an event.
 class Epoll {
  public:
@@ -24,12 +31,12 @@ class Epoll {
   /// A member that has an event now, or -1.
   [[nodiscard]] int next_ready() const noexcept {
     epoll_event event{};
-    return ::epoll_wait(fd(), &event, 1, 0) == 1 ? event.data.fd : -1;
+    return restarting([&] { return ::epoll_wait(fd(), &event, 1, 0); }) == 1 ? event.data.fd : -1;
   }
   void remove(int member) const noexcept { ::epoll_ctl(fd(), EPOLL_CTL_DEL, member, nullptr); }
 
  private:
-  Fd fd_{check(::epoll_create1(EPOLL_CLOEXEC), "create an epoll descriptor")};
+  Fd fd_ = make_fd("create an epoll descriptor", [] { return ::epoll_create1(EPOLL_CLOEXEC); });
 };
 
 /// Readable from ring(), which is async-signal-safe, until clear().
@@ -37,15 +44,17 @@ class Flag {
  public:
   [[nodiscard]] int fd() const { return fd_.get(); }
 
-  void ring() const noexcept { ::eventfd_write(fd(), 1); }
+  void ring() const noexcept {
+    restarting([&] { return ::eventfd_write(fd(), 1); });
+  }
   /// Whether it had been rung.
   bool clear() const noexcept {
     eventfd_t count = 0;
-    return ::eventfd_read(fd(), &count) == 0;
+    return restarting([&] { return ::eventfd_read(fd(), &count); }) == 0;
   }
 
  private:
-  Fd fd_{check(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")};
+  Fd fd_ = make_fd("create an eventfd", [] { return ::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); });
 };
 
 /// Readable from the time that it was last set to.
@@ -61,7 +70,8 @@ class Alarm {
   }
 
  private:
-  Fd fd_{check(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), "create a timer")};
+  Fd fd_ =
+      make_fd("create a timer", [] { return ::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK); });
 };
 
 }  // namespace shmbroker::os

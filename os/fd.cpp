@@ -17,36 +17,54 @@ void throw_errno(std::string_view action) {
 }
 
 void Fd::reset(int fd) noexcept {
-  if (fd_ >= 0) ::close(fd_);
-  fd_ = fd;
+  if (const int old = release(); old >= 0) {
+    const Uncancellable whole;
+    ::close(old);
+  }
+  claim_ = Claim(fd);
 }
 
-Fd Fd::duplicate() const { return Fd(check(::fcntl(fd_, F_DUPFD_CLOEXEC, 0), "duplicate a descriptor")); }
+Fd Fd::duplicate() const { return Fd(check(::fcntl(get(), F_DUPFD_CLOEXEC, 0), "duplicate a descriptor")); }
 
 Fd Fd::reopen(int flags) const {
   return Fd(check(::open(path().c_str(), flags | O_CLOEXEC), "reopen a descriptor through /proc"));
 }
 
-std::string Fd::path() const { return "/proc/thread-self/fd/" + std::to_string(fd_); }
+std::string Fd::path() const { return "/proc/thread-self/fd/" + std::to_string(get()); }
 
 int poll_until(int fd, short events, Clock::time_point deadline) {
   pollfd entry{.fd = fd, .events = events, .revents = 0};
-  check(restarting([&] {
-          const auto now = Clock::now();
-          const timespec left = to_timespec(deadline > now ? deadline - now : Clock::duration::zero());
-          return ::ppoll(&entry, 1, deadline == Clock::time_point::max() ? nullptr : &left, nullptr);
-        }),
-        "poll");
+  int result = 0;
+  do {
+    const auto now = Clock::now();
+    const timespec left = to_timespec(deadline > now ? deadline - now : Clock::duration::zero());
+    sleep_cancellably([&] {
+      result = ::ppoll(&entry, 1, deadline == Clock::time_point::max() ? nullptr : &left, nullptr);
+    });
+  } while (result < 0 && errno == EINTR);
+  check(result, "poll");
   return entry.revents;
 }
 
-bool has_spare_fds(const Fd& any, std::size_t count) {
+std::vector<int> spare_fds(std::size_t count) {
+  cover_standard_fds();
+  const Uncancellable whole;
   std::vector<Fd> probes(count);
+  std::vector<int> numbers;
   for (Fd& probe : probes) {
-    probe.reset(::fcntl(any.get(), F_DUPFD_CLOEXEC, 0));
-    if (!probe) return false;
+    probe.reset(::open("/", O_PATH | O_CLOEXEC));
+    if (!probe) throw_errno("find " + std::to_string(count) + " spare descriptors");
+    numbers.push_back(probe.get());
   }
-  return true;
+  return numbers;
+}
+
+void cover_standard_fds() noexcept {
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (::fcntl(fd, F_GETFD) >= 0) continue;
+    Fd cover(restarting([] { return ::open("/dev/null", O_PATH | O_CLOEXEC); }));
+    if (cover.get() <= STDERR_FILENO) static_cast<void>(cover.release());
+  }
 }
 
 }  // namespace shmbroker::os

@@ -16,17 +16,19 @@ void create_fifo(const Fd& folder, const std::string& name) {
 }
 
 Fd open_fifo(const Fd& folder, const std::string& name) noexcept {
-  return Fd(::openat(folder.get(), name.c_str(), O_RDWR | O_NONBLOCK | O_CLOEXEC | O_NOFOLLOW));
+  cover_standard_fds();
+  return Fd(restarting(
+      [&] { return ::openat(folder.get(), name.c_str(), O_RDWR | O_NONBLOCK | O_CLOEXEC | O_NOFOLLOW); }));
 }
 
 void ring_fifo(const Fd& fifo) noexcept {
   // A full pipe is readable already.
-  [[maybe_unused]] const auto written = ::write(fifo.get(), "", 1);
+  restarting([&] { return ::write(fifo.get(), "", 1); });
 }
 
 void drain_fifo(const Fd& fifo) noexcept {
   std::array<char, 256> sink{};
-  while (::read(fifo.get(), sink.data(), sink.size()) == std::ssize(sink)) {
+  while (restarting([&] { return ::read(fifo.get(), sink.data(), sink.size()); }) == std::ssize(sink)) {
   }
 }
 

@@ -35,7 +35,7 @@ Fd create_huge_memfd(const std::string& label, std::uint64_t size) {
   constexpr unsigned two_mib = 21U << 26U;  // MFD_HUGE_2MB, which the C library does not name
   Fd file = create_sealed(label, size, MFD_HUGETLB | two_mib);
   // A shared mapping makes the reservation, which then stays with the file.
-  void* address = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
+  void* address = ::mmap(nullptr, size, PROT_NONE, MAP_SHARED, file.get(), 0);
   if (address == MAP_FAILED) throw_errno("reserve huge pages");
   ::munmap(address, size);
   return file;

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <fstream>
 
 #include "os/fd.hpp"
 
@@ -18,7 +19,20 @@ void bind_to_node(std::span<std::byte> range, std::uint32_t numa_node) {
         "bind memory to a NUMA node");
 }
 
+std::uint32_t node_of(const std::byte* page) {
+  int node = 0;
+  check(::syscall(SYS_get_mempolicy, &node, nullptr, 0, page, MPOL_F_NODE | MPOL_F_ADDR), "commit a page");
+  return static_cast<std::uint32_t>(node);
+}
+
 void collapse(std::span<std::byte> range) {
+  // With larger base pages they are larger too, and the kernel would find nothing to do in the range.
+  std::uint64_t size = 0;
+  std::ifstream("/sys/kernel/mm/transparent_hugepage/hpage_pmd_size") >> size;
+  if (size != 0 && size != std::uint64_t{2} << 20U) {
+    errno = EINVAL;
+    throw_errno("make huge pages");
+  }
   constexpr int advice = 25;  // MADV_COLLAPSE, which older C libraries do not name
   // EAGAIN says that a page was locked or being moved just then.
   for (int attempts = 16; ::madvise(range.data(), range.size(), advice) != 0; --attempts) {

@@ -1,24 +1,43 @@
+// Threads in a process that belongs to somebody else.
 #pragma once
 
-#include <pthread.h>
-
 #include <csignal>
-#include <memory>
+#include <functional>
 #include <thread>
-#include <utility>
+
+#include "os/epoll.hpp"
 
 namespace shmbroker::os {
 
-/// Starts a thread that takes no signal, since a program's signals are for its own threads.
-template <class Body>
-std::jthread start_without_signals(Body body) {
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  ::pthread_sigmask(SIG_SETMASK, &all, &before);
-  const std::unique_ptr<sigset_t, void (*)(sigset_t*)> restore(
-      &before, [](sigset_t* mask) { ::pthread_sigmask(SIG_SETMASK, mask, nullptr); });
-  return std::jthread(std::move(body));
-}
+/// A thread that starts while this lives takes no signal, since a program's signals are for its own threads.
+class SignalsBlocked {
+ public:
+  SignalsBlocked() noexcept;
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+  ~SignalsBlocked();
+
+ private:
+  sigset_t before_{};
+};
+
+/// Throws EAGAIN at a limit on threads.
+std::jthread start_without_signals(std::function<void(const std::stop_token&)> body);
+
+/// Throws EAGAIN unless `count` more threads can run now. It is for libraries that abort when one cannot.
+void require_spare_threads(std::size_t count);
+
+/// Whether this thread keeps its core from all ordinary threads, even when it yields.
+bool is_real_time() noexcept;
+
+/// A thread that calls `serve` once, and again whenever `fd` is readable. `serve` must not throw.
+class Attendant {
+ public:
+  Attendant(int fd, std::function<void()> serve);
+
+ private:
+  Flag stopped_;
+  std::jthread thread_;
+};
 
 }  // namespace shmbroker::os

@@ -97,14 +97,16 @@ std::string to_plain_json(std::string_view file) {
   return text;
 }
 
-nlohmann::json parse_config_json(const std::string& plain) {
+nlohmann::json parse_config_json(const std::string& plain, KeyTest is_ignored) {
   using Json = nlohmann::json;
-  std::array<std::set<std::string>, 12> keys;  // of the open object at each depth
+  const int deepest = is_ignored == nullptr ? 10 : 32;
+  std::array<std::set<std::string>, 34> keys;  // of the open object at each depth
   const auto watch = [&](int depth, Json::parse_event_t event, const Json& value) {
-    if (depth > 10) refuse(Errc::invalid_argument, "it is nested too deeply; no key lies that far down");
+    if (depth > deepest) refuse(Errc::invalid_argument, "it is nested too deeply; no key lies that far down");
     const auto level = static_cast<std::size_t>(depth);
     if (event == Json::parse_event_t::object_start) keys.at(level + 1).clear();
-    if (event == Json::parse_event_t::key && !keys.at(level).insert(value.get<std::string>()).second)
+    if (event == Json::parse_event_t::key && !keys.at(level).insert(value.get<std::string>()).second &&
+        (is_ignored == nullptr || !is_ignored(value.get<std::string>())))
       refuse(Errc::invalid_argument, quote(value.get<std::string>().substr(0, 128)),
              ": it is given twice; remove one",
              value == "socket" || value == "channel" || value == "device" ? ", or make them a list" : "");
@@ -130,6 +132,15 @@ std::string suggest(std::string_view typed, std::span<const std::string_view> ch
   std::string list;
   for (const std::string_view choice : choices) list += text(list.empty() ? "" : ", ", choice);
   return "use one of: " + list;
+}
+
+std::string_view near_miss(std::string_view typed, std::span<const std::string_view> choices) {
+  if (typed.size() > 64) return {};
+  const auto distance = [&](std::string_view choice) { return edit_distance(typed, choice); };
+  const std::string_view nearest = *std::ranges::min_element(choices, {}, distance);
+  // Two changes make any short word of another, unless they only swap letters.
+  const bool allows_two = nearest.size() >= 6 || std::ranges::is_permutation(typed, nearest);
+  return distance(nearest) <= (allows_two ? 2 : 1) ? nearest : std::string_view();
 }
 
 }  // namespace shmbroker::proto

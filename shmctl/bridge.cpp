@@ -58,7 +58,7 @@ class Bridge {
   }
 
   Result<std::size_t> receive() {
-    const Result<std::size_t> count = in_.receive_batch(batch_);
+    const Result<std::size_t> count = in_.try_receive_batch(batch_, Timeout::never());
     check_signals();
     return count;
   }

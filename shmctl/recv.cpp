@@ -25,6 +25,10 @@ int recv(const TransferArguments& arguments) {
                                "needs endMarker=true at both ends, or --count");
     }
     check_signals();
+    if (message.status() == Status::timeout) {
+      throw std::runtime_error(subject_of(arguments) + "nothing came within rcvTimeoutMs, after " +
+                               format_size(progress.bytes()) + "; see to the sender, or raise that");
+    }
     if (in.missed() != 0) {
       throw std::runtime_error(
           subject_of(arguments) + "it is lossy and missed " + std::to_string(in.missed()) +

@@ -2,7 +2,9 @@
 // shmctl and cleans up when that closes, the kernel kills the command if shmctl dies, and shmctl ends the
 // command if the daemon dies.
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -23,6 +25,8 @@ namespace os = shmbroker::os;
 
 constexpr unsigned grace_seconds = 2;
 
+/// It outlasts the cleaners of old files: systemd-tmpfiles spares a folder that is locked, and others go by
+/// age.
 class PrivateFolder {
  public:
   PrivateFolder() {
@@ -30,7 +34,10 @@ class PrivateFolder {
          std::array<const char*, 3>{std::getenv("XDG_RUNTIME_DIR"), std::getenv("TMPDIR"), "/tmp"}) {
       if (base == nullptr || *base != '/') continue;
       path_ = std::string(base) + "/shmbroker-XXXXXX";
-      if (::mkdtemp(path_.data()) != nullptr) return;
+      if (::mkdtemp(path_.data()) == nullptr) continue;
+      lock_.reset(::open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+      ::flock(lock_.get(), LOCK_SH | LOCK_NB);
+      return;
     }
     fail_with_errno("create a folder for the daemon in $XDG_RUNTIME_DIR, $TMPDIR or /tmp");
   }
@@ -43,8 +50,19 @@ class PrivateFolder {
 
   [[nodiscard]] std::string socket() const { return path_ + "/control"; }
 
+  void renew() const {
+    const auto touch = [](const fs::path& path) {
+      ::utimensat(AT_FDCWD, path.c_str(), nullptr, AT_SYMLINK_NOFOLLOW);
+    };
+    touch(path_);
+    std::error_code error;  // a session may end meanwhile
+    for (fs::recursive_directory_iterator entry(path_, error), end; entry != end; entry.increment(error))
+      touch(entry->path());
+  }
+
  private:
   std::string path_;
+  os::Fd lock_;
 };
 
 /// `prepare` runs in the child. The exit statuses of a failed exec are the shell's.
@@ -107,7 +125,7 @@ class PrivateDaemon {
   os::Fd lifeline_;
 };
 
-int supervise(pid_t command, PrivateDaemon& daemon, const sigset_t& signals) {
+int supervise(pid_t command, PrivateDaemon& daemon, const PrivateFolder& folder, const sigset_t& signals) {
   bool daemon_died = false;
   for (int status = 0;;) {
     if (::waitpid(command, &status, WNOHANG) == command) {
@@ -121,10 +139,12 @@ int supervise(pid_t command, PrivateDaemon& daemon, const sigset_t& signals) {
       ::alarm(grace_seconds);
     }
     siginfo_t info{};
-    const int signal = ::sigwaitinfo(&signals, &info);
+    const timespec renewal{.tv_sec = 600, .tv_nsec = 0};
+    const int signal = ::sigtimedwait(&signals, &info, &renewal);
+    if (signal != SIGCHLD) folder.renew();
     if (signal == SIGALRM && daemon_died) {
       ::kill(command, SIGKILL);
-    } else if (signal > 0 && signal != SIGCHLD && info.si_code != SI_KERNEL) {
+    } else if (signal > 0 && signal != SIGCHLD && info.si_code != SI_KERNEL && info.si_pid != ::getpid()) {
       ::kill(command, signal);  // what the terminal sends has reached it already
     }
   }
@@ -140,9 +160,8 @@ int run(const RunArguments& arguments) {
 
   sigset_t signals;
   sigset_t original;
-  sigemptyset(&signals);
-  for (const int signal : {SIGCHLD, SIGALRM, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2})
-    sigaddset(&signals, signal);
+  sigfillset(&signals);
+  for (const int signal : {SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT}) sigdelset(&signals, signal);  // job control
   ::sigprocmask(SIG_BLOCK, &signals, &original);
   const pid_t self = ::getpid();
   const pid_t command = spawn(arguments.command, [&] {
@@ -151,7 +170,7 @@ int run(const RunArguments& arguments) {
     ::sigprocmask(SIG_SETMASK, &original, nullptr);
     ::setenv("SHMBROKER_SOCKET", folder.socket().c_str(), 1);
   });
-  return supervise(command, daemon, signals);
+  return supervise(command, daemon, folder, signals);
 }
 
 }  // namespace shmctl

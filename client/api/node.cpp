@@ -31,6 +31,7 @@ void report(detail::Connection& connection, const proto::Describe& request, deta
   response.fds.clear();
   response.no_forks.unlock();
 
+  const os::Uncancellable whole;
   const SessionInfo info = detail::take_census(response.body, proto::Control(view.bytes().data()));
   sink.add(info);
   for (const ClientInfo& client : info.clients) sink.add(client);

@@ -92,7 +92,10 @@ class PollerImpl final : public Watcher {
     }
     if (tags_.empty()) return;
     const int count =
-        std::max(::epoll_wait(users_.fd(), events_.data(), static_cast<int>(events_.size()), 0), 0);
+        std::max(os::restarting([&] {
+                   return ::epoll_wait(users_.fd(), events_.data(), static_cast<int>(events_.size()), 0);
+                 }),
+                 0);
     const auto events = std::span(events_).first(static_cast<std::size_t>(count));
     std::ranges::sort(events, {}, [](const epoll_event& event) { return event.data.fd; });
     for (const epoll_event& event : events) {
@@ -148,6 +151,7 @@ void remove_from(PollerImpl* impl, Member member) noexcept {
 }  // namespace
 }  // namespace detail
 
+using detail::Entered;
 using detail::usable;
 
 Poller::Poller() : impl_(detail::about("", [] { return new detail::PollerImpl; })) {}
@@ -163,11 +167,11 @@ Poller& Poller::operator=(Poller&& other) noexcept {
 Poller::~Poller() { detail::destroy(impl_); }
 
 void Poller::add(Receiver& receiver, std::uint64_t tag) {
-  usable(impl_).add(receiver.impl_, "Receiver", tag);
+  Entered(impl_)->add(receiver.impl_, "Receiver", tag);
 }
-void Poller::add(Sender& sender, std::uint64_t tag) { usable(impl_).add(sender.impl_, "Sender", tag); }
-void Poller::add(Region& region, std::uint64_t tag) { usable(impl_).add(region.impl_, "Region", tag); }
-void Poller::add(int fd, short events, std::uint64_t tag) { usable(impl_).add(fd, events, tag); }
+void Poller::add(Sender& sender, std::uint64_t tag) { Entered(impl_)->add(sender.impl_, "Sender", tag); }
+void Poller::add(Region& region, std::uint64_t tag) { Entered(impl_)->add(region.impl_, "Region", tag); }
+void Poller::add(int fd, short events, std::uint64_t tag) { Entered(impl_)->add(fd, events, tag); }
 
 void Poller::remove(Receiver& receiver) noexcept { detail::remove_from(impl_, receiver.impl_); }
 void Poller::remove(Sender& sender) noexcept { detail::remove_from(impl_, sender.impl_); }
@@ -177,7 +181,7 @@ void Poller::remove(int fd) noexcept { detail::remove_from(impl_, fd); }
 Result<std::size_t> Poller::wait(std::span<std::uint64_t> tags) { return try_wait(tags, Timeout::never()); }
 
 Result<std::size_t> Poller::try_wait(std::span<std::uint64_t> tags, Timeout timeout) {
-  return usable(impl_).wait(tags, timeout);
+  return Entered(impl_)->wait(tags, timeout);
 }
 
 }  // namespace shmbroker

@@ -7,6 +7,7 @@
 
 namespace shmbroker {
 
+using detail::Entered;
 using detail::usable;
 
 Receiver::Receiver(Receiver&& other) noexcept : impl_(std::exchange(other.impl_, nullptr)) {}
@@ -22,43 +23,43 @@ Receiver::~Receiver() {
   close();
 }
 
-Result<Message> Receiver::receive() { return try_receive(Timeout::never()); }
+Result<Message> Receiver::receive() { return try_receive(usable(impl_).patience()); }
 
 Result<Message> Receiver::try_receive(Timeout timeout) {
   Result<Message> result(Status::ok);
-  if (const Status status = usable(impl_).receive_one(*result, timeout); status != Status::ok)
+  if (const Status status = Entered(impl_)->receive_one(*result, timeout); status != Status::ok)
     result = status;
   return result;
 }
 
 Result<std::size_t> Receiver::receive_batch(std::span<Message> messages) {
-  return try_receive_batch(messages, Timeout::never());
+  return try_receive_batch(messages, usable(impl_).patience());
 }
 
 Result<std::size_t> Receiver::try_receive_batch(std::span<Message> messages, Timeout timeout) {
-  detail::ReceiverImpl& impl = usable(impl_);
+  const Entered impl(impl_);
   if (messages.empty()) {
-    detail::fail(Errc::invalid_argument, impl.subject(),
+    detail::fail(Errc::invalid_argument, impl->subject(),
                  "cannot receive into an empty span; give it room for one message or more");
   }
   detail::release_all(messages);
   std::size_t count = 0;
-  const Status status = impl.receive(messages, timeout, count);
+  const Status status = impl->receive(messages, timeout, count);
   if (status != Status::ok) return status;
   return count;
 }
 
 bool Receiver::reply(Message&& message) {
-  detail::ReceiverImpl& impl = usable(impl_);
-  if (impl.pattern() != Pattern::request) detail::throw_no_replies(impl.subject(), impl.pattern());
-  return impl.reply(message);
+  const Entered impl(impl_);
+  if (impl->pattern() != Pattern::request) detail::throw_no_replies(impl->subject(), impl->pattern());
+  return impl->reply(message);
 }
 
 std::uint64_t Receiver::missed() const { return usable(impl_).missed(); }
 
-int Receiver::fd() { return usable(impl_).fd(); }
+int Receiver::fd() { return Entered(impl_)->fd(); }
 
-std::size_t Receiver::lost_receivers() const { return usable(impl_).lost_receivers(); }
+std::size_t Receiver::lost_receivers() const { return Entered(impl_)->lost_receivers(); }
 
 void Receiver::close() noexcept { detail::destroy(impl_); }
 

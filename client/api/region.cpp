@@ -5,6 +5,7 @@
 
 namespace shmbroker {
 
+using detail::Entered;
 using detail::usable;
 
 Region::Region(Region&& other) noexcept : impl_(std::exchange(other.impl_, nullptr)) {}
@@ -20,12 +21,12 @@ Region::~Region() { close(); }
 std::span<std::byte> Region::bytes() const { return usable(impl_).bytes(); }
 
 Message Region::message(std::size_t offset, std::size_t size, std::uint64_t hint) {
-  return usable(impl_).message(offset, size, hint);
+  return Entered(impl_)->message(offset, size, hint);
 }
 
-std::size_t Region::poll() { return usable(impl_).poll(std::chrono::seconds(0)); }
+std::size_t Region::poll() { return Entered(impl_)->poll(std::chrono::seconds(0)); }
 
-std::size_t Region::poll(Timeout timeout) { return usable(impl_).poll(timeout); }
+std::size_t Region::poll(Timeout timeout) { return Entered(impl_)->poll(timeout); }
 
 bool Region::is_resumed() const { return usable(impl_).endpoint().opened().resumed; }
 

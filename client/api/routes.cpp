@@ -6,6 +6,7 @@
 #include "client/channel/spread.hpp"
 #include "client/memory/local.hpp"
 #include "client/network/addresses.hpp"
+#include "client/network/mismatch.hpp"
 #include "client/network/network_ends.hpp"
 
 namespace shmbroker::detail {
@@ -69,6 +70,7 @@ std::vector<Route> plan(const Membership& session, Role role, std::string_view c
 
   std::vector<Route> routes;
   for (const SocketConfig& socket : sockets) {
+    if (socket.is_copy && sockets.size() > 1) continue;  // it would only repeat another
     proto::Open request = to_open(role, channel, given);
     const SocketType type = type_for(socket, request);
     if (socket.type) request.pattern = pattern_of(type);
@@ -135,6 +137,23 @@ NetworkPlan plan_network(const Route& route, const std::string& subject) {
           .connect_timeout = socket.connect_timeout};
 }
 
+/// For the calls that take no time-out. A request waits mostly for its reply.
+Timeout patience_of(const Route& route) {
+  const bool sends = route.request.role == Role::sender && route.type != SocketType::req;
+  return sends ? route.socket.send_timeout : route.socket.receive_timeout;
+}
+
+void start_logging(Pollable& end, const Route& route, const std::shared_ptr<SessionLog>& log) {
+  const SocketConfig& socket = route.socket;
+  if (socket.transport == Transport::shmem && route.address)
+    watch_for_mismatch(end, socket, *route.address, log);
+  if (socket.rate_logging.count() == 0) return;
+  const std::string subject =
+      proto::text(end.subject(), route.address ? proto::quote(route.address->text()) + ": " : "",
+                  route.request.role == Role::sender ? "sends " : "receives ");
+  end.keep_onlooker(log->log_rates(subject, end.odometer(), socket.rate_logging));
+}
+
 template <class Spread, class Open>
 auto open_all(const Membership& session, Role role, std::string_view channel,
               const Given<ChannelOptions>& given, Open open) {
@@ -143,8 +162,13 @@ auto open_all(const Membership& session, Role role, std::string_view channel,
       proto::text(session_subject(session.name()), "channel ", proto::quote(channel), ": ");
   return about(subject, [&] {
     std::vector<decltype(open(std::declval<Route>(), subject))> ends;
-    for (const Route& route : plan(session, role, channel, given)) ends.push_back(open(route, subject));
+    std::chrono::nanoseconds patience = Timeout::never().span();
+    for (const Route& route : plan(session, role, channel, given)) {
+      start_logging(*ends.emplace_back(open(route, subject)), route, session.log());
+      patience = std::min(patience, patience_of(route).span());
+    }
     if (ends.size() > 1) ends.push_back(std::make_unique<Spread>(std::exchange(ends, {})));
+    ends.front()->set_patience(patience);
     ends.front()->confirm();
     return std::move(ends.front());
   });

@@ -7,6 +7,7 @@
 
 namespace shmbroker {
 
+using detail::Entered;
 using detail::usable;
 
 namespace {
@@ -15,8 +16,20 @@ using detail::require_ok;
 
 constexpr std::align_val_t usual_alignment{64};
 
+[[noreturn, gnu::noinline]] void throw_unsent(Status status, const detail::SenderImpl& impl) {
+  if (status != Status::timeout) detail::throw_status(status);
+  detail::fail(Errc::timeout, impl.subject(), "it had no room for ",
+               std::chrono::duration_cast<std::chrono::milliseconds>(impl.patience().span()).count(),
+               " ms, and the message was not sent; see why its receivers are slow, or raise sndTimeoutMs");
+}
+
+void require_sent(Status status, const detail::SenderImpl& impl) {
+  if (status != Status::ok) [[unlikely]]
+    throw_unsent(status, impl);
+}
+
 Status end_stream(detail::SenderImpl*& impl, std::optional<Timeout> timeout) {
-  detail::Shortfall shortfall = usable(impl).finish(timeout);
+  detail::Shortfall shortfall = Entered(impl)->finish(timeout);
   const Status status = shortfall.status;
   detail::destroy(impl);
   if (status != Status::ok) impl = new detail::ClosedSender(std::move(shortfall));
@@ -24,7 +37,7 @@ Status end_stream(detail::SenderImpl*& impl, std::optional<Timeout> timeout) {
 }
 
 detail::Shortfall shortfall_of(detail::SenderImpl* impl) {
-  return impl == nullptr ? detail::Shortfall{} : usable(impl).shortfall();
+  return impl == nullptr ? detail::Shortfall{} : Entered(impl)->shortfall();
 }
 
 }  // namespace
@@ -50,13 +63,13 @@ Result<Message> Sender::try_allocate(std::size_t size, Timeout timeout) {
 
 Message Sender::allocate(std::size_t size, std::align_val_t alignment) {
   Message message;
-  require_ok(usable(impl_).allocate(size, static_cast<std::size_t>(alignment), Timeout::never(), message));
+  require_ok(Entered(impl_)->allocate(size, static_cast<std::size_t>(alignment), Timeout::never(), message));
   return message;
 }
 
 Result<Message> Sender::try_allocate(std::size_t size, std::align_val_t alignment, Timeout timeout) {
   Message message;
-  const Status status = usable(impl_).allocate(size, static_cast<std::size_t>(alignment), timeout, message);
+  const Status status = Entered(impl_)->allocate(size, static_cast<std::size_t>(alignment), timeout, message);
   if (status != Status::ok) return status;
   return message;
 }
@@ -66,29 +79,33 @@ void Sender::allocate_batch(std::size_t size, std::span<Message> messages) {
 }
 
 Status Sender::try_allocate_batch(std::size_t size, std::span<Message> messages, Timeout timeout) {
-  return usable(impl_).allocate_batch(size, timeout, messages);
+  return Entered(impl_)->allocate_batch(size, timeout, messages);
 }
 
 std::string Sender::explain_shortage() const { return usable(impl_).explain_shortage(); }
 
-void Sender::send(Message&& message) { require_ok(usable(impl_).send_one(message, Timeout::never())); }
+void Sender::send(Message&& message) {
+  const Entered impl(impl_);
+  require_sent(impl->send_one(message, impl->patience()), *impl_);
+}
 
 Status Sender::try_send(Message& message, Timeout timeout) {
-  return usable(impl_).send_one(message, timeout);
+  return Entered(impl_)->send_one(message, timeout);
 }
 
 void Sender::send_batch(std::span<Message> messages) {
-  require_ok(try_send_batch(messages, Timeout::never()));
+  const Entered impl(impl_);
+  require_sent(impl->send(messages, impl->patience()), *impl_);
 }
 
 Status Sender::try_send_batch(std::span<Message> messages, Timeout timeout) {
-  return usable(impl_).send(messages, timeout);
+  return Entered(impl_)->send(messages, timeout);
 }
 
-Result<Message> Sender::request(Message&& message) { return try_request(message, Timeout::never()); }
+Result<Message> Sender::request(Message&& message) { return try_request(message, usable(impl_).patience()); }
 
 Result<Message> Sender::try_request(Message& message, Timeout timeout) {
-  return usable(impl_).request(message, timeout);
+  return Entered(impl_)->request(message, timeout);
 }
 
 void Sender::wait_for_receivers(std::size_t count) {
@@ -96,22 +113,22 @@ void Sender::wait_for_receivers(std::size_t count) {
 }
 
 Status Sender::try_wait_for_receivers(std::size_t count, Timeout timeout) {
-  return usable(impl_).wait_for_receivers(count, timeout);
+  return Entered(impl_)->wait_for_receivers(count, timeout);
 }
 
 void Sender::drain(std::size_t at_most) { require_ok(try_drain(at_most, Timeout::never())); }
 
 Status Sender::try_drain(std::size_t at_most, Timeout timeout) {
-  return usable(impl_).drain(at_most, timeout);
+  return Entered(impl_)->drain(at_most, timeout);
 }
 
 Pattern Sender::pattern() const { return usable(impl_).pattern(); }
 
 Transport Sender::transport() const { return usable(impl_).transport(); }
 
-std::size_t Sender::receivers() const { return usable(impl_).receivers(); }
+std::size_t Sender::receivers() const { return Entered(impl_)->receivers(); }
 
-std::size_t Sender::lost_receivers() const { return usable(impl_).lost_receivers(); }
+std::size_t Sender::lost_receivers() const { return Entered(impl_)->lost_receivers(); }
 
 bool Sender::joined_cut_off_stream() const { return usable(impl_).joined_cut_off_stream(); }
 
@@ -123,6 +140,7 @@ std::string Sender::explain_loss() const { return shortfall_of(impl_).cause; }
 
 void Sender::close() noexcept {
   if (impl_ == nullptr || impl_->birth().is_inherited()) return detail::destroy(impl_);
+  const os::Uncancellable whole;
   try {
     static_cast<void>(end_stream(impl_, std::nullopt));
   } catch (const std::exception&) {

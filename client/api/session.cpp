@@ -39,10 +39,12 @@ class OpenSession {
 
 }  // namespace detail
 
+using detail::Entered;
 using detail::usable;
 
 Session Session::open(std::string_view name, const SessionOptions& options, std::size_t options_size) {
   detail::about("", [&] { proto::check_name(proto::NameOf::session, name); });
+  const detail::Handover handover;
   Session session;
   session.impl_ = detail::about(detail::session_subject(name), [&] {
     return new detail::OpenSession(name, {options, options_size});
@@ -61,17 +63,18 @@ Session& Session::operator=(Session&& other) noexcept {
 Session::~Session() { detail::destroy(impl_); }
 
 Sender Session::sender(std::string_view channel, const ChannelOptions& options, std::size_t options_size) {
-  return Sender(open_sender(usable(impl_).membership(), channel, {options, options_size}).release());
+  return Sender(open_sender(Entered(impl_)->membership(), channel, {options, options_size}).release());
 }
 
 Receiver Session::receiver(std::string_view channel, const ChannelOptions& options,
                            std::size_t options_size) {
-  return Receiver(open_receiver(usable(impl_).membership(), channel, {options, options_size}).release());
+  return Receiver(open_receiver(Entered(impl_)->membership(), channel, {options, options_size}).release());
 }
 
 Region Session::create_region(std::size_t size, ReleaseNotice callback, const RegionOptions& options,
                               std::size_t options_size) {
-  detail::Client& client = usable(impl_).membership()->client();
+  const Entered impl(impl_);
+  detail::Client& client = impl->membership()->client();
   client.require_writable("create a region");
   const detail::Given given(options, options_size);
   const proto::Open request = detail::about(client.subject(), [&] { return detail::to_open(size, given); });
@@ -88,11 +91,11 @@ Message Session::allocate(std::size_t size, std::align_val_t alignment) {
 }
 
 Result<Message> Session::try_allocate(std::size_t size, Timeout timeout) {
-  return usable(impl_).allocate(size, 1, timeout);
+  return Entered(impl_)->allocate(size, 1, timeout);
 }
 
 Result<Message> Session::try_allocate(std::size_t size, std::align_val_t alignment, Timeout timeout) {
-  return usable(impl_).allocate(size, static_cast<std::size_t>(alignment), timeout);
+  return Entered(impl_)->allocate(size, static_cast<std::size_t>(alignment), timeout);
 }
 
 std::string Session::explain_shortage() const { return usable(impl_).explain_shortage(); }

@@ -15,4 +15,8 @@ std::string quote(std::string_view text) { return proto::quote(text); }
 
 std::string_view version() noexcept { return proto::release_name; }
 
+#ifdef SHMBROKER_LAYOUT_CHECK
+bool SHMBROKER_LAYOUT_CHECK() noexcept { return true; }
+#endif
+
 }  // namespace shmbroker

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "client/base/errors.hpp"
+#include "client/base/sanitizer.hpp"
 
 namespace shmbroker::detail {
 
@@ -30,5 +31,18 @@ template <class Impl>
   impl->birth().require_own();
   return *impl;
 }
+
+/// The same for one call, in which messages may pass between threads.
+template <class Impl>
+class Entered {
+ public:
+  [[gnu::always_inline]] explicit Entered(Impl* impl) : impl_(&usable(impl)) {}
+
+  Impl* operator->() const { return impl_; }
+
+ private:
+  Impl* impl_;
+  Handover handover_;
+};
 
 }  // namespace shmbroker::detail

@@ -35,8 +35,8 @@ std::string read_file(const std::string& path) try {
 
 }  // namespace
 
-nlohmann::json detail::load_config_json(const std::string& path) {
-  return proto::parse_config_json(proto::to_plain_json(read_file(path)));
+nlohmann::json detail::load_config_json(const std::string& path, proto::KeyTest is_ignored) {
+  return proto::parse_config_json(proto::to_plain_json(read_file(path)), is_ignored);
 }
 
 std::string read_config_file(const std::string& path) {

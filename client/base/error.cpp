@@ -76,6 +76,10 @@ void rethrow_about(std::string_view subject) {
   } catch (const proto::Refusal& refusal) {
     fail(refusal.errc(), subject, refusal.what());
   } catch (const std::system_error& error) {
+    if (error.code() == std::errc::resource_unavailable_try_again) {
+      fail(Errc::limit_exceeded, subject, error.what(),
+           "; raise this process's limit on threads (ulimit -u, or pids.max of its cgroup) or on memory");
+    }
     if (error.code() != std::errc::too_many_files_open) fail(Errc::system, subject, error.what());
     fail(Errc::limit_exceeded, subject, error.what(),
          "; close some, or raise this process's limit (ulimit -n)");

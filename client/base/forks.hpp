@@ -1,27 +1,15 @@
-// What happens at fork(). The child gets no mapping of ours, and must not keep a descriptor that would make
-// its parent look alive or pin a session's memory.
+// What happens at fork(). The child gets no mapping and no descriptor of ours, and leaves our objects alone.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
-#include <mutex>
 
 #include <shmbroker/message.hpp>
 
-#include "os/fd.hpp"
+#include "client/base/sanitizer.hpp"
+#include "os/inheritance.hpp"
 
 namespace shmbroker::detail {
-
-/// Holds off fork() in other threads, while a descriptor or a mapping is not yet protected.
-[[nodiscard]] std::unique_lock<std::mutex> hold_off_forks();
-
-/// A descriptor that a forked child closes at once. Set it while forks are held off.
-class UnforkedFd : public os::Fd {
- public:
-  UnforkedFd();
-  UnforkedFd(const UnforkedFd&) = delete;
-  UnforkedFd& operator=(const UnforkedFd&) = delete;
-  ~UnforkedFd();
-};
 
 /// Remembers which process made an object.
 class Birth {
@@ -36,10 +24,30 @@ class Birth {
   std::uint32_t fork_count_ = fork_count;
 };
 
+/// The one `State` of this process, which is never destroyed. A child gets a new one, since its parent's may
+/// be locked for ever.
+template <class State>
+State& of_this_process() {
+  struct Born {
+    Birth birth{};
+    Born* of_parent = nullptr;
+    State state{};
+  };
+  static std::atomic<Born*> latest{nullptr};
+  for (Born* known = latest.load();;) {
+    if (known != nullptr && !known->birth.is_inherited()) return known->state;
+    auto* fresh = new Born{.of_parent = known};
+    if (latest.compare_exchange_strong(known, fresh)) return fresh->state;
+    delete fresh;
+  }
+}
+
 /// Destroys the object behind a public handle. A forked child leaves it alone, since all that it would
 /// release is the parent's.
 template <class Impl>
 void destroy(Impl*& impl) noexcept {
+  const Handover handover;
+  const os::Uncancellable whole;
   if (impl != nullptr && !impl->birth().is_inherited()) delete impl;
   impl = nullptr;
 }

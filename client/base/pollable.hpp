@@ -1,5 +1,9 @@
 #pragma once
 
+#include <atomic>
+#include <exception>
+#include <functional>
+#include <memory>
 #include <string>
 
 #include "client/base/deadline.hpp"
@@ -13,6 +17,15 @@ enum class Look : std::uint8_t {
   before_sleep,  // it must deal with all that makes its descriptor readable
   thorough,      // and find whatever a stopped peer has not announced
 };
+
+/// What has passed an endpoint. Any thread may read it.
+struct Odometer {
+  const std::atomic<std::uint64_t>* messages = nullptr;
+  const std::atomic<std::uint64_t>* bytes = nullptr;
+};
+
+/// Is told now and then during a wait whether the channel has had a peer, until it returns true.
+using Reminder = std::function<bool(bool has_had_peer)>;
 
 class Pollable;
 
@@ -34,8 +47,14 @@ class Pollable {
   virtual ~Pollable() = default;
 
   [[nodiscard]] const Birth& birth() const { return birth_; }
-  /// Whether an exception that began after this did is unwinding the stack.
-  [[nodiscard]] bool is_unwinding() const { return std::uncaught_exceptions() > exceptions_; }
+  /// Whether an exception or a cancellation that began after this did is unwinding the stack.
+  [[nodiscard]] bool is_unwinding() const { return count_unwindings() > unwindings_; }
+
+  /// How long a call waits that is given no time-out.
+  [[nodiscard]] Timeout patience() const { return patience_; }
+  void set_patience(Timeout patience) { patience_ = patience; }
+  /// Keeps something that looks at this object from another thread, and ends it before this object ends.
+  void keep_onlooker(std::shared_ptr<void> onlooker) { onlooker_ = std::move(onlooker); }
 
   [[nodiscard]] bool is_watched() const { return watcher_ != nullptr; }
   void set_watcher(Watcher* watcher) { watcher_ = watcher; }
@@ -55,16 +74,24 @@ class Pollable {
   virtual void confirm() noexcept = 0;
   /// Makes its peers see the coming destruction as a failure.
   virtual void abort() noexcept = 0;
+  // Of one sub-channel.
+  [[nodiscard]] virtual Odometer odometer() const { return {}; }
+  virtual void set_reminder(const Reminder& /*reminder*/) {}
 
  protected:
   /// For a destructor, before wake_fd() is closed.
-  void leave_poller() noexcept {
+  void leave_watchers() noexcept {
+    onlooker_.reset();
     if (watcher_ != nullptr) watcher_->remove(this);
   }
 
  private:
+  static int count_unwindings() { return std::uncaught_exceptions() + (os::is_cancelled ? 1 : 0); }
+
   Birth birth_;
-  int exceptions_ = std::uncaught_exceptions();
+  int unwindings_ = count_unwindings();
+  Timeout patience_ = Timeout::never();
+  std::shared_ptr<void> onlooker_;
   Watcher* watcher_ = nullptr;
 };
 

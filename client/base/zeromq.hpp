@@ -1,17 +1,36 @@
-// libzmq's context and sockets as owned objects. libzmq aborts the process when it finds no descriptor, so
-// each step that makes it open some first checks that there are enough.
+// libzmq's context and sockets as owned objects. libzmq aborts the process when it gets no descriptor or no
+// thread, so each step that makes it take some first checks that there are enough.
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <mutex>
 #include <span>
 #include <string>
 
-#include "os/fd.hpp"
+#include "os/inheritance.hpp"
 
 namespace shmbroker::detail {
 
-/// Starts libzmq's two threads at the first socket. Thread-safe.
+/// A socket of any type. It closes at once.
+class ZmqHandle {
+ public:
+  [[nodiscard]] void* get() const { return socket_.get(); }
+  /// Readable when the socket may have changed, provided that the last receive had nothing.
+  [[nodiscard]] int fd() const { return mailbox_.get(); }
+
+ private:
+  friend class ZmqContext;
+  struct Close {
+    void operator()(void* socket) const noexcept;
+  };
+
+  std::unique_ptr<void, Close> socket_;
+  os::Claim mailbox_;
+};
+
+/// Starts libzmq's two threads at the first socket. Thread-safe. Its end waits until libzmq has let go of
+/// every message.
 class ZmqContext {
  public:
   ZmqContext() = default;
@@ -19,21 +38,23 @@ class ZmqContext {
   ZmqContext& operator=(const ZmqContext&) = delete;
   ~ZmqContext();
 
+  /// Throws std::system_error.
+  ZmqHandle make_socket(int type);
+
  private:
-  friend class ZmqSocket;
   std::mutex mutex_;
   void* context_ = nullptr;
+  bool has_threads_ = false;
+  std::vector<os::Claim> claims_;
 };
 
+/// One end of a link.
 class ZmqSocket {
  public:
   enum class Kind : std::uint8_t { push, pull };
 
-  /// `any` is some open descriptor. Throws std::system_error, as do connect and bind.
-  ZmqSocket(ZmqContext& context, Kind kind, const os::Fd& any);
-  ZmqSocket(const ZmqSocket&) = delete;
-  ZmqSocket& operator=(const ZmqSocket&) = delete;
-  ~ZmqSocket();
+  /// Throws std::system_error, as do connect and bind.
+  ZmqSocket(ZmqContext& context, Kind kind);
 
   void connect(const std::string& path);
   /// Gives libzmq a listener that has a connection pending, and returns once it is accepted.
@@ -45,11 +66,10 @@ class ZmqSocket {
   void send(std::span<const std::byte> frame) noexcept;
   std::size_t receive(std::span<std::byte> buffer) noexcept;
 
-  /// Readable when receive may have a frame, provided that the last receive had none.
-  [[nodiscard]] int fd() const;
+  [[nodiscard]] int fd() const { return socket_.fd(); }
 
  private:
-  void* socket_ = nullptr;
+  ZmqHandle socket_;
 };
 
 }  // namespace shmbroker::detail

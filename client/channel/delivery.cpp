@@ -39,8 +39,9 @@ bool Delivery::deliver(InLink& link, proto::Parcel parcel, Message& message) {
   if (!is_ordinary()) pacer_.look_ahead(link.reader, link.lookahead, client.memories());
   const auto handle = proto::Handle::unpack(parcel.handle);
   const auto extras = proto::Extras::unpack(parcel.extras);
-  // Before the claim, so that the message stays queued if a region cannot be mapped.
-  if ((extras.traits & proto::regional) != 0 && link.reader.journal().is_waiting(handle))
+  // Before the claim, so that the message stays queued if its memory cannot be mapped.
+  if (((extras.traits & proto::regional) != 0 || client.is_partly_mapped()) &&
+      link.reader.journal().is_waiting(handle))
     map_regions_of(client, handle.ticket, extras);
   if (!claim(link, parcel)) return false;
   MessageAccess::fill_from_ticket(message, endpoint_, handle, extras, writable_);

@@ -101,6 +101,7 @@ Status LinkReceiver::salvage(std::span<Message> messages, std::size_t& count) {
   links_.acknowledge_all();
   count = static_cast<std::size_t>(
       std::ranges::count_if(messages, [](const Message& message) { return static_cast<bool>(message); }));
+  if (!std::current_exception()) throw;  // a cancellation, which must go on
   if (count != 0) return Status::ok;
   if (endpoint_.client().is_interrupted()) return Status::interrupted;
   throw;

@@ -14,7 +14,7 @@ template <class Base>
 class Spread : public Base {
  public:
   explicit Spread(std::vector<std::unique_ptr<Base>> ends);
-  ~Spread() override { this->leave_poller(); }
+  ~Spread() override { this->leave_watchers(); }
 
   [[nodiscard]] const std::string& subject() const final { return ends_.front()->subject(); }
   [[nodiscard]] Pattern pattern() const final { return ends_.front()->pattern(); }

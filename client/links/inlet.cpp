@@ -17,7 +17,7 @@ Inlet::Inlet(Endpoint& endpoint, proto::Wiring wanted)
     : endpoint_(endpoint),
       wanted_(wanted),
       wake_set_(endpoint.wake_set()),
-      socket_(endpoint.client().zeromq(), ZmqSocket::Kind::pull, endpoint.client().folder()) {
+      socket_(endpoint.client().zeromq(), ZmqSocket::Kind::pull) {
   wake_set_.add(socket_.fd());
 }
 

@@ -38,7 +38,8 @@ void OutLinks::publish(OutLink& link, std::span<Message> messages) {
   const bool frames_all = wiring == proto::Wiring::accepted;
   if (frames_all) endpoint_.yield_to_zeromq();
   const bool sleeps = !frames_all && link.end.notice_sleep(client.control());
-  if (frames_all || (sleeps && wiring == proto::Wiring::on_demand)) {
+  // A frame waits for libzmq's thread, which may get no core until a real-time sender sleeps.
+  if (frames_all || (sleeps && wiring == proto::Wiring::on_demand && !os::is_real_time())) {
     link.outlet.send(journal, {link.end.link(), link.end.serial(), link.writer.head() - count}, count);
   } else if (sleeps) {
     link.end.ring_bell(client);
@@ -64,9 +65,9 @@ void OutLinks::await_waking(Deadline& deadline) {
     return std::ranges::any_of(links_, [](const OutLink& link) { return link.end.is_waking(); });
   };
   if (!std::exchange(has_woken_, false) || deadline.is_immediate() || !is_any_waking() ||
-      !endpoint_.expect_work())
+      !endpoint_.expect_work() || os::is_real_time())
     return;
-  // It yields, since the receiver or libzmq's thread may need this very core.
+  // It yields, since the receiver or libzmq's thread may need this very core. A real-time thread cannot.
   const Clock::time_point end = std::min(deadline.time(), Clock::now() + Endpoint::longest_waking);
   while (is_any_waking() && Clock::now() < end) std::this_thread::yield();
 }

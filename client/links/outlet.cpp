@@ -27,7 +27,7 @@ void Outlet::send(const proto::Journal& journal, const proto::FrameHeader& heade
 
 void Outlet::connect(Client& client, proto::LinkId link) {
   try {
-    socket_ = std::make_unique<ZmqSocket>(client.zeromq(), ZmqSocket::Kind::push, client.folder());
+    socket_ = std::make_unique<ZmqSocket>(client.zeromq(), ZmqSocket::Kind::push);
     socket_->connect(client.folder().path() + "/" + proto::listener_name(link));
   } catch (const std::system_error&) {
     socket_.reset();  // the link goes on through its journal

@@ -1,7 +1,6 @@
 #include "client/member/client.hpp"
 
 #include <poll.h>
-
 #include <sys/socket.h>
 
 #include "client/base/processor.hpp"
@@ -71,7 +70,8 @@ Client::Client(const proto::Join& request, const Given<SessionOptions>& given)
   };
   connection_.bind({joined_.session, joined_.client, joined_.client_serial}, check, withdraw);
   try {
-    map_segments(response, given[&SessionOptions::on_progress].value_or(nullptr));
+    map_segments(response, request.settings.size ? os::Fit::whole : os::Fit::front,
+                 given[&SessionOptions::on_progress].value_or(nullptr));
   } catch (...) {
     control_.client(id()).leaving.store(1);
     throw;

@@ -72,13 +72,17 @@ class Client {
   [[nodiscard]] Connection& connection() { return connection_; }
   [[nodiscard]] ZmqContext& zeromq() { return zeromq_; }
 
+  /// Whether the address space had room only for the front of the session.
+  [[nodiscard]] bool is_partly_mapped() const { return mapped_size_ < segment_size(); }
   /// For a range that a ticket names, in memory that is mapped.
   [[nodiscard]] std::byte* locate(std::uint64_t address, std::uint64_t size) const {
     std::byte* data = memories_.find(address, size);
     if (data == nullptr) [[unlikely]]
-      throw_corrupt();
+      throw_unmapped(address, size);
     return data;
   }
+  /// Throws if the range lies in the part of the session that is not mapped.
+  void require_in_reach(std::uint64_t address, std::uint64_t size) const;
   /// Waits for the daemon, unless it is mapped or has ended.
   void map_region(proto::MemoryId id) {
     if (!memories_.has(id, control_.memory(id).serial.load(proto::relaxed))) [[unlikely]]
@@ -139,8 +143,12 @@ class Client {
   class Heir;
 
   ~Client();
-  [[gnu::noinline]] void leave() noexcept { delete this; }
-  void map_segments(Response<proto::Joined>& response, const ProgressNotice& on_progress);
+  [[gnu::noinline]] void leave() noexcept {
+    const os::Uncancellable whole;
+    delete this;
+  }
+  [[noreturn]] void throw_unmapped(std::uint64_t address, std::uint64_t size) const;
+  void map_segments(Response<proto::Joined>& response, os::Fit fit, const ProgressNotice& on_progress);
   void ask_for_region(proto::MemoryId id);
   void release_any(proto::Handle handle) noexcept;
   void hand_back_payload(const proto::Ticket& held) const noexcept;
@@ -154,9 +162,10 @@ class Client {
   std::optional<std::uint64_t> cap_;
   std::uint64_t reserve_;
   proto::Joined joined_;
-  std::deque<UnforkedFd> segment_fds_;
-  UnforkedFd doorbell_;
-  UnforkedFd folder_;
+  std::uint64_t mapped_size_ = 0;  // of each segment
+  std::deque<os::Fd> segment_fds_;
+  os::Fd doorbell_;
+  os::Fd folder_;
   Interruption interruption_;
   os::Mapping control_mapping_;
   Memories memories_;

@@ -2,15 +2,16 @@
 // and the user's notices, which may take long, come after that.
 #include "client/member/client.hpp"
 #include "client/member/preparation.hpp"
+#include "os/memfd.hpp"
 
 namespace shmbroker::detail {
 namespace {
 
-os::Mapping map_whole(const os::Fd& file, const proto::MemoryFacts& facts, os::Access access) {
-  os::Mapping mapping(file, access);
-  if (facts.id >= proto::max_memories || mapping.bytes().size() < facts.size)
+os::Mapping map_memory(const os::Fd& file, const proto::MemoryFacts& facts, os::Access access,
+                       os::Fit fit = os::Fit::whole) {
+  if (facts.id >= proto::max_memories || os::file_size(file) < facts.size)
     proto::refuse(Errc::protocol_error, "the daemon's reply does not fit its memory");
-  return mapping;
+  return {file, access, facts.prefault || facts.numa_node ? os::Fit::whole : fit};
 }
 
 const os::Fd& file_of(const Response<proto::Mapped>& response) {
@@ -20,12 +21,13 @@ const os::Fd& file_of(const Response<proto::Mapped>& response) {
 
 }  // namespace
 
-void Client::map_segments(Response<proto::Joined>& response, const ProgressNotice& on_progress) {
+void Client::map_segments(Response<proto::Joined>& response, os::Fit fit, const ProgressNotice& on_progress) {
   std::vector<os::Mapping> mappings;
   for (const proto::MemoryFacts& segment : joined_.segments) {
     segment_fds_.emplace_back().reset(response.fds.at(3 + mappings.size()).release());
-    mappings.push_back(map_whole(segment_fds_.back(), segment, memories_.access()));
+    mappings.push_back(map_memory(segment_fds_.back(), segment, memories_.access(), fit));
   }
+  mapped_size_ = mappings.front().bytes().size();
   response.fds.clear();
   response.no_forks.unlock();
 
@@ -39,10 +41,10 @@ void Client::map_segments(Response<proto::Joined>& response, const ProgressNotic
 }
 
 std::uint64_t Client::prepare_region(proto::MemoryId id, const ProgressNotice& on_progress) {
-  UnforkedFd file;
+  os::Fd file;
   Response<proto::Mapped> response = connection_.call(proto::Map{id});
   const proto::MemoryFacts& region = response.body.memory;
-  os::Mapping mapping = map_whole(file_of(response), region, memories_.access());
+  os::Mapping mapping = map_memory(file_of(response), region, memories_.access());
   file.reset(response.fds.front().release());
   response.no_forks.unlock();
 
@@ -64,11 +66,26 @@ void Client::ask_for_region(proto::MemoryId id) {
       if (refusal.errc() == Errc::not_found) return;
       throw;
     }
-    os::Mapping mapping = map_whole(file_of(response), response.body.memory, memories_.access());
+    os::Mapping mapping = map_memory(file_of(response), response.body.memory, memories_.access());
     response.fds.clear();
     response.no_forks.unlock();
     memories_.add(response.body.memory, std::move(mapping));
   });
+}
+
+void Client::require_in_reach(std::uint64_t address, std::uint64_t size) const {
+  const std::uint64_t end = proto::Address::Offset::get(address) + size;
+  if (proto::Address::Memory::get(address) != 0 || end <= mapped_size_ ||
+      end > proto::round_up(segment_size(), proto::page_size))
+    return;
+  fail(Errc::limit_exceeded, subject_, "a message reaches ", proto::format_size(end),
+       " into the session, and this process had address space for the first ",
+       proto::format_size(mapped_size_), "; raise ulimit -v, or give the session that size");
+}
+
+void Client::throw_unmapped(std::uint64_t address, std::uint64_t size) const {
+  require_in_reach(address, size);
+  throw_corrupt();
 }
 
 void Client::commit(std::uint64_t address, std::uint64_t size) {

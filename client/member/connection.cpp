@@ -3,7 +3,6 @@
 #include <poll.h>
 
 #include <algorithm>
-#include <thread>
 
 #include "os/memfd.hpp"
 #include "os/socket.hpp"
@@ -89,13 +88,13 @@ void Connection::connect() {
              "); start shmbrokerd, set SHMBROKER_SOCKET to its socket, or run under `shmctl run --`");
     }
     // There is nothing to wait on: neither the socket nor its folder need exist yet.
-    std::this_thread::sleep_until(std::min(deadline.time(), Clock::now() + pause));
+    os::poll_until(-1, 0, std::min(deadline.time(), Clock::now() + pause));
   }
 }
 
 int Connection::try_connect(Clock::time_point deadline) {
   try {
-    const auto no_forks = hold_off_forks();
+    const auto no_forks = os::hold_off_forks();
     socket_.reset(os::connect_to(path_).release());
   } catch (const std::system_error& error) {
     const int code = error.code().value();
@@ -149,7 +148,7 @@ std::optional<Response<proto::Reply>> Connection::await_reply(Clock::time_point 
     if (check_) check_();
   }
   reply_due_ = false;
-  Response<proto::Reply> response{.no_forks = hold_off_forks()};
+  Response<proto::Reply> response{.no_forks = os::hold_off_forks()};
   os::Packet packet = os::receive_packet(socket_, proto::max_packet_size);
   if (packet.kind == os::Packet::Kind::fds_dropped) {
     errno = EMFILE;
@@ -172,7 +171,7 @@ std::optional<Response<proto::Reply>> Connection::await_reply(Clock::time_point 
 }
 
 void Connection::disconnect() {
-  const auto no_forks = hold_off_forks();
+  const auto no_forks = os::hold_off_forks();
   socket_.reset();
   reply_due_ = false;
 }

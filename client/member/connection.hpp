@@ -67,7 +67,7 @@ class Connection {
   std::string path_;
   Timeout timeout_;
   std::mutex mutex_;
-  UnforkedFd socket_;
+  os::Fd socket_;
   std::uint64_t last_id_ = 0;
   bool reply_due_ = false;
   std::optional<proto::Rejoin> membership_;

@@ -23,6 +23,7 @@ Opening open_endpoint(Client& client, const proto::Open& request, const std::str
 
 Endpoint::Endpoint(Client& client, const Opening& opening, Wait wait)
     : client_(&client),
+      role_(opening.role),
       is_inner_(opening.role == proto::Role::allocator),
       subject_(opening.subject),
       opened_(opening.opened),
@@ -79,8 +80,10 @@ void Endpoint::sleep(const Waiting& waiting, std::uint32_t futex, Clock::time_po
   if (waiting.bell == proto::Bell::fifo) {
     os::poll_until(wake_set_->fd(), POLLIN, until);
   } else {
-    os::futex_wait(client_->control().client(client_->id()).futex, futex, proto::futex_bit(opened_.endpoint),
-                   until);
+    os::sleep_cancellably([&] {
+      os::futex_wait(client_->control().client(client_->id()).futex, futex,
+                     proto::futex_bit(opened_.endpoint), until);
+    });
   }
   waiting.sleeper.store(0, relaxed);
   if (wait_ != Wait::adaptive) return;
@@ -117,9 +120,19 @@ void Endpoint::spin_shorter() {
   spin_time_ = spin_time_ > shortest_spin ? spin_time_ / 2 : Clock::duration::zero();
 }
 
+bool Endpoint::has_had_peer() const {
+  if (role_ == proto::Role::receiver) {
+    const auto stream = proto::Stream::unpack(slot_->stream.load(relaxed));
+    return stream.ended != 0 || !stream.drained;
+  }
+  return slot_->receivers.load(relaxed) != 0 || slot_->lost_receivers.load(relaxed) != 0;
+}
+
 void Endpoint::check_daemon(Clock::time_point now) {
   client_->memories().sweep(client_->control());
   client_->check_daemon();
+  os::sleep_cancellably([] {});
+  if (reminder_ && reminder_(has_had_peer())) reminder_ = nullptr;
   if (now >= next_check_) next_check_ = now + daemon_check_interval;
 }
 

@@ -13,6 +13,7 @@
 #include "client/base/pollable.hpp"
 #include "client/base/processor.hpp"
 #include "client/member/client.hpp"
+#include "client/member/naps.hpp"
 #include "client/member/wake_set.hpp"
 #include "proto/crash_point.hpp"
 
@@ -88,7 +89,9 @@ class Endpoint {
   /// Leaves a notice standing for a sleep in the user's own poll.
   void post_notice(proto::Word64& sleeper, proto::Bell bell);
 
+  /// Also gives a pending cancellation of this thread its turn.
   void check_daemon(Clock::time_point now);
+  void set_reminder(const Reminder& reminder) { reminder_ = reminder; }
 
   /// For one that sends or awaits a frame for every handle. Its waits leave the core to libzmq's thread.
   void yield_to_zeromq() { yields_ = true; }
@@ -115,6 +118,7 @@ class Endpoint {
       give_way();
       if (attempt(Look::quick)) return Status::ok;
     }
+    naps_.begin_wait();
     for (bool woken = false;; woken = true) {
       if (client_->is_interrupted()) return Status::interrupted;
       const Clock::time_point now = Clock::now();
@@ -124,7 +128,7 @@ class Endpoint {
         if (now >= next_check_ || !deadline.is_immediate() || is_polled_) check_daemon(now);
         if (expired) return Status::timeout;
       }
-      if (wait_ == Wait::spin) {
+      if (wait_ == Wait::spin && !naps_.is_due(now)) {
         if (spin(deadline, pauses, yields, attempt)) return Status::ok;
         continue;
       }
@@ -135,8 +139,10 @@ class Endpoint {
         return Status::ok;
       }
       if (woken) check_daemon(now);  // for nothing, it seems, which is what the daemon's end looks like
-      sleep(waiting, futex, std::min(deadline.time(), next_check_), now);
+      const Clock::time_point latest = wait_ == Wait::spin ? now + Naps::length : next_check_;
+      sleep(waiting, futex, std::min(deadline.time(), latest), now);
       if (attempt(Look::quick)) return Status::ok;
+      naps_.note_vain();
     }
   }
 
@@ -184,6 +190,7 @@ class Endpoint {
     return false;
   }
 
+  [[nodiscard]] bool has_had_peer() const;
   void give_way();
   void spin_longer();
   void spin_shorter();
@@ -194,6 +201,7 @@ class Endpoint {
   static constexpr std::chrono::microseconds longest_spin{32};
 
   Client* client_;
+  proto::Role role_;
   bool is_inner_;  // the client owns it, so it must not keep the client
   std::string subject_;
   proto::Opened opened_;
@@ -207,7 +215,9 @@ class Endpoint {
   std::uint32_t short_sleeps_ = 0;
   bool shares_core_ = false;  // with its peer, it seems
   Clock::time_point no_yield_until_{};
+  Naps naps_;
   Clock::time_point next_check_{};
+  Reminder reminder_;
   std::uint32_t sleeps_ = 0;
   std::optional<WakeSet> wake_set_;
   bool is_polled_ = false;  // the user sleeps on that, and calls only when woken

@@ -1,8 +1,27 @@
 #include "client/member/memories.hpp"
 
+#include "client/base/forks.hpp"
+
 namespace shmbroker::detail {
 
 using proto::relaxed;
+
+namespace {
+
+struct Areas {
+  std::mutex mutex;
+  std::map<const std::byte*, std::shared_ptr<const os::Area>> by_end;
+};
+
+}  // namespace
+
+std::weak_ptr<const os::Area> find_area(const std::byte* byte) {
+  auto& areas = of_this_process<Areas>();
+  const std::lock_guard lock(areas.mutex);
+  const auto next = areas.by_end.upper_bound(byte);
+  if (next == areas.by_end.end() || std::less()(byte, next->second->bytes.data())) return {};
+  return next->second;
+}
 
 Memories::~Memories() {
   while (!mapped_.empty()) remove(mapped_.rbegin()->first);
@@ -27,6 +46,11 @@ void Memories::add(const proto::MemoryFacts& facts, os::Mapping mapping) {
   place.base.store(bytes.data(), relaxed);
   place.size.store(bytes.size(), relaxed);
   place.serial.store(facts.serial, proto::release);
+
+  auto& areas = of_this_process<Areas>();
+  const std::lock_guard listing(areas.mutex);
+  const bool keeps_pages = facts.id < proto::max_segments ? facts.prefault : !facts.annex_of;
+  areas.by_end[std::to_address(bytes.end())] = std::make_shared<os::Area>(os::Area{bytes, keeps_pages});
 }
 
 void Memories::sweep_now(proto::Control control) noexcept {
@@ -44,7 +68,12 @@ void Memories::remove(proto::MemoryId id) noexcept {
   if (!mapped) return;
   places_[id].serial.store(0, relaxed);
   places_[id].base.store(nullptr, relaxed);
+  const os::Uncancellable whole;
   if (on_unmap_) on_unmap_(mapped.mapped().range);
+
+  auto& areas = of_this_process<Areas>();
+  const std::lock_guard listing(areas.mutex);
+  areas.by_end.erase(std::to_address(mapped.mapped().range.bytes.end()));
 }
 
 }  // namespace shmbroker::detail

@@ -8,6 +8,7 @@
 #include <atomic>
 #include <bit>
 #include <map>
+#include <memory>
 #include <mutex>
 
 #include <shmbroker/options.hpp>
@@ -17,6 +18,9 @@
 #include "proto/messages.hpp"
 
 namespace shmbroker::detail {
+
+/// The segment or region of any client of this process that has that byte. It expires with the mapping.
+std::weak_ptr<const os::Area> find_area(const std::byte* byte);
 
 class Memories {
  public:

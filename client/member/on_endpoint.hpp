@@ -13,7 +13,7 @@ class OnEndpoint : public Base {
       : endpoint_(client, opening, wait),
         sleeper_(opening.role == proto::Role::creator ? endpoint_.slot().memory_sleeper
                                                       : endpoint_.slot().link_sleeper) {}
-  ~OnEndpoint() override { this->leave_poller(); }
+  ~OnEndpoint() override { this->leave_watchers(); }
 
   [[nodiscard]] Endpoint& endpoint() { return endpoint_; }
   [[nodiscard]] const Endpoint& endpoint() const { return endpoint_; }
@@ -26,6 +26,10 @@ class OnEndpoint : public Base {
   void check() final { endpoint_.check_daemon(Clock::now()); }
   void confirm() noexcept final { endpoint_.set_parting(proto::Parting::closed); }
   void abort() noexcept final { endpoint_.set_parting(proto::Parting::aborted); }
+  [[nodiscard]] Odometer odometer() const final {
+    return {&endpoint_.slot().messages, &endpoint_.slot().bytes};
+  }
+  void set_reminder(const Reminder& reminder) final { endpoint_.set_reminder(reminder); }
 
  protected:
   Endpoint endpoint_;

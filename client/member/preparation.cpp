@@ -42,16 +42,36 @@ void collapse(std::span<std::byte> bytes) try {
 } catch (const std::system_error& error) {
   refuse(Errc::unavailable, "cannot make transparent huge pages (", error.code().message(), "); ",
          error.code() == std::errc::invalid_argument
-             ? "that needs Linux 6.1, with them neither denied in "
+             ? "that needs Linux 6.1 and pages of 4 KiB, with them neither denied in "
                "/sys/kernel/mm/transparent_hugepage/shmem_enabled nor disabled for this process"
              : "free or compact the machine's memory",
          ", or fill the hugetlb pool (vm.nr_hugepages)");
 }
 
+/// The pool reserves pages on any node, and only a fault through this mapping heeds its binding.
+void place_pooled(std::span<std::byte> bytes, std::uint32_t node) {
+  for (std::uint64_t offset = 0; offset < bytes.size(); offset += proto::huge_page_size) {
+    std::string cause;
+    try {
+      const std::uint32_t actual = os::node_of(&bytes[offset]);
+      if (actual == node) continue;
+      cause = proto::text("the kernel gave one on node ", actual);
+    } catch (const std::system_error& error) {
+      cause = error.code().message();
+    }
+    refuse(Errc::unavailable, "NUMA node ", node, " had ", offset / proto::huge_page_size, " of the ",
+           bytes.size() / proto::huge_page_size, " huge pages that are needed (", cause,
+           "); raise /sys/devices/system/node/node", node, "/hugepages/hugepages-2048kB/nr_hugepages");
+  }
+}
+
 }  // namespace
 
 void Preparation::apply(const proto::MemoryFacts& facts, const os::Mapping& mapping, const os::Fd& file) {
+  const os::Uncancellable whole;
   if (!facts.prepared && facts.numa_node) bind(mapping.bytes(), *facts.numa_node);
+  if (!facts.prepared && facts.numa_node && facts.huge_pages == HugePages::pool)
+    place_pooled(mapping.bytes(), *facts.numa_node);
   if (!facts.prepared && facts.prefault) prefault(facts, mapping, file);
   if (facts.lock && facts.huge_pages != HugePages::pool) lock(mapping.bytes());  // the pool is never swapped
 }

@@ -16,7 +16,8 @@ WakeSet::WakeSet(const Client& client, proto::EndpointId endpoint)
 
 std::vector<int> WakeSet::ready() const {
   std::array<epoll_event, 64> events{};
-  const int count = ::epoll_wait(epoll_.fd(), events.data(), static_cast<int>(events.size()), 0);
+  const int count = os::restarting(
+      [&] { return ::epoll_wait(epoll_.fd(), events.data(), static_cast<int>(events.size()), 0); });
   std::vector<int> fds;
   for (const epoll_event& event : std::span(events).first(static_cast<std::size_t>(std::max(count, 0)))) {
     fds.push_back(event.data.fd);

@@ -55,11 +55,13 @@ void Message::throw_read_only() const {
 }
 
 void Message::acknowledge() {
+  const detail::Handover handover;
   detail::MessageAccess::check_usable(*this, "", "acknowledge");
   detail::end_debts(*this, detail::PieceEnd::acknowledged);
 }
 
 void Message::release() noexcept {
+  const detail::Handover handover;
   detail::Client* const client = fields_.client;
   if (client == nullptr || (fields_.traits & detail::indebted) != 0 ||
       fields_.fork_count != detail::fork_count) [[unlikely]]

@@ -45,8 +45,11 @@ void map_regions_of(Client& client, proto::TicketId id, proto::Extras extras) {
     count = proto::part_count(head);
     id = proto::first_part(head);
   }
-  for (; count > 0; --count, id = proto::next_part(control.ticket(id)))
-    client.map_region(proto::Address::Memory::get32(proto::address_of(control.ticket(id))));
+  for (; count > 0; --count, id = proto::next_part(control.ticket(id))) {
+    const std::uint64_t address = proto::address_of(control.ticket(id));
+    client.map_region(proto::Address::Memory::get32(address));
+    client.require_in_reach(address, proto::extras_of(control.ticket(id)).size);
+  }
 }
 
 }  // namespace shmbroker::detail

@@ -129,8 +129,8 @@ struct MessageAccess {
 /// As a reset of each, with one fence for a run of plain buffers.
 void release_all(std::span<Message> messages) noexcept;
 
-/// Maps the regions that a ticket's bytes lie in. Unless the caller holds it, what is read of it may be
-/// stale.
+/// Maps the regions that a ticket's bytes lie in, or throws. Unless the caller holds it, what is read of it
+/// may be stale.
 void map_regions_of(Client& client, proto::TicketId id, proto::Extras extras);
 
 }  // namespace shmbroker::detail

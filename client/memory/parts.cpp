@@ -140,6 +140,7 @@ using detail::fail;
 using detail::MessageAccess;
 
 Message Message::join(std::span<Message> parts) {
+  const detail::Handover handover;
   if (parts.empty() || parts.size() > proto::max_parts) {
     fail(Errc::invalid_argument, "cannot join ", parts.size(), " parts; give from 1 to ", proto::max_parts);
   }
@@ -188,6 +189,7 @@ std::span<const std::byte> Message::next_part(std::uint64_t& cursor) const {
 }
 
 void Message::split(std::span<Message> parts) {
+  const detail::Handover handover;
   detail::Client* const client = detail::client_of(*this, "split");
   if (parts.size() != part_count()) {
     fail(Errc::invalid_argument, "cannot split ", part_count(), " parts into ", parts.size(),

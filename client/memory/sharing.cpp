@@ -109,12 +109,14 @@ using detail::fail;
 using detail::MessageAccess;
 
 Message Message::share() const {
+  const detail::Handover handover;
   MessageAccess::check_usable(*this, "", "share");
   if (fields_.client == nullptr) return detail::Local::slice(*this, 0, size());
   return detail::refer(*this, 0, MessageAccess::extras(*this));
 }
 
 Message Message::slice(std::size_t offset, std::size_t size) const {
+  const detail::Handover handover;
   MessageAccess::check_usable(*this, "", "slice");
   if ((fields_.traits & proto::multipart) != 0)
     fail(Errc::invalid_argument, "cannot slice a multipart message; split it first");

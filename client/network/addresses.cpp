@@ -86,8 +86,11 @@ Address resolve(std::string_view text, const SocketConfig& socket) {
            " has no port from 1 to 65535; write HOST:PORT");
   address.port = std::to_string(number);
   const bool bracketed = address.place.starts_with('[') && last > 2;
-  address.place =
-      look_up(bracketed ? address.place.substr(1, last - 2) : address.place.substr(0, last), address.binds);
+  const std::string host = bracketed ? address.place.substr(1, last - 2) : address.place.substr(0, last);
+  address.place = look_up(host, address.binds);
+  if (!address.binds && host.find(':') == std::string::npos &&
+      host.find_first_not_of("0123456789.*") != std::string::npos)
+    address.host_name = host;
   return address;
 }
 
@@ -110,7 +113,7 @@ std::string meeting_name(const Address& address) {
   if (address.place != "0.0.0.0" && address.place != "::" && !address.place.starts_with("127.") &&
       std::ranges::count(own, address.place, &std::pair<std::string, std::string>::second) == 0) {
     refuse(Errc::invalid_argument, "shmem cannot reach ", address.text(),
-           " on another machine; give it transport=zeromq, nanomsg or ofi");
+           " on another machine; give it transport=zeromq, which is FairMQ's default, or nanomsg or ofi");
   }
   return address.scheme + "://*:" + address.port;
 }

@@ -12,6 +12,8 @@ namespace shmbroker::detail {
 /// One sub-channel, as it was written.
 struct SocketConfig {
   Transport transport = Transport::shmem;
+  bool names_transport = false;  // somebody has chosen it
+  bool is_copy = false;          // numSockets has added it
   std::optional<transports::SocketType> type{};
   std::optional<bool> binds{};
   std::string address{};
@@ -19,6 +21,9 @@ struct SocketConfig {
   std::optional<std::uint64_t> receive_buffer{};
   int send_kernel_buffer = 0;
   int receive_kernel_buffer = 0;
+  Timeout send_timeout = Timeout::never();
+  Timeout receive_timeout = Timeout::never();
+  std::chrono::seconds rate_logging{0};
   Timeout linger = Timeout::never();
   Timeout connect_timeout = std::chrono::seconds(10);
   std::chrono::seconds keep_alive{30};
@@ -33,6 +38,7 @@ struct SocketConfig {
 
 struct ChannelConfig {
   Transport transport = Transport::shmem;
+  bool names_transport = false;
   std::map<std::string, std::vector<SocketConfig>, std::less<>> channels{};
 
   [[nodiscard]] std::span<const SocketConfig> find(std::string_view channel) const;
@@ -42,6 +48,6 @@ struct ChannelConfig {
 constexpr auto socket_types = proto::spellings("push", "pull", "pub", "sub", "req", "rep", "pair");
 
 /// From the options and the environment. Throws proto::Refusal.
-ChannelConfig load_channel_config(const Given<SessionOptions>& given);
+ChannelConfig load_channel_config(const Given<SessionOptions>& given, const LogHandler& warn);
 
 }  // namespace shmbroker::detail

@@ -13,13 +13,16 @@
 namespace shmbroker::transports {
 
 /// Asks with a socket of the wrong type, which the kernel turns down without the listener's noticing.
-inline void refuse_taken_path(const Address& address) {
-  if (!address.binds || address.scheme != "ipc") return;
+inline bool is_path_taken(const Address& address) {
   sockaddr_un path{.sun_family = AF_UNIX, .sun_path = {}};
   address.place.copy(static_cast<char*>(path.sun_path), sizeof path.sun_path - 1);
   const os::Fd probe(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  if (::connect(probe.get(), reinterpret_cast<const sockaddr*>(&path), sizeof path) == 0 ||
-      errno == EPROTOTYPE)
+  return ::connect(probe.get(), reinterpret_cast<const sockaddr*>(&path), sizeof path) == 0 ||
+         errno == EPROTOTYPE;
+}
+
+inline void refuse_taken_path(const Address& address) {
+  if (address.binds && address.scheme == "ipc" && is_path_taken(address))
     refuse_address(address, true, "Address already in use");
 }
 

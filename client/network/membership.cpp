@@ -12,7 +12,8 @@ Membership::Membership(std::string_view name, const Given<SessionOptions>& given
                .on_map = given[&SessionOptions::on_map],
                .on_unmap = given[&SessionOptions::on_unmap],
                .on_progress = given[&SessionOptions::on_progress]},
-      config_(load_channel_config(given)) {
+      log_(std::make_shared<SessionLog>(given[&SessionOptions::on_log].value_or(nullptr))),
+      config_(load_channel_config(given, [&](std::string_view line) { log_->warn(line); })) {
   if (!config_.is_network_only()) client();
 }
 
@@ -90,6 +91,7 @@ std::shared_ptr<transports::Socket> Membership::pair_socket(
 }
 
 Result<Message> Membership::allocate_landing(std::size_t size, Timeout timeout) {
+  const Handover handover;
   const Client* client = client_.load();
   if (client == nullptr || client->is_read_only()) return Local::allocate(size);
   std::string shortage;

@@ -7,6 +7,7 @@
 
 #include "client/member/client.hpp"
 #include "client/network/channel_config.hpp"
+#include "client/network/session_log.hpp"
 #include "client/network/socket.hpp"
 
 namespace shmbroker::detail {
@@ -18,6 +19,7 @@ class Membership final : public transports::Host {
 
   [[nodiscard]] const std::string& name() const { return join_.session; }
   [[nodiscard]] const ChannelConfig& config() const { return config_; }
+  [[nodiscard]] const std::shared_ptr<SessionLog>& log() const { return log_; }
   /// Waits for the daemon the first time.
   Client& client();
 
@@ -39,11 +41,13 @@ class Membership final : public transports::Host {
   Message wrap(std::span<std::byte> bytes, bool writable, void* context, Free free) override;
   void* context_of(const Message& message, Free free) override;
   void disown(Message& message) noexcept override;
+  std::weak_ptr<const os::Area> find_area(const std::byte* byte) override { return detail::find_area(byte); }
   void count_copy(std::uint64_t bytes) noexcept override;
 
  private:
   proto::Join join_;
   SessionOptions options_;  // those that a Client reads
+  std::shared_ptr<SessionLog> log_;
   ChannelConfig config_;
   std::mutex joining_;
   std::atomic<Client*> client_{nullptr};

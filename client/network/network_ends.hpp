@@ -6,6 +6,7 @@
 #pragma once
 
 #include <set>
+#include <system_error>
 
 #include "client/base/impls.hpp"
 #include "client/network/membership.hpp"
@@ -31,7 +32,7 @@ template <class Base>
 class OnSocket : public Base {
  public:
   OnSocket(std::shared_ptr<Membership> session, NetworkPlan plan, transports::Interest interest);
-  ~OnSocket() override { this->leave_poller(); }
+  ~OnSocket() override { this->leave_watchers(); }
 
   [[nodiscard]] const std::string& subject() const final { return plan_.subject; }
   [[nodiscard]] Pattern pattern() const final { return plan_.pattern; }
@@ -40,6 +41,7 @@ class OnSocket : public Base {
   void check() final;
   void confirm() noexcept final { aborted_ = false; }
   void abort() noexcept final { aborted_ = true; }
+  [[nodiscard]] Odometer odometer() const final { return {&messages_, &bytes_}; }
 
  protected:
   /// How often to look although an event should come.
@@ -61,7 +63,13 @@ class OnSocket : public Base {
       return call();
     } catch (const Error& error) {
       fail(error.errc(), plan_.subject, error.what());
+    } catch (const std::system_error&) {
+      rethrow_about(plan_.subject);
     }
+  }
+  void count_message(std::uint64_t bytes) {
+    messages_.store(messages_.load(proto::relaxed) + 1, proto::relaxed);
+    bytes_.store(bytes_.load(proto::relaxed) + bytes, proto::relaxed);
   }
   /// Throws unless the message can go out.
   void check_sendable(const Message& message) const;
@@ -77,6 +85,8 @@ class OnSocket : public Base {
   Clock::time_point give_up_;  // on a first connection
   os::Alarm alarm_;
   os::Epoll wake_;
+  std::atomic<std::uint64_t> messages_{0};
+  std::atomic<std::uint64_t> bytes_{0};
   bool aborted_ = true;  // until the open is confirmed
 };
 

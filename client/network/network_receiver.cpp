@@ -62,7 +62,9 @@ bool NetworkReceiver::fetch() {
     next_ = with_subject([&] { return socket_->try_receive(); });
     if (!next_) return false;
     unmark(next_);
-    received_ += next_ ? 1U : 0U;
+    if (!next_) continue;
+    ++received_;
+    count_message(total_size(next_));
     if (next_.part_count() == 1 && reinterpret_cast<std::uintptr_t>(next_.bytes().data()) % alignment_ != 0)
       next_ = copy_of(next_.bytes(), alignment_, *session_);
   }

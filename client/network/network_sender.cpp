@@ -158,12 +158,14 @@ Status NetworkSender::send(std::span<Message> messages, Timeout timeout) {
 
 Status NetworkSender::send_within(Message& message, Deadline& deadline) {
   if (is_interrupted()) return Status::interrupted;
+  const std::uint64_t size = total_size(message);
   const auto attempt = [&] { return with_subject([&] { return socket_->try_send(message); }); };
   const Status status = attempt() ? Status::ok : wait(Interest::sending, deadline, long_tick, attempt);
   is_held_back_ = status != Status::ok;
   if (plan_.pattern == Pattern::broadcast)
     full_until_ = is_held_back_ ? Clock::now() + short_tick : Clock::time_point{};
   sent_ += is_held_back_ ? 0 : 1;
+  if (!is_held_back_) count_message(size);
   return status;
 }
 
@@ -176,6 +178,7 @@ Result<Message> NetworkSender::request(Message& message, Timeout timeout) {
   const auto is_deserted = [&] { return peers_.left != 0 && peers_.connected() == 0; };
   if (is_deserted()) return Status::peer_lost;
   if (is_interrupted()) return Status::interrupted;
+  const std::uint64_t size = total_size(message);
   Message reply;
   const auto attempt = [&] { return with_subject([&] { return socket_->try_send(message); }); };
   // The last peer may leave while this waits to send.
@@ -186,6 +189,7 @@ Result<Message> NetworkSender::request(Message& message, Timeout timeout) {
   if (status == Status::ok && message) return Status::peer_lost;
   // Nothing tells which peer has the request, so the loss of any ends it.
   if (status == Status::ok) {
+    count_message(size);
     status = wait(Interest::receiving, deadline, long_tick, [&] {
       reply = with_subject([&] { return socket_->try_receive(); });
       return reply || peers_.left != left;

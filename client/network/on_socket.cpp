@@ -36,7 +36,9 @@ void OnSocket<Base>::check() {
        " peer of a matching type has answered at ", plan_.settings.address.text(), " in ",
        plan_.connect_timeout.span() / 1ms, " ms", detail.empty() ? "" : " (" + detail + ")",
        is_pair ? ", or it has a peer already" : "",
-       "; start it, correct the address, or raise connectTimeout (-1 waits for ever)");
+       "; start it, correct the address, or raise connectTimeout (-1 waits for ever). A peer on shmbroker "
+       "needs transport=",
+       proto::name_of(plan_.transport), " too, since the default is shmem");
 }
 
 template <class Base>
@@ -56,7 +58,7 @@ Status OnSocket<Base>::wait(Interest interest, Deadline& deadline, Clock::durati
       for (const int fd : {interruption_.fd(), alarm_.fd()}) fds.push_back({fd, POLLIN, 0});
     }
     const timespec pause = os::to_timespec(std::min(deadline.time() - now, tick));
-    ::ppoll(fds.data(), fds.size(), &pause, nullptr);
+    os::sleep_cancellably([&] { ::ppoll(fds.data(), fds.size(), &pause, nullptr); });
   }
 }
 

@@ -15,6 +15,7 @@ os::Fd bind_quietly(const char* host, const char* port) {
   addrinfo* found = nullptr;
   if (::getaddrinfo(host, port, &hints, &found) != 0) return {};
   const std::unique_ptr<addrinfo, decltype(&::freeaddrinfo)> place(found, ::freeaddrinfo);
+  os::cover_standard_fds();
   os::Fd socket(::socket(place->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
   const int on = 1;
   ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
@@ -31,6 +32,11 @@ bool is_in_local_range(const std::string& port) {
 }
 
 }  // namespace
+
+bool is_port_taken(const transports::Address& address) {
+  errno = 0;
+  return !bind_quietly(address.place.c_str(), address.port.c_str()) && errno == EADDRINUSE;
+}
 
 os::Fd guard_port(const transports::Address& address) {
   if (address.binds || address.scheme != "tcp" || !is_in_local_range(address.port) ||

@@ -11,6 +11,9 @@
 
 namespace shmbroker::detail {
 
+/// Whether something listens at a TCP address of this machine. It does not notice the question.
+bool is_port_taken(const transports::Address& address);
+
 /// Gives no descriptor if the address is in no danger.
 os::Fd guard_port(const transports::Address& address);
 

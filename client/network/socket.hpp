@@ -15,6 +15,8 @@
 #include <shmbroker/message.hpp>
 #include <shmbroker/result.hpp>
 
+#include "os/mapping.hpp"
+
 namespace shmbroker::transports {
 
 enum class SocketType : std::uint8_t { push, pull, pub, sub, req, rep, pair };
@@ -24,9 +26,11 @@ struct Address {
   std::string place{};   // a host by number, or a path, or a name
   std::string port{};    // with a host
   bool binds = false;
+  std::string host_name{};  // of a host to connect to, which is looked up again for each connection
 
   [[nodiscard]] bool is_ipv6() const { return !port.empty() && place.find(':') != std::string::npos; }
   [[nodiscard]] std::string text() const {
+    if (!host_name.empty()) return scheme + "://" + host_name + ":" + port;
     return scheme + "://" + (is_ipv6() ? "[" + place + "]" : place) + (port.empty() ? "" : ":" + port);
   }
 };
@@ -56,6 +60,9 @@ class Host {
   virtual Message wrap(std::span<std::byte> bytes, bool writable, void* context, Free free) = 0;
   virtual void* context_of(const Message& message, Free free) = 0;
   virtual void disown(Message& message) noexcept = 0;
+
+  /// The segment or region that has that byte, if any.
+  virtual std::weak_ptr<const os::Area> find_area(const std::byte* byte) = 0;
 
   virtual void count_copy(std::uint64_t bytes) noexcept = 0;
 };

@@ -16,18 +16,19 @@ using proto::quote;
 using proto::refuse;
 using proto::spellings;
 
-/// FairMQ's fields that mean nothing here.
-constexpr auto ignored = spellings("rateLogging", "autoBind", "portRangeMin", "portRangeMax", "numSockets");
-constexpr auto fields =
-    spellings("name", "type", "method", "address", "transport", "sndBufSize", "rcvBufSize", "sndKernelSize",
-              "rcvKernelSize", "linger", "rateLogging", "endMarker", "connectTimeout", "maxMessageSize",
-              "link", "wait", "lossy", "senders", "redeliver", "keepAlive", "sockets");
+/// FairMQ has these too.
+constexpr auto lacking_types = spellings("dealer", "router", "xpub", "xsub");
+constexpr auto their_stand_ins = spellings("req, or push or pair", "rep, or pull or pair", "pub", "sub");
 
-std::size_t choose(std::string_view value, std::span<const std::string_view> choices) {
+std::string to_lower(std::string_view value) {
   std::string lower(value);
   std::ranges::transform(lower, lower.begin(),
                          [](unsigned char letter) { return static_cast<char>(std::tolower(letter)); });
-  const auto found = std::ranges::find(choices, lower);
+  return lower;
+}
+
+std::size_t choose(std::string_view value, std::span<const std::string_view> choices) {
+  const auto found = std::ranges::find(choices, to_lower(value));
   if (found == choices.end())
     refuse(Errc::invalid_argument, quote(value.substr(0, 64)), " is unknown; ",
            proto::suggest(value, choices));
@@ -59,6 +60,13 @@ std::chrono::seconds to_keep_alive(std::string_view value) {
   return std::chrono::ceil<std::chrono::seconds>(std::chrono::milliseconds(to_number(value, 0, 86'400'000)));
 }
 
+/// A value that is no number of seconds switches it off, since release 1.0.0 accepts any.
+std::chrono::seconds to_interval(std::string_view value) {
+  int seconds = 0;
+  std::from_chars(value.data(), value.data() + value.size(), seconds);
+  return std::chrono::seconds(std::max(seconds, 0));
+}
+
 /// 0 is FairMQ's "no limit".
 std::uint64_t to_buffer(std::string_view value) {
   const std::uint64_t count = to_count(value, 0, INT_MAX);
@@ -69,16 +77,34 @@ int to_kernel_buffer(std::string_view value) {
   return value == "-1" ? 0 : static_cast<int>(std::min<std::uint64_t>(proto::parse_size(value), INT_MAX));
 }
 
-void set_known_field(SocketConfig& socket, std::string_view key, std::string_view value) {
-  if (key == "type") socket.type = static_cast<transports::SocketType>(choose(value, socket_types));
+transports::SocketType to_type(std::string_view value) {
+  if (const auto* type = std::ranges::find(lacking_types, to_lower(value)); type != lacking_types.end()) {
+    refuse(Errc::invalid_argument, "shmbroker has no ", *type, " sockets; use ",
+           their_stand_ins.at(static_cast<std::size_t>(type - lacking_types.begin())));
+  }
+  return static_cast<transports::SocketType>(choose(value, socket_types));
+}
+
+/// Those that FairMQ has too.
+void set_common_field(SocketConfig& socket, std::string_view key, std::string_view value) {
+  if (key == "type") socket.type = to_type(value);
   if (key == "method") socket.binds = choose(value, spellings("connect", "bind")) == 1;
   if (key == "address") socket.address = value;
-  if (key == "transport" && value != "default") socket.transport = to_transport(value);
+  if (key == "transport" && value != "default") {
+    socket.transport = to_transport(value);
+    socket.names_transport = true;
+  }
   if (key == "sndBufSize") socket.send_buffer = to_buffer(value);
   if (key == "rcvBufSize") socket.receive_buffer = to_buffer(value);
   if (key == "sndKernelSize") socket.send_kernel_buffer = to_kernel_buffer(value);
   if (key == "rcvKernelSize") socket.receive_kernel_buffer = to_kernel_buffer(value);
+  if (key == "sndTimeoutMs") socket.send_timeout = to_timeout(value);
+  if (key == "rcvTimeoutMs") socket.receive_timeout = to_timeout(value);
   if (key == "linger") socket.linger = to_timeout(value);
+  if (key == "rateLogging") socket.rate_logging = to_interval(value);
+}
+
+void set_own_field(SocketConfig& socket, std::string_view key, std::string_view value) {
   if (key == "connectTimeout") socket.connect_timeout = to_timeout(value);
   if (key == "keepAlive") socket.keep_alive = to_keep_alive(value);
   if (key == "maxMessageSize") socket.max_size = std::min(proto::parse_size(value), proto::max_session_size);
@@ -88,8 +114,6 @@ void set_known_field(SocketConfig& socket, std::string_view key, std::string_vie
   if (key == "lossy") socket.lossy = to_flag(value);
   if (key == "senders") socket.senders = to_count(value, 1, 1 << 30);
   if (key == "redeliver") socket.redeliver = to_count(value, 0, proto::max_redeliver);
-  if (key == "name" || key == "sockets")
-    refuse(Errc::invalid_argument, "it belongs to a channel, not to a socket; move it there");
 }
 
 }  // namespace
@@ -113,12 +137,18 @@ Transport to_transport(std::string_view value) {
   return static_cast<Transport>(choose(trimmed(value), proto::names_of(Transport{})));
 }
 
+std::size_t to_socket_count(std::string_view value) try {
+  return value.empty() ? 0
+                       : static_cast<std::size_t>(std::max(to_number(value, -1, proto::max_endpoints), 0));
+} catch (const proto::Refusal& refusal) {
+  refuse(refusal.errc(), "\"numSockets\": ", refusal.what());
+}
+
 void set_field(SocketConfig& socket, std::string_view key, std::string_view value) try {
   value = trimmed(value);
-  if (std::ranges::count(ignored, key) != 0) return;
-  if (std::ranges::count(fields, key) == 0)
-    refuse(Errc::invalid_argument, "unknown field; ", proto::suggest(key, fields));
-  if (value != "unspecified" && !value.empty()) set_known_field(socket, key, value);
+  if (value == "unspecified" || value.empty()) return;
+  set_common_field(socket, key, value);
+  set_own_field(socket, key, value);
 } catch (const proto::Refusal& refusal) {
   refuse(refusal.errc(), quote(key.substr(0, 64)), ": ", refusal.what());
 }

@@ -5,6 +5,9 @@
 #include <csignal>
 #include <filesystem>
 
+#include "client/network/own_sockets.hpp"
+#include "os/thread.hpp"
+
 namespace shmbroker::detail {
 namespace {
 
@@ -38,9 +41,6 @@ std::filesystem::path plugin_folder() {
 
 /// A plugin stays loaded, since messages may outlive its sockets.
 transports::OpenSocket load_plugin(Transport transport) {
-  static std::mutex mutex;
-  const std::lock_guard lock(mutex);
-  const KeptHandlers handlers;
   const std::string_view name = proto::name_of(transport);
   // The release is in the name, because the interface is not stable.
   const std::string path = plugin_folder() / proto::text(name, "-", proto::release_name, ".so");
@@ -54,10 +54,34 @@ transports::OpenSocket load_plugin(Transport transport) {
   return reinterpret_cast<transports::OpenSocket>(entry);
 }
 
-/// For a pair, whose Sender and Receiver may be on two threads.
-class LockedSocket final : public Socket {
+std::unique_ptr<Socket> start_socket(Membership& session, Transport transport,
+                                     const transports::SocketSettings& settings) {
+  const os::SignalsBlocked blocked;  // for the threads that a library starts
+  os::cover_standard_fds();
+  if (transport == Transport::zeromq) return std::unique_ptr<Socket>(open_zeromq_socket(settings, session));
+  struct Plugins {
+    std::mutex mutex;
+  };
+  const std::lock_guard lock(of_this_process<Plugins>().mutex);
+  const KeptHandlers handlers;
+  return std::unique_ptr<Socket>(load_plugin(transport)(settings, session));
+}
+
+/// What every transport needs to be safe in any process. No thread is cancelled inside its library, a forked
+/// child closes its connections, and the Sender and the Receiver of a pair may be on two threads.
+class GuardedSocket final : public Socket {
  public:
-  explicit LockedSocket(std::unique_ptr<Socket> socket) : socket_(std::move(socket)) {}
+  GuardedSocket(Membership& session, Transport transport, const transports::SocketSettings& settings)
+      : claim_([address = settings.address](int fd) { return transports::belongs_to(fd, address); }) {
+    const os::Uncancellable whole;
+    socket_ = start_socket(session, transport, settings);
+  }
+  GuardedSocket(const GuardedSocket&) = delete;
+  GuardedSocket& operator=(const GuardedSocket&) = delete;
+  ~GuardedSocket() override {
+    const os::Uncancellable whole;
+    socket_.reset();
+  }
 
   Message allocate(std::size_t size, std::size_t alignment) override {
     return locked(&Socket::allocate, size, alignment);
@@ -68,16 +92,21 @@ class LockedSocket final : public Socket {
   std::size_t unsent() override { return locked(&Socket::unsent); }
   transports::Losses losses() override { return locked(&Socket::losses); }
   void check_sending() override { locked(&Socket::check_sending); }
+  std::map<std::uint64_t, std::uint64_t> written_by_peer() override {
+    return locked(&Socket::written_by_peer);
+  }
   transports::Peers peers() override { return locked(&Socket::peers); }
   std::vector<int> fds(transports::Interest interest) override { return locked(&Socket::fds, interest); }
 
  private:
   template <class Result, class... Parameters, class... Arguments>
   Result locked(Result (Socket::*call)(Parameters...), Arguments&... arguments) {
+    const os::Uncancellable whole;
     const std::lock_guard lock(mutex_);
     return (*socket_.*call)(arguments...);
   }
 
+  os::SocketClaim claim_;
   std::mutex mutex_;
   std::unique_ptr<Socket> socket_;
 };
@@ -97,12 +126,11 @@ std::shared_ptr<Socket> open_socket(Membership& session, Transport transport,
     fail(Errc::conflict, "the transport ofi has no type ",
          socket_types.at(static_cast<std::size_t>(settings.type)),
          "; use push, pull or pair, or another transport");
-  const transports::OpenSocket open =
-      transport == Transport::zeromq ? open_zeromq_socket : load_plugin(transport);
-  if (settings.type != SocketType::pair) return std::shared_ptr<Socket>(open(settings, session));
+  const auto open = [&] { return std::make_shared<GuardedSocket>(session, transport, settings); };
+  if (settings.type != SocketType::pair) return open();
   return session.pair_socket(
       proto::text(proto::name_of(transport), settings.address.binds ? "@" : "+", settings.address.text()),
-      [&] { return std::make_shared<LockedSocket>(std::unique_ptr<Socket>(open(settings, session))); });
+      open);
 }
 
 }  // namespace shmbroker::detail

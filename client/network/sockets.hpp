@@ -4,7 +4,7 @@
 
 namespace shmbroker::detail {
 
-/// Loads the transport's plugin if need be. Throws Error, with no subject.
+/// Loads the transport's plugin if need be. Throws Error with no subject, or std::system_error.
 std::shared_ptr<transports::Socket> open_socket(Membership& session, Transport transport,
                                                 const transports::SocketSettings& settings);
 

@@ -5,37 +5,32 @@
 #include <array>
 
 #include "client/base/errors.hpp"
-#include "os/thread.hpp"
+#include "client/base/sanitizer.hpp"
 
 namespace shmbroker::detail {
 
-ZeromqGate::ZeromqGate(void* context, void* socket, std::function<bool()> admits)
-    : admits_(std::move(admits)), requests_(make_zeromq_socket(context, ZMQ_REP)) {
+ZeromqGate::ZeromqGate(ZmqContext& context, void* socket, std::function<bool()> admits)
+    : admits_(std::move(admits)), requests_(context.make_socket(ZMQ_REP)) {
   const std::string_view domain = "pair";
   const int handshake_milliseconds = 1000;  // after which a connection that was turned away is closed
   if (zmq_bind(requests_.get(), "inproc://zeromq.zap.01") != 0 ||
       zmq_setsockopt(socket, ZMQ_ZAP_DOMAIN, domain.data(), domain.size()) != 0 ||
       zmq_setsockopt(socket, ZMQ_HANDSHAKE_IVL, &handshake_milliseconds, sizeof handshake_milliseconds) != 0)
     fail(Errc::system, "cannot guard a ZeroMQ pair: ", zmq_strerror(errno));
-  thread_ = os::start_without_signals([this](const std::stop_token& stop) { serve(stop); });
+  attendant_.emplace(requests_.fd(), [this] {
+    const Handover handover;
+    while (answer()) {
+    }
+  });
 }
 
-void ZeromqGate::serve(const std::stop_token& stop) {
-  const std::stop_callback wake(stop, [this] { stopped_.ring(); });
-  std::array<zmq_pollitem_t, 2> items{
-      {{requests_.get(), 0, ZMQ_POLLIN, 0}, {nullptr, stopped_.fd(), ZMQ_POLLIN, 0}}};
-  while (!stop.stop_requested()) {
-    if (zmq_poll(items.data(), items.size(), -1) > 0 && items[0].revents != 0) answer();
-  }
-}
-
-void ZeromqGate::answer() {
+bool ZeromqGate::answer() {
   // The second frame of a request is its id, which the reply repeats.
   std::string id;
   std::array<char, 256> frame{};
   for (int index = 0, more = 1; more != 0; ++index) {
     const int size = zmq_recv(requests_.get(), frame.data(), frame.size(), ZMQ_DONTWAIT);
-    if (size < 0) return;
+    if (size < 0) return false;
     if (index == 1) id.assign(frame.data(), std::min(static_cast<std::size_t>(size), frame.size()));
     std::size_t length = sizeof more;
     zmq_getsockopt(requests_.get(), ZMQ_RCVMORE, &more, &length);
@@ -44,6 +39,7 @@ void ZeromqGate::answer() {
   const std::array<std::string_view, 6> reply{"1.0", id, admits_() ? "200" : "300", "", "", ""};
   for (const std::string_view& part : reply)
     zmq_send(requests_.get(), part.data(), part.size(), &part == &reply.back() ? 0 : ZMQ_SNDMORE);
+  return true;
 }
 
 }  // namespace shmbroker::detail

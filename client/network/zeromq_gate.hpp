@@ -7,26 +7,25 @@
 #pragma once
 
 #include <functional>
-#include <thread>
+#include <optional>
 
-#include "client/network/zeromq_peers.hpp"
-#include "os/epoll.hpp"
+#include "client/base/zeromq.hpp"
+#include "os/thread.hpp"
 
 namespace shmbroker::detail {
 
 class ZeromqGate {
  public:
   /// Before the socket binds. A context can have one gate. `admits` is called on the gate's own thread.
-  ZeromqGate(void* context, void* socket, std::function<bool()> admits);
+  ZeromqGate(ZmqContext& context, void* socket, std::function<bool()> admits);
 
  private:
-  void serve(const std::stop_token& stop);
-  void answer();
+  /// False if nobody has asked.
+  bool answer();
 
   std::function<bool()> admits_;
-  ZeromqHandle requests_;
-  os::Flag stopped_;
-  std::jthread thread_;
+  ZmqHandle requests_;
+  std::optional<os::Attendant> attendant_;
 };
 
 }  // namespace shmbroker::detail

@@ -11,7 +11,8 @@
 #include <mutex>
 
 #include "client/base/errors.hpp"
-#include "client/network/keep_alive.hpp"
+#include "client/base/forks.hpp"
+#include "client/network/own_sockets.hpp"
 
 namespace shmbroker::detail {
 namespace {
@@ -23,9 +24,11 @@ std::uint64_t unacknowledged(int fd) {
 
 /// Adds to the count of the sockets that bind, or connect to, that inproc address, and returns it.
 transports::Peers count_inproc(const transports::Address& address, bool binds, transports::Peers more = {}) {
-  static std::mutex mutex;
-  static auto& counts =
-      *new std::map<std::pair<std::string, bool>, transports::Peers>;  // static objects may outlive it
+  struct Inproc {
+    std::mutex mutex;
+    std::map<std::pair<std::string, bool>, transports::Peers> counts;
+  };
+  auto& [mutex, counts] = of_this_process<Inproc>();
   const std::lock_guard lock(mutex);
   transports::Peers& count = counts[{address.place, binds}];
   return count = {count.joined + more.joined, count.left + more.left};
@@ -33,27 +36,10 @@ transports::Peers count_inproc(const transports::Address& address, bool binds, t
 
 }  // namespace
 
-void CloseZeromq::operator()(void* socket) const noexcept { zmq_close(socket); }
-
-ZeromqHandle make_zeromq_socket(void* context, int type) {
-  ZeromqHandle socket(zmq_socket(context, type));
-  if (!socket)
-    fail(Errc::limit_exceeded, "cannot create a ZeroMQ socket: ", zmq_strerror(errno),
-         "; raise this process's limit (ulimit -n)");
-  return socket;
-}
-
-int fd_of(const ZeromqHandle& socket) {
-  int fd = -1;
-  std::size_t size = sizeof fd;
-  zmq_getsockopt(socket.get(), ZMQ_FD, &fd, &size);
-  return fd;
-}
-
-ZeromqPeers::ZeromqPeers(void* context, void* socket, const transports::SocketSettings& settings)
+ZeromqPeers::ZeromqPeers(ZmqContext& context, void* socket, const transports::SocketSettings& settings)
     : socket_(socket),
       address_(settings.address),
-      monitor_(make_zeromq_socket(context, ZMQ_PAIR)),
+      monitor_(context.make_socket(ZMQ_PAIR)),
       watches_kernel_(owes_delivery(settings) && settings.address.scheme == "tcp") {
   const transports::Address& address = settings.address;
   if (address.scheme == "inproc" && settings.type == transports::SocketType::pair &&
@@ -62,19 +48,21 @@ ZeromqPeers::ZeromqPeers(void* context, void* socket, const transports::SocketSe
   static std::atomic<std::uint64_t> serial{0};
   const std::string name = proto::text("inproc://shmbroker-monitor-", ++serial);
   const int unbounded = 0;  // a full monitor would stop libzmq's thread
-  if (zmq_setsockopt(monitor_.get(), ZMQ_RCVHWM, &unbounded, sizeof unbounded) != 0 ||
-      zmq_socket_monitor(socket, name.c_str(),
-                         ZMQ_EVENT_CONNECTED | ZMQ_EVENT_ACCEPTED | ZMQ_EVENT_HANDSHAKE_SUCCEEDED |
-                             ZMQ_EVENT_DISCONNECTED) != 0 ||
-      zmq_connect(monitor_.get(), name.c_str()) != 0) {
-    fail(Errc::system, "cannot watch a ZeroMQ socket: ", zmq_strerror(errno));
-  }
+  constexpr int events =
+      ZMQ_EVENT_CONNECTED | ZMQ_EVENT_ACCEPTED | ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_DISCONNECTED;
+  claims_ = os::claim_made_by(1, [&] {
+    if (zmq_setsockopt(monitor_.get(), ZMQ_RCVHWM, &unbounded, sizeof unbounded) != 0 ||
+        zmq_socket_monitor(socket, name.c_str(), events) != 0 ||
+        zmq_connect(monitor_.get(), name.c_str()) != 0)
+      fail(Errc::system, "cannot watch a ZeroMQ socket: ", zmq_strerror(errno));
+  });
   if (address.scheme != "inproc") return;
   gone_before_ = count_inproc(address, !address.binds).left;
   count_inproc(address, address.binds, {.joined = 1});
 }
 
 ZeromqPeers::~ZeromqPeers() {
+  claims_.clear();
   zmq_socket_monitor(socket_, nullptr, 0);
   if (address_.scheme == "inproc") count_inproc(address_, address_.binds, {.left = 1});
 }

@@ -6,19 +6,10 @@
 #include <set>
 #include <utility>
 
+#include "client/base/zeromq.hpp"
 #include "client/network/socket.hpp"
-#include "os/fd.hpp"
 
 namespace shmbroker::detail {
-
-/// Closes at once.
-struct CloseZeromq {
-  void operator()(void* socket) const noexcept;
-};
-using ZeromqHandle = std::unique_ptr<void, CloseZeromq>;
-/// Throws Error.
-ZeromqHandle make_zeromq_socket(void* context, int type);
-int fd_of(const ZeromqHandle& socket);
 
 inline bool owes_delivery(const transports::SocketSettings& settings) {
   using transports::SocketType;
@@ -29,13 +20,13 @@ inline bool owes_delivery(const transports::SocketSettings& settings) {
 class ZeromqPeers {
  public:
   /// Before the socket binds or connects.
-  ZeromqPeers(void* context, void* socket, const transports::SocketSettings& settings);
+  ZeromqPeers(ZmqContext& context, void* socket, const transports::SocketSettings& settings);
   ZeromqPeers(const ZeromqPeers&) = delete;
   ZeromqPeers& operator=(const ZeromqPeers&) = delete;
   ~ZeromqPeers();
 
   transports::Peers look();
-  [[nodiscard]] int fd() const { return fd_of(monitor_); }
+  [[nodiscard]] int fd() const { return monitor_.fd(); }
   /// What the kernel still has that peers have yet to take.
   [[nodiscard]] std::uint64_t bytes_in_kernel() const;
 
@@ -52,7 +43,8 @@ class ZeromqPeers {
 
   void* socket_;
   transports::Address address_;
-  ZeromqHandle monitor_;
+  ZmqHandle monitor_;
+  std::vector<os::Claim> claims_;  // of the monitor's other end
   std::set<int> connections_;
   /// libzmq closes a connection as it ends. A second descriptor keeps the kernel's count of what was left.
   std::map<int, os::Fd> duplicates_;

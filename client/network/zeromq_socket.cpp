@@ -18,25 +18,16 @@ namespace {
 
 using transports::SocketType;
 
-/// Its end waits until libzmq has let go of every message.
-std::shared_ptr<void> make_context() {
-  void* created = zmq_ctx_new();
-  if (created == nullptr)
-    fail(Errc::limit_exceeded, "cannot start ZeroMQ: ", zmq_strerror(errno),
-         "; raise this process's limit (ulimit -n)");
-  zmq_ctx_set(created, ZMQ_BLOCKY, 0);
-  zmq_ctx_set(created, ZMQ_MAX_SOCKETS, proto::max_endpoints);
-  return {created, [](void* ended) { os::restarting([&] { return zmq_ctx_term(ended); }); }};
-}
-
 /// One for the process, as inproc needs.
-std::shared_ptr<void> shared_context() {
-  static std::mutex mutex;
-  static auto& contexts =
-      *new std::map<std::uint32_t, std::weak_ptr<void>>;  // a forked child cannot use its parent's
+std::shared_ptr<ZmqContext> shared_context() {
+  struct Shared {
+    std::mutex mutex;
+    std::weak_ptr<ZmqContext> latest;
+  };
+  auto& [mutex, latest] = of_this_process<Shared>();
   const std::lock_guard lock(mutex);
-  std::shared_ptr<void> context = contexts[fork_count].lock();
-  if (!context) contexts[fork_count] = context = make_context();
+  std::shared_ptr<ZmqContext> context = latest.lock();
+  if (!context) latest = context = std::make_shared<ZmqContext>();
   return context;
 }
 
@@ -56,16 +47,21 @@ class ZeromqSocket final : public transports::Socket {
   ZeromqSocket(const transports::SocketSettings& settings, transports::Host& host)
       : settings_(settings),
         host_(host),
-        context_(has_gate() ? make_context() : shared_context()),
-        socket_(make_zeromq_socket(context_.get(), zeromq_type(settings))),
-        peers_(context_.get(), socket_.get(), settings) {
+        context_(has_gate() ? std::make_shared<ZmqContext>() : shared_context()),
+        socket_(context_->make_socket(zeromq_type(settings))),
+        peers_(*context_, socket_.get(), settings) {
     configure();
     const std::lock_guard lock(mutex_);
     if (has_gate()) {
       touched_.emplace();
-      gate_.emplace(context_.get(), socket_.get(), [this] { return admits(); });
+      gate_.emplace(*context_, socket_.get(), [this] { return admits(); });
     }
     const transports::Address& address = settings.address;
+    // libzmq sends a new peer the subscription only when the socket is called next.
+    if (settings.type == SocketType::sub && (address.binds || !is_inproc())) {
+      touched_.emplace();
+      subscriber_.emplace(is_inproc() ? socket_.fd() : peers_.fd(), [this] { attend(); });
+    }
     transports::refuse_taken_path(address);
     const std::string text = address.text();
     if (os::restarting(
@@ -82,7 +78,8 @@ class ZeromqSocket final : public transports::Socket {
       return true;
     }
     // Over inproc the receiver gets these very bytes, and may write to them.
-    if (is_inproc() && settings_.type != SocketType::pub) make_writable(message);
+    if (is_inproc() && settings_.type != SocketType::pub) copy_parts(message, Which::read_only);
+    if (has_thread_sanitizer()) copy_parts(message, Which::all);
     for (const std::string& frame : std::exchange(envelope_, {})) {
       if (os::restarting([&] {
             return zmq_send(socket_.get(), frame.data(), frame.size(), ZMQ_DONTWAIT | ZMQ_SNDMORE);
@@ -122,6 +119,7 @@ class ZeromqSocket final : public transports::Socket {
       }
       size += bytes.size();
       Message part = host_.wrap(bytes, settings_.type != SocketType::sub, frame.release(), free_frame);
+      if (has_thread_sanitizer()) copy_parts(part, Which::all);
       if (!more && parts.empty() && size <= most_bytes()) return part;
       parts.push_back(std::move(part));
     }
@@ -155,12 +153,14 @@ class ZeromqSocket final : public transports::Socket {
 
   std::vector<int> fds(transports::Interest /*interest*/) override {
     const std::lock_guard lock(mutex_);
-    std::vector<int> all{fd_of(socket_), peers_.fd()};
+    std::vector<int> all{socket_.fd(), peers_.fd()};
     if (touched_) all.push_back(touched_->fd());
     return all;
   }
 
  private:
+  enum class Which : std::uint8_t { read_only, all };
+
   [[nodiscard]] bool is_inproc() const { return settings_.address.scheme == "inproc"; }
   [[nodiscard]] bool has_gate() const {
     return settings_.type == SocketType::pair && settings_.address.binds && !is_inproc();
@@ -212,6 +212,13 @@ class ZeromqSocket final : public transports::Socket {
     return is_free;
   }
 
+  void attend() {
+    const Handover handover;
+    const std::lock_guard lock(mutex_);
+    count_peers();
+    if (touched_) touched_->ring();
+  }
+
   /// With room for an end marker.
   [[nodiscard]] std::uint64_t most_bytes() const { return settings_.max_size + 64; }
 
@@ -255,11 +262,13 @@ class ZeromqSocket final : public transports::Socket {
     return events;
   }
 
-  void make_writable(Message& message) {
-    if (message.part_count() == 1 && message.is_writable()) return;
+  /// ThreadSanitizer does not see how libzmq's thread gets a buffer, so under it that never gets the
+  /// program's.
+  void copy_parts(Message& message, Which which) {
+    if (which == Which::read_only && message.part_count() == 1 && message.is_writable()) return;
     std::vector<Message> parts = message.split();
     for (Message& part : parts) {
-      if (part.is_writable()) continue;
+      if (which == Which::read_only && part.is_writable()) continue;
       Message copy = host_.allocate_private(part.size());
       std::ranges::copy(part.bytes(), copy.writable().begin());
       host_.count_copy(part.size());
@@ -270,16 +279,17 @@ class ZeromqSocket final : public transports::Socket {
 
   transports::SocketSettings settings_;
   transports::Host& host_;
-  std::shared_ptr<void> context_;
-  ZeromqHandle socket_;
+  std::shared_ptr<ZmqContext> context_;
+  ZmqHandle socket_;
   ZeromqPeers peers_;
   transports::Peers seen_;  // at the last look
   ZeromqLoans loans_;
   std::vector<std::string> envelope_;  // of the request that is open
   std::int64_t subscriptions_ = 0;
-  std::mutex mutex_;                 // between the program and the gate
-  std::optional<os::Flag> touched_;  // by the gate
+  std::mutex mutex_;                 // between the program and the gate or the subscriber
+  std::optional<os::Flag> touched_;  // by one of those
   std::optional<ZeromqGate> gate_;
+  std::optional<os::Attendant> subscriber_;
 };
 
 }  // namespace

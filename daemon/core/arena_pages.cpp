@@ -51,13 +51,15 @@ std::uint64_t Arena::give_back(std::uint64_t bytes) {
 
 std::uint64_t Arena::shed(std::uint64_t bytes) {
   bytes = std::min(proto::round_up(bytes, proto::page_size), shedding_step);
+  const std::uint64_t page_size = context_.host.page_size();
   std::uint64_t done = 0;
   std::vector<Extent> tickets;
   for (std::size_t left = extents_per_step; left > 0 && done < bytes && spare_bytes() != 0; --left) {
     const bool is_payload = !is_pinned_ && payload_.spare().total() != 0;
     Space& space = is_payload ? payload_ : tickets_;
     const Extent extent = space.least_spare(bytes - done);
-    is_payload ? context_.host.discard(Memory::payload, extent) : tickets.push_back(extent);
+    is_payload ? context_.host.discard(Memory::payload, space.widen(extent, page_size))
+               : tickets.push_back(extent);
     space.remove_pages(extent);
     done += extent.size;
   }
@@ -73,8 +75,10 @@ std::uint64_t Arena::shed(std::uint64_t bytes) {
   }
   save_pages();
   store_.commit();
-  for (const Extent extent : tickets)
+  for (const Extent part : tickets) {
+    const Extent extent = tickets_.widen(part, page_size);
     context_.host.discard(Memory::control, {proto::tickets_at + (extent.offset - tickets_base), extent.size});
+  }
   publish();
   return done;
 }

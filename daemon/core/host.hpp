@@ -31,6 +31,8 @@ class SessionHost {
   [[nodiscard]] virtual proto::Control control() const = 0;
   /// state_size bytes that no client can reach.
   [[nodiscard]] virtual std::span<std::byte> state() const = 0;
+  /// The kernel's, a multiple of proto::page_size. discard() frees only those that a range covers whole.
+  [[nodiscard]] virtual std::uint64_t page_size() const = 0;
   /// Frees the pages of a range, which then reads as zero. For payload, its offset is a proto::Address.
   virtual void discard(Memory memory, Extent extent) = 0;
 

@@ -57,6 +57,14 @@ Extent Space::least_spare(std::uint64_t most) const {
   return {smallest.end() - size, size};
 }
 
+Extent Space::widen(Extent extent, std::uint64_t page_size) const {
+  const auto is_bare = [&](Extent part) { return committed_.overlap(part) == 0; };
+  const Extent before{extent.offset / page_size * page_size, extent.offset % page_size};
+  const Extent after{extent.end(), proto::round_up(extent.end(), page_size) - extent.end()};
+  const std::uint64_t begin = is_bare(before) ? before.offset : extent.offset;
+  return {begin, (is_bare(after) ? after.end() : extent.end()) - begin};
+}
+
 void Space::note_change(Extent extent) {
   for (std::uint64_t id = extent.offset / record_span; id * record_span < extent.end(); ++id)
     unsaved_.insert(id);

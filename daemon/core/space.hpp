@@ -24,6 +24,8 @@ class Space {
   }
   /// Up to `most` bytes of the spare extent that is of least use. Empty if there is none.
   [[nodiscard]] Extent least_spare(std::uint64_t most) const;
+  /// For an extent that loses its pages: adds what shares a page of that size with it, and has none.
+  [[nodiscard]] Extent widen(Extent extent, std::uint64_t page_size) const;
 
   [[nodiscard]] const ExtentSet& free() const { return free_; }
   [[nodiscard]] const ExtentSet& committed() const { return committed_; }

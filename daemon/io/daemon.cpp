@@ -16,10 +16,11 @@ namespace {
 
 using core::Severity;
 
-sigset_t set_of(std::initializer_list<int> signals) {
-  sigset_t set;
-  sigemptyset(&set);
-  for (const int signal : signals) sigaddset(&set, signal);
+/// Those that a batch system may send to every process of a job. SIGHUP and SIGRTMIN are the Reloader's.
+sigset_t job_signals() {
+  sigset_t set = set_of(
+      {SIGTERM, SIGINT, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU, SIGVTALRM, SIGPROF, SIGIO, SIGPWR});
+  for (int signal = SIGRTMIN + 1; signal <= SIGRTMAX; ++signal) sigaddset(&set, signal);
   return set;
 }
 
@@ -51,12 +52,16 @@ class Daemon {
         reloader_(loop_, options.config,
                   {[this](const core::Config& config) { reload(config); },
                    [this](const std::string& fault) { keep_config(fault); }}) {
-    const auto stop = [this](auto...) { running_ = false; };
-    loop_.on_signal(reasons_to_stop_[0], SIGTERM, stop);
-    loop_.on_signal(reasons_to_stop_[1], SIGINT, stop);
-    if (supervisor_) loop_.on_readable(reasons_to_stop_[2], supervisor_, stop);
+    if (supervisor_) {
+      loop_.on_signals(signals_, job_signals(), [this](auto...) { was_signalled_ = true; });
+      loop_.on_readable(lifeline_, supervisor_, [this] { note_end_of_command(); });
+    } else {
+      loop_.on_signals(signals_, set_of({SIGTERM, SIGINT}), [this](auto...) { running_ = false; });
+    }
+    loop_.on_timer(grace_timer_, [this] { running_ = was_signalled_; });
     loop_.on_timer(log_timer_, [] {});
-    loop_.feed_watchdog();
+    loop_.on_timer(watchdog_timer_, [this] { feed_watchdog(); });
+    feed_watchdog();
     start.fault ? keep_config(*start.fault) : use_config(start.config);
   }
 
@@ -66,7 +71,7 @@ class Daemon {
     notify_ready();
     if (supervisor_) os::send_packet(supervisor_, "r");
     const bool managed = has_service_manager();
-    while (running_) {
+    while (running_ && !(is_orphaned_ && server_.accounts().node_used()[core::Resource::clients] == 0)) {
       server_.set_timer();
       log_timer_.set_time(report_left_out_lines());
       if (managed) status_.follow();
@@ -90,6 +95,21 @@ class Daemon {
     throw core::Fault(
         proto::text("the daemon has failed by a fault of its own, not of a client (", error.what(),
                     "); report this line. Under systemd it starts again and keeps its sessions"));
+  }
+
+  /// When a whole job is told to end, its script dies first, and its clients still need us to finish. Our own
+  /// copy of that signal may be the last to be sent.
+  void note_end_of_command() {
+    lifeline_.reset();
+    is_orphaned_ = true;
+    grace_timer_.set_time(os::Clock::now() + std::chrono::milliseconds(250));
+  }
+
+  void feed_watchdog() {
+    const auto interval = watchdog_interval();
+    if (!interval) return;
+    notify("WATCHDOG=1");
+    watchdog_timer_.set_time(os::Clock::now() + *interval);
   }
 
   [[nodiscard]] std::string budget() const {
@@ -124,9 +144,14 @@ class Daemon {
   Server server_;
   StatusLine status_;
   Reloader reloader_;
-  std::array<EventSource, 3> reasons_to_stop_;
+  EventSource signals_;
+  EventSource lifeline_;
+  EventSource grace_timer_;
+  EventSource watchdog_timer_;
   EventSource log_timer_;  // only ends the wait
   bool running_ = true;
+  bool was_signalled_ = false;  // these two of a private daemon
+  bool is_orphaned_ = false;
 };
 
 int fail(const std::string& cause) {
@@ -149,7 +174,7 @@ int run_daemon(const DaemonOptions& options) try {
   ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   Inheritance inheritance = inherit();
   const Start start = first_config(options.config, std::exchange(inheritance.config, {}));
-  signals = set_of({SIGTERM, SIGINT});
+  signals = options.supervisor_fd ? job_signals() : set_of({SIGTERM, SIGINT});
   ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 
   const Logging logging;

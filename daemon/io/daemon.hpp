@@ -11,7 +11,8 @@ struct DaemonOptions {
   std::filesystem::path socket{};  // unless a service manager passes one
   ConfigFile config{};
   /// A socket to whoever started a private daemon. The daemon writes a byte to it when ready, and at its end
-  /// of file removes the control socket's folder and exits.
+  /// of file removes the control socket's folder and exits. No ordinary signal ends it, and once
+  /// it has had one it also waits for its last client.
   std::optional<int> supervisor_fd{};
 };
 

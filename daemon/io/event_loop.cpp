@@ -1,90 +1,110 @@
 #include "io/event_loop.hpp"
 
-#include <systemd/sd-event.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include <span>
+#include <system_error>
 
 #include "io/log.hpp"
 
 namespace shmbroker::io {
-namespace {
 
-void check(int result, std::string_view action) {
-  if (result >= 0) return;
-  errno = -result;
-  os::throw_errno(action);
-}
-
-}  // namespace
+using os::Clock;
 
 void EventSource::reset() noexcept {
-  if (source_ != nullptr) sd_event_source_set_enabled(source_, SD_EVENT_OFF);
-  source_ = sd_event_source_unref(source_);
+  if (loop_ == nullptr) return;
+  if (is_watched_) set_enabled(false);
+  leave_queue();
+  if (fd_ < 0) std::erase(loop_->timers_, this);
+  loop_ = nullptr;
+}
+
+void EventSource::leave_queue() noexcept {
+  if (turn_) loop_->ready_.erase(*turn_);
+  turn_.reset();
 }
 
 void EventSource::set_enabled(bool enabled) {
-  check(sd_event_source_set_enabled(source_, enabled ? SD_EVENT_ON : SD_EVENT_OFF), "switch an event source");
-}
-
-void EventSource::set_time(std::optional<os::Clock::time_point> time) {
-  if (time) {
-    const auto micros = std::chrono::ceil<std::chrono::microseconds>(time->time_since_epoch());
-    check(sd_event_source_set_time(source_, static_cast<std::uint64_t>(micros.count())), "set a timer");
+  if (enabled == is_watched_) return;
+  if (enabled) {
+    loop_->epoll_.add(fd_);
+    loop_->watched_[fd_] = this;
+  } else {
+    loop_->epoll_.remove(fd_);
+    loop_->watched_.erase(fd_);
+    leave_queue();
   }
-  check(sd_event_source_set_enabled(source_, time ? SD_EVENT_ONESHOT : SD_EVENT_OFF), "switch a timer");
+  is_watched_ = enabled;
 }
 
-int EventSource::fire() noexcept {
-  EventLoop& loop = *loop_;
-  try {
-    const std::function<void()> callback = callback_;  // it may destroy this source
-    callback();
-  } catch (const std::system_error& error) {
-    log(core::Severity::error, error.what());
-  } catch (const std::exception&) {
-    loop.fault_ = std::current_exception();  // it must not unwind through sd-event
-  }
-  return 0;
+void EventSource::set_time(std::optional<Clock::time_point> time) {
+  time_ = time;
+  if (turn_ && (!time || *time > Clock::now())) leave_queue();
 }
-
-EventLoop::EventLoop() { check(sd_event_new(&event_), "create the event loop"); }
-
-EventLoop::~EventLoop() { sd_event_unref(event_); }
 
 void EventLoop::on_readable(EventSource& source, const os::Fd& fd, std::function<void()> callback) {
   source.loop_ = this;
   source.callback_ = std::move(callback);
-  const auto fire = [](sd_event_source*, int, std::uint32_t, void* self) {
-    return static_cast<EventSource*>(self)->fire();
-  };
-  check(sd_event_add_io(event_, &source.source_, fd.get(), EPOLLIN, fire, &source), "watch a descriptor");
+  source.fd_ = fd.get();
+  source.set_enabled(true);
 }
 
-void EventLoop::on_signal(EventSource& source, int signal, std::function<void(pid_t)> callback) {
-  source.loop_ = this;
-  source.callback_ = [&source, callback = std::move(callback)] { callback(source.sender_); };
-  const auto fire = [](sd_event_source*, const signalfd_siginfo* info, void* self) {
-    static_cast<EventSource*>(self)->sender_ = static_cast<pid_t>(info->ssi_pid);
-    return static_cast<EventSource*>(self)->fire();
-  };
-  check(sd_event_add_signal(event_, &source.source_, signal, fire, &source), "watch a signal");
+void EventLoop::on_signals(EventSource& source, const sigset_t& signals,
+                           std::function<void(int, pid_t)> callback) {
+  source.signals_.reset(os::check(::signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "watch signals"));
+  on_readable(source, source.signals_, [&source, callback = std::move(callback)] {
+    if (signalfd_siginfo info{}; ::read(source.fd_, &info, sizeof info) > 0)
+      callback(static_cast<int>(info.ssi_signo), static_cast<pid_t>(info.ssi_pid));
+  });
 }
 
 void EventLoop::on_timer(EventSource& source, std::function<void()> callback) {
   source.loop_ = this;
   source.callback_ = std::move(callback);
-  const auto fire = [](sd_event_source*, std::uint64_t, void* self) {
-    return static_cast<EventSource*>(self)->fire();
-  };
-  constexpr std::uint64_t accuracy_us = 1;  // the default is 250 ms
-  check(sd_event_add_time(event_, &source.source_, CLOCK_MONOTONIC, 0, accuracy_us, fire, &source),
-        "create a timer");
-  source.set_time(std::nullopt);
+  timers_.push_back(&source);
 }
 
-void EventLoop::feed_watchdog() { check(sd_event_set_watchdog(event_, 1), "feed the watchdog"); }
+void EventLoop::wait() {
+  Clock::time_point next = Clock::time_point::max();
+  for (const EventSource* timer : timers_) next = std::min(next, timer->time_.value_or(next));
+  const bool is_due = next <= Clock::now();
+  if (!is_due && std::exchange(alarm_time_, next) != next) alarm_.set(next);
+
+  events_.resize(watched_.size() + 1);
+  const int count = os::check(os::restarting([&] {
+                                return ::epoll_wait(epoll_.fd(), events_.data(),
+                                                    static_cast<int>(events_.size()), is_due ? 0 : -1);
+                              }),
+                              "wait for events");
+  const auto queue = [&](EventSource* source) { source->turn_ = ready_.insert(ready_.end(), source); };
+  for (const epoll_event& event : std::span(events_).first(static_cast<std::size_t>(count))) {
+    if (event.data.fd != alarm_.fd()) queue(watched_.at(int{event.data.fd}));
+  }
+  const Clock::time_point now = Clock::now();
+  for (EventSource* timer : timers_) {
+    if (timer->time_ && *timer->time_ <= now) queue(timer);
+  }
+}
 
 void EventLoop::run_once() {
-  check(sd_event_run(event_, UINT64_MAX), "run the event loop");
-  if (fault_) std::rethrow_exception(fault_);
+  while (ready_.empty()) wait();
+  EventSource& source = *ready_.front();
+  source.leave_queue();
+  source.time_.reset();
+  try {
+    const std::function<void()> callback = source.callback_;  // it may destroy its source
+    callback();
+  } catch (const std::system_error& error) {
+    log(core::Severity::error, error.what());
+  }
+}
+
+sigset_t set_of(std::initializer_list<int> signals) {
+  sigset_t set;
+  sigemptyset(&set);
+  for (const int signal : signals) sigaddset(&set, signal);
+  return set;
 }
 
 }  // namespace shmbroker::io

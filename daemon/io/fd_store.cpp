@@ -1,6 +1,5 @@
 #include "io/fd_store.hpp"
 
-#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 #include <array>
@@ -8,6 +7,7 @@
 #include <cstring>
 
 #include "core/state_log.hpp"
+#include "io/service_manager.hpp"
 #include "os/memfd.hpp"
 #include "proto/crash_point.hpp"
 #include "proto/layout.hpp"
@@ -47,15 +47,11 @@ void write_header(const os::Fd& index) {
 }
 
 void hand_over(const std::string& code, const os::Fd& fd) {
-  const int number = fd.get();
-  const int result =
-      sd_pid_notify_with_fds(0, 0, ("FDSTORE=1\nFDPOLL=0\nFDNAME=" + code).c_str(), &number, 1);
-  if (result >= 0) return;
-  errno = -result;
-  os::throw_errno("hand a descriptor to the service manager");
+  errno = notify("FDSTORE=1\nFDPOLL=0\nFDNAME=" + code, fd);
+  if (errno != 0) os::throw_errno("hand a descriptor to the service manager");
 }
 
-bool take_back(const char* code) { return sd_notifyf(0, "FDSTOREREMOVE=1\nFDNAME=%s", code) >= 0; }
+bool take_back(const std::string& code) { return notify("FDSTOREREMOVE=1\nFDNAME=" + code) == 0; }
 
 void check_header(const std::string& index) {
   const Header own;
@@ -144,7 +140,7 @@ void FdStore::create_index() {
 
 void FdStore::release(std::size_t slot) noexcept {
   // If the manager still has the descriptor, its entry must stay.
-  if (take_back(code_of(slot).c_str())) vacant_.insert(slot);
+  if (take_back(code_of(slot))) vacant_.insert(slot);
 }
 
 }  // namespace shmbroker::io

@@ -87,6 +87,7 @@ class LinuxSession final : public core::SessionHost {
   [[nodiscard]] std::uint64_t token() const override { return token_; }
   [[nodiscard]] proto::Control control() const override { return proto::Control(control_.bytes().data()); }
   [[nodiscard]] std::span<std::byte> state() const override { return state_.bytes(); }
+  [[nodiscard]] std::uint64_t page_size() const override { return os::page_size(); }
 
   void discard(core::Memory memory, core::Extent extent) override {
     using proto::Address;

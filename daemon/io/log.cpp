@@ -4,17 +4,14 @@
 #include <spdlog/sinks/base_sink.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <sys/stat.h>
-#include <sys/uio.h>
 #include <syslog.h>
 #include <unistd.h>
-
-#define SD_JOURNAL_SUPPRESS_LOCATION
-#include <systemd/sd-journal.h>
 
 #include <algorithm>
 #include <iostream>
 #include <map>
 
+#include "io/datagrams.hpp"
 #include "proto/text.hpp"
 
 namespace shmbroker::io {
@@ -46,31 +43,25 @@ std::string journal_entry(Severity severity, std::string_view line, const core::
   if (subject.session) entry += "\nSHMBROKER_SESSION=" + one_line(*subject.session);
   if (subject.uid) entry += proto::text("\nSHMBROKER_UID=", *subject.uid);
   if (subject.pid) entry += proto::text("\nSHMBROKER_PID=", *subject.pid);
-  return entry;
+  return entry + '\n';
 }
 
-void send_to_journal(std::string_view entry) {
-  std::vector<iovec> fields;
-  while (!entry.empty()) {
-    const std::string_view field = entry.substr(0, entry.find('\n'));
-    fields.push_back({const_cast<char*>(field.data()), field.size()});
-    entry.remove_prefix(std::min(field.size() + 1, entry.size()));
-  }
-  sd_journal_sendv(fields.data(), static_cast<int>(fields.size()));
-}
+constexpr std::string_view journal_socket = "/run/systemd/journal/socket";
 
 class JournalSink final : public spdlog::sinks::base_sink<spdlog::details::null_mutex> {
   void sink_it_(const spdlog::details::log_msg& message) override {
-    send_to_journal({message.payload.data(), message.payload.size()});
+    journal_.send({message.payload.data(), message.payload.size()});
   }
   void flush_() override {}
+
+  Datagrams journal_{journal_socket};
 };
 
 class Log {
  public:
   Log() {
-    spdlog::sink_ptr sink = std::make_shared<JournalSink>();
-    if (!journal_) sink = std::make_shared<spdlog::sinks::stderr_sink_mt>();
+    spdlog::sink_ptr sink = std::make_shared<spdlog::sinks::stderr_sink_mt>();
+    if (journal_) sink = std::make_shared<JournalSink>();
     logger_ = std::make_shared<spdlog::async_logger>("shmbrokerd", std::move(sink), thread_,
                                                      spdlog::async_overflow_policy::overrun_oldest);
     logger_->set_pattern("%Y-%m-%d %H:%M:%S.%e %n %l: %v");
@@ -147,7 +138,9 @@ void log(Severity severity, std::string_view line, const core::Subject& subject)
 std::optional<core::TimePoint> report_left_out_lines() { return the_log->report_left_out(Clock::now()); }
 
 void log_fatal(const std::string& line) {
-  if (errors_go_to_journal()) return send_to_journal(journal_entry(Severity::error, one_line(line), {}));
+  if (errors_go_to_journal() &&
+      Datagrams(journal_socket).send(journal_entry(Severity::error, one_line(line), {})) == 0)
+    return;
   std::cerr << "shmbrokerd: " + one_line(line) + '\n';
 }
 

@@ -28,12 +28,10 @@ Reloader::Reloader(EventLoop& loop, ConfigFile file, Listener listener)
     : file_(std::move(file)),
       listener_(std::move(listener)),
       done_(os::check(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")) {
-  const auto ask = [this](pid_t asker) {
-    next_askers_.push_back(asker);
+  loop.on_signals(ask_source_, set_of({SIGHUP, SIGRTMIN}), [this](int signal, pid_t sender) {
+    next_askers_.push_back(signal == SIGHUP ? 0 : sender);
     start();
-  };
-  loop.on_signal(hangup_source_, SIGHUP, [ask](pid_t /*sender*/) { ask(0); });
-  loop.on_signal(ask_source_, SIGRTMIN, ask);
+  });
   loop.on_readable(done_source_, done_, [this] { finish(); });
 }
 
@@ -65,9 +63,7 @@ void Reloader::finish() {
 }
 
 void ask_to_reload(pid_t daemon) {
-  sigset_t answer;
-  sigemptyset(&answer);
-  sigaddset(&answer, answer_signal);
+  const sigset_t answer = set_of({answer_signal});
   ::pthread_sigmask(SIG_BLOCK, &answer, nullptr);
   os::check(::sigqueue(daemon, SIGRTMIN, {}), proto::text("signal the daemon with pid ", daemon));
   siginfo_t info{};

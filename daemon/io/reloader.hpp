@@ -33,7 +33,6 @@ class Reloader {
   std::future<core::Config> reading_;  // its destructor waits, so it comes after done_
   std::vector<pid_t> askers_;          // of the reading that is under way; 0 for SIGHUP
   std::vector<pid_t> next_askers_;     // who came after it began
-  EventSource hangup_source_;
   EventSource ask_source_;
   EventSource done_source_;
 };

@@ -73,6 +73,8 @@ os::Fd RuntimeFolder::listen() {
   const fs::path draft = fs::path(lock_.path()) / "listener";
   fs::remove(draft, ignored);
   os::Fd listener = os::listen_at(draft, SOCK_SEQPACKET);
+  // Cleaners of old files spare what is sticky.
+  fs::permissions(draft, fs::perms::sticky_bit, fs::perm_options::add, ignored);
   if (::rename(draft.c_str(), socket_.c_str()) < 0)
     refuse_place(socket_, std::generic_category().message(errno));
   listening_ = true;

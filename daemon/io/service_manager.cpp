@@ -3,13 +3,13 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
-#include <systemd/sd-daemon.h>
+#include <unistd.h>
 
 #include <charconv>
 #include <cstdlib>
-#include <memory>
 #include <vector>
 
+#include "io/datagrams.hpp"
 #include "io/fd_store.hpp"
 #include "io/log.hpp"
 #include "os/memfd.hpp"
@@ -23,20 +23,31 @@ FdStore& fd_store() {
   return store;
 }
 
-std::optional<std::uint64_t> number_in(const char* variable) {
+std::string_view text_in(const char* variable) {
   const char* value = std::getenv(variable);  // NOLINT(concurrency-mt-unsafe)
-  const std::string_view text = value == nullptr ? "" : value;
+  return value == nullptr ? "" : value;
+}
+
+std::optional<std::uint64_t> number_in(const char* variable) {
+  const std::string_view text = text_in(variable);
   std::uint64_t number = 0;
   if (std::from_chars(text.data(), text.data() + text.size(), number).ec != std::errc{}) return std::nullopt;
   return number;
+}
+
+int socket_option(const os::Fd& fd, int option) {
+  int value = 0;
+  socklen_t size = sizeof value;
+  ::getsockopt(fd.get(), SOL_SOCKET, option, &value, &size);
+  return value;
 }
 
 void adopt_listener(Inheritance& inheritance, os::Fd listener) {
   sockaddr_un address{};
   socklen_t size = sizeof address - 1;
   ::getsockname(listener.get(), reinterpret_cast<sockaddr*>(&address), &size);
-  if (inheritance.listener || sd_is_socket_unix(listener.get(), SOCK_SEQPACKET, 1, nullptr, 0) <= 0 ||
-      address.sun_path[0] != '/') {
+  if (inheritance.listener || address.sun_family != AF_UNIX ||
+      socket_option(listener, SO_TYPE) != SOCK_SEQPACKET || address.sun_path[0] != '/') {
     proto::refuse(
         Errc::invalid_argument, "the service manager passed a socket that the daemon cannot use; ",
         "give the socket unit one ListenSequentialPacket= with an absolute path, and no other Listen line");
@@ -49,23 +60,22 @@ void adopt_listener(Inheritance& inheritance, os::Fd listener) {
 }  // namespace
 
 Inheritance inherit() {
-  using Freed = std::unique_ptr<void, decltype(&std::free)>;
-  char** names = nullptr;
-  const int count = sd_listen_fds_with_names(1, &names);
-  if (count < 0) {
-    errno = -count;
-    os::throw_errno("take the descriptors that LISTEN_FDS announces");
-  }
-  const Freed array(static_cast<void*>(names), &std::free);
+  // As sd_listen_fds(3) describes: they start at 3, and colons part their names.
+  const std::uint64_t count = number_in("LISTEN_PID") == static_cast<std::uint64_t>(::getpid())
+                                  ? number_in("LISTEN_FDS").value_or(0)
+                                  : 0;
+  std::string_view names = text_in("LISTEN_FDNAMES");
   NamedFds stored;
   std::vector<os::Fd> listeners;
-  for (int i = 0; i < count; ++i) {
-    const Freed name(names[i], &std::free);
-    os::Fd fd(SD_LISTEN_FDS_START + i);
-    if (sd_is_socket(fd.get(), AF_UNSPEC, 0, 1) > 0) {
+  for (std::uint64_t index = 0; index < count; ++index) {
+    os::Fd fd(static_cast<int>(3 + index));
+    os::check(::fcntl(fd.get(), F_SETFD, FD_CLOEXEC), "take the descriptors that LISTEN_FDS announces");
+    const std::string_view name = names.substr(0, names.find(':'));
+    names.remove_prefix(std::min(name.size() + 1, names.size()));
+    if (socket_option(fd, SO_ACCEPTCONN) != 0) {
       listeners.push_back(std::move(fd));
     } else {
-      stored.emplace(names[i], std::move(fd));
+      stored.emplace(name.empty() ? "unknown" : name, std::move(fd));
     }
   }
   Inheritance inheritance;
@@ -87,9 +97,7 @@ void store_config(const std::string& text) {
   if (has_service_manager()) FdStore::set_config(os::create_memfd_of("shmbroker-config", text));
 }
 
-bool has_service_manager() {
-  return std::getenv("NOTIFY_SOCKET") != nullptr;  // NOLINT(concurrency-mt-unsafe)
-}
+bool has_service_manager() { return !text_in("NOTIFY_SOCKET").empty(); }
 
 core::Service find_service() {
   if (!has_service_manager()) return {};
@@ -97,15 +105,29 @@ core::Service find_service() {
           .store_size = number_in("FDSTORE")};
 }
 
-void notify_ready() { sd_notify(0, "READY=1"); }
+int notify(std::string_view lines, const os::Fd& attached) noexcept {
+  if (!has_service_manager()) return 0;
+  static const Datagrams manager(text_in("NOTIFY_SOCKET"));
+  return manager.send(lines, attached);
+}
 
-void notify_stopping() { sd_notify(0, "STOPPING=1"); }
+std::optional<std::chrono::microseconds> watchdog_interval() {
+  const auto own = static_cast<std::uint64_t>(::getpid());
+  const std::uint64_t limit = number_in("WATCHDOG_USEC").value_or(0);
+  if (limit == 0 || limit > INT64_MAX / 2000 || number_in("WATCHDOG_PID").value_or(own) != own)
+    return std::nullopt;
+  return std::chrono::microseconds(limit / 2);
+}
+
+void notify_ready() { notify("READY=1"); }
+
+void notify_stopping() { notify("STOPPING=1"); }
 
 void notify_status(std::string line) {
   constexpr std::size_t longest = 1024;  // the manager drops a message of more than 4 KiB
   line = one_line(std::move(line));
   if (line.size() > longest) line.resize(line.rfind(' ', longest) + 1);
-  sd_notifyf(0, "STATUS=%s", line.c_str());
+  notify("STATUS=" + line);
 }
 
 }  // namespace shmbroker::io

@@ -34,6 +34,10 @@ void store_config(const std::string& text);
 bool has_service_manager();
 /// What the environment says of the manager.
 core::Service find_service();
+/// Lines as sd_notify(3) has them. Returns 0, or the errno.
+int notify(std::string_view lines, const os::Fd& attached = {}) noexcept;
+/// How often the manager wants to hear that the loop turns, if it does.
+std::optional<std::chrono::microseconds> watchdog_interval();
 void notify_ready();
 void notify_stopping();
 /// One line for `systemctl status`.

@@ -8,6 +8,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <shmbroker/result.hpp>
@@ -65,6 +66,8 @@ struct MemoryRange {
 /// It runs inside a call of the SDK, on that call's thread, and must not call the SDK.
 using MemoryNotice = std::function<void(const MemoryRange&)>;
 using ProgressNotice = std::function<void(std::uint64_t done_bytes, std::uint64_t total_bytes)>;
+/// One line for the operator. It may come from a thread of the SDK, and must not call the SDK or throw.
+using LogHandler = std::function<void(std::string_view line)>;
 
 /// An option that is left out takes the existing channel's value, or else the configuration's, or else the
 /// default. `pattern`, `link`, `capacity`, `senders`, `redeliver` and `type` describe the channel, and one
@@ -132,6 +135,8 @@ struct SessionOptions {
   std::optional<std::vector<std::string>> channel_config{};
   /// For channels that name none. Default: $SHMBROKER_TRANSPORT, else the device's, else shmem.
   std::optional<Transport> transport{};
+  /// Gets warnings about the configuration, and the lines of `rateLogging`. Default: standard error.
+  std::optional<LogHandler> on_log{};
 };
 
 /// When a named region is taken up again, an option that is left out takes the region's value.

@@ -27,6 +27,7 @@ class SHMBROKER_API Receiver {
 
   /// Waits for a message, the end of the stream or an interrupt. The first message from a region also waits
   /// for the daemon, whatever the time-out; if the region cannot be mapped, the message stays queued.
+  /// If the configuration has `rcvTimeoutMs`, receive() and receive_batch() end then with Status::timeout.
   Result<Message> receive();
   Result<Message> try_receive(Timeout timeout);
 

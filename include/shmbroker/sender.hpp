@@ -50,6 +50,7 @@ class SHMBROKER_API Sender {
   /// Any message can be sent on, and is copied if it must be. On failure the message stays the caller's.
   /// A broadcast waits for room at every lossless receiver, so that a time-out reaches nobody.
   /// Throws Errc::invalid_argument for an empty message, or with Pattern::request.
+  /// If the configuration has `sndTimeoutMs`, send() and send_batch() end then with Errc::timeout.
   void send(Message&& message);
   Status try_send(Message& message, Timeout timeout);
 

@@ -126,21 +126,34 @@ class Consumer {
   Consumer(Session& session, std::string_view channel, const ChannelOptions& options = {})
       : in_(session.receiver(channel, detail::with_type<T>(options))) {}
 
-  Result<Slot<const T>> receive() { return try_receive(Timeout::never()); }
-  Result<Slot<const T>> try_receive(Timeout timeout) {
-    Result<Message> message = in_.try_receive(timeout);
+  Result<Slot<const T>> receive() { return to_slot(in_.receive()); }
+  Result<Slot<const T>> try_receive(Timeout timeout) { return to_slot(in_.try_receive(timeout)); }
+
+  /// Waits for one, then fills the front of `slots`. Whatever they held is released first.
+  Result<std::size_t> receive_batch(std::span<Slot<const T>> slots) {
+    return to_slots(in_.receive_batch(room_for(slots)), slots);
+  }
+  Result<std::size_t> try_receive_batch(std::span<Slot<const T>> slots, Timeout timeout) {
+    return to_slots(in_.try_receive_batch(room_for(slots), timeout), slots);
+  }
+
+  [[nodiscard]] std::uint64_t missed() const { return in_.missed(); }
+  void close() noexcept { in_.close(); }
+  [[nodiscard]] Receiver& receiver() noexcept { return in_; }
+
+ private:
+  static Result<Slot<const T>> to_slot(Result<Message> message) {
     if (!message) return message.status();
     return Slot<const T>(std::move(*message));
   }
 
-  /// Waits for one, then fills the front of `slots`. Whatever they held is released first.
-  Result<std::size_t> receive_batch(std::span<Slot<const T>> slots) {
-    return try_receive_batch(slots, Timeout::never());
-  }
-  Result<std::size_t> try_receive_batch(std::span<Slot<const T>> slots, Timeout timeout) {
+  std::span<Message> room_for(std::span<Slot<const T>> slots) {
     for (Slot<const T>& slot : slots) slot = {};
     batch_.resize(slots.size());
-    const Result<std::size_t> count = in_.try_receive_batch(batch_, timeout);
+    return batch_;
+  }
+
+  Result<std::size_t> to_slots(const Result<std::size_t>& count, std::span<Slot<const T>> slots) {
     try {
       for (std::size_t i = 0; i < *count; ++i) slots[i] = Slot<const T>(std::move(batch_[i]));
     } catch (...) {
@@ -150,11 +163,6 @@ class Consumer {
     return count;
   }
 
-  [[nodiscard]] std::uint64_t missed() const { return in_.missed(); }
-  void close() noexcept { in_.close(); }
-  [[nodiscard]] Receiver& receiver() noexcept { return in_; }
-
- private:
   Receiver in_;
   std::vector<Message> batch_;
 };

@@ -64,11 +64,12 @@ SHMBROKER_API Read read_records(std::size_t size);
 
 /// What the user supplies. Only `process` is required.
 struct Job {
-  /// Once, in the caller's process, before any fork. It must leave no thread running.
+  /// Once, in the caller's process, before any fork. It must leave no thread running. Each worker gets an
+  /// offset of its own in the files that it leaves open, but for those that are only written at their end.
   std::function<void()> initialise{};
   /// For each event, in a worker. What it puts into `result`, which starts empty, goes to the output.
   std::function<void(const Event& event, std::string& result)> process{};
-  /// In each worker, after the last event of the run.
+  /// In each worker, after the last event of the run. A worker runs no destructors, so this must flush.
   std::function<void(std::size_t worker)> finalise{};
   Read read{};  ///< Default: read_lines().
   /// In each worker and each replacement, before its first event. It may start threads.

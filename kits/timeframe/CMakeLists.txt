@@ -7,6 +7,8 @@ shmbroker_kit(timeframe "Time frame building across nodes"
   builder.cpp frame.cpp histogram.cpp part_sender.cpp sampler.cpp topology.cpp topology_file.cpp wire.cpp)
 target_link_libraries(shmbroker_timeframe PRIVATE timeframe_core nlohmann_json::nlohmann_json Threads::Threads)
 
-add_executable(shmtimeframe program/report.cpp program/roles.cpp)
-target_link_libraries(shmtimeframe PRIVATE shmbroker::timeframe Threads::Threads)
-shmbroker_command_line(shmtimeframe program/main.cpp)
+if(SHMBROKER_PROGRAMS)
+  add_executable(shmtimeframe program/report.cpp program/roles.cpp)
+  target_link_libraries(shmtimeframe PRIVATE shmbroker::timeframe Threads::Threads)
+  shmbroker_command_line(shmtimeframe program/main.cpp)
+endif()

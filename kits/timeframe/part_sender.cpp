@@ -1,11 +1,13 @@
 // The user's thread fills the shaper, and the sender's own thread empties it. One mutex covers both.
 #include <poll.h>
+#include <unistd.h>
 
 #include <condition_variable>
 #include <mutex>
 #include <thread>
 
 #include "os/epoll.hpp"
+#include "os/inheritance.hpp"
 #include "os/thread.hpp"
 #include "timeframe/core/shaping.hpp"
 #include "timeframe/wire.hpp"
@@ -47,7 +49,10 @@ namespace {
 
 using namespace detail;
 
-os::Flag make_bell() try { return {}; } catch (const std::system_error&) {
+os::Flag make_bell() try {
+  os::withhold_from_children();
+  return {};
+} catch (const std::system_error&) {
   throw Error(Errc::system, "cannot make an eventfd; raise this process's limit (ulimit -n)");
 }
 
@@ -66,17 +71,28 @@ class PartSender::Impl {
  public:
   Impl(const Topology& topology, std::size_t index, LogNotice log)
       : topology_(topology), index_(index), log_(std::move(log)) {
-    thread_ = os::start_without_signals([this](const std::stop_token& stop) { serve(stop); });
+    try {
+      thread_ = os::start_without_signals([this](const std::stop_token& stop) { serve(stop); });
+    } catch (const std::system_error& error) {
+      fail(Errc::limit_exceeded, std::string(error.what()) + "; raise this process's limit (ulimit -u)");
+    }
   }
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
 
   ~Impl() {
     try {
-      if (std::uncaught_exceptions() == unwinding_) close();
+      if (std::uncaught_exceptions() == unwinding_ && !os::is_cancelled) close();
     } catch (const std::exception&) {
       return;  // builders time its frames out
     }
+  }
+
+  /// In a forked child, its thread is missing and its mutex may be locked.
+  [[nodiscard]] bool is_inherited() const noexcept { return pid_ != ::getpid(); }
+  Impl& own() {
+    if (is_inherited()) fail(Errc::forked, "it belongs to the parent process; make a new one after fork()");
+    return *this;
   }
 
   Message allocate(std::size_t size) {
@@ -130,6 +146,7 @@ class PartSender::Impl {
     bell_.ring();
     wait(lock, [&] { return shaper_.is_empty(); });
     lock.unlock();
+    const os::Uncancellable whole;
     thread_ = {};
     counters[Count::parts_undelivered] += links_.close();
     heartbeats_.close();
@@ -158,7 +175,11 @@ class PartSender::Impl {
 
   template <class Condition>
   void wait(std::unique_lock<std::mutex>& lock, Condition holds) {
-    changed_.wait(lock, [&] { return is_interrupted_ || failure_ || holds(); });
+    // In GCC 11's library, a cancellation inside the wait would abort the process.
+    for (;; os::sleep_cancellably([] {})) {
+      const os::Uncancellable whole;
+      if (changed_.wait_for(lock, 200ms, [&] { return is_interrupted_ || failure_ || holds(); })) break;
+    }
     if (is_interrupted_) fail(Errc::interrupted, "it was interrupted");
     if (failure_) std::rethrow_exception(failure_);
   }
@@ -261,6 +282,7 @@ class PartSender::Impl {
   Log log_;
   const Settings& settings_ = Settings::of(topology_);
   const Member& self_ = settings_.at({Role::sender, index_});
+  pid_t pid_ = ::getpid();
   int unwinding_ = std::uncaught_exceptions();
   bool is_closed_ = false;     // the user's thread only
   std::uint64_t next_id_ = 0;  // the same
@@ -285,16 +307,25 @@ class PartSender::Impl {
 PartSender::PartSender(const Topology& topology, std::size_t index, LogNotice log)
     : impl_(std::make_unique<Impl>(topology, index, std::move(log))) {}
 PartSender::PartSender(PartSender&& other) noexcept = default;
-PartSender& PartSender::operator=(PartSender&& other) noexcept = default;
-PartSender::~PartSender() = default;
+
+PartSender& PartSender::operator=(PartSender&& other) noexcept {
+  PartSender old(std::move(other));
+  std::swap(impl_, old.impl_);
+  return *this;
+}
+
+PartSender::~PartSender() {
+  const os::Uncancellable whole;
+  if (Impl* impl = impl_.release(); impl != nullptr && !impl->is_inherited()) delete impl;
+}
 
 Message PartSender::allocate(std::size_t size) { return usable(impl_).allocate(size); }
-bool PartSender::send(std::uint64_t id, Message&& part) { return usable(impl_).send(id, part); }
-void PartSender::close() { usable(impl_).close(); }
+bool PartSender::send(std::uint64_t id, Message&& part) { return usable(impl_).own().send(id, part); }
+void PartSender::close() { usable(impl_).own().close(); }
 std::uint64_t PartSender::counter(Count which) const { return usable(impl_).counters.read(which); }
 
 void PartSender::interrupt() noexcept {
-  if (impl_) impl_->interrupt();
+  if (impl_ && !impl_->is_inherited()) impl_->interrupt();
 }
 
 }  // namespace shmbroker::timeframe

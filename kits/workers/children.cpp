@@ -118,19 +118,21 @@ void Children::start(std::size_t seat) {
   state.error.front() = '\0';
   const os::Fd log = open_log(seat);
   flush_streams();
+  const Offsets offsets;
   const pid_t parent = ::getpid();
   const pid_t pid = ::fork();
   if (pid < 0)
     fail_system("cannot fork " + name_of(seat),
                 "use fewer workers, or raise the limits on memory and processes");
-  if (pid == 0) live(seat, parent, log);
+  if (pid == 0) live(seat, parent, log, offsets);
   pids_[seat] = pid;
 }
 
-void Children::live(std::size_t seat, pid_t parent, const os::Fd& log) {
+void Children::live(std::size_t seat, pid_t parent, const os::Fd& log, const Offsets& offsets) {
   Seat& state = heritage_.board.seats[seat];
   try {
     if (::prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || ::getppid() != parent) ::_exit(1);
+    offsets.take_own();
     signals_ = os::Fd();
     restore_signals();
     if (log) {

@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "workers/board.hpp"
+#include "workers/offsets.hpp"
 
 namespace shmbroker::workers::detail {
 
@@ -56,7 +57,7 @@ class Children {
 
  private:
   [[nodiscard]] os::Fd open_log(std::size_t seat) const;
-  [[noreturn]] void live(std::size_t seat, pid_t parent, const os::Fd& log);
+  [[noreturn]] void live(std::size_t seat, pid_t parent, const os::Fd& log, const Offsets& offsets);
   void restore_signals() const noexcept;
 
   Heritage heritage_;

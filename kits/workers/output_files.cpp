@@ -14,7 +14,7 @@ namespace {
 constexpr std::size_t buffer_size = 1U << 16U;
 
 /// False if another run has that file, or has just given it its final name. Some file systems have no locks.
-bool lock(const os::Fd& file, const std::string& name) {
+bool lock_file(const os::Fd& file, const std::string& name) {
   struct stat opened {};
   struct stat named {};
   return (::flock(file.get(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) &&
@@ -60,7 +60,7 @@ void OutputFiles::open() {
   const std::string name = partial_name_of(position_.number);
   os::Fd file(::open(name.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW, 0666));
   if (!file) fail("create");
-  if (!lock(file, name))
+  if (!lock_file(file, name))
     throw Error(Errc::conflict,
                 "another run writes " + quote(name) + "; wait for it, or choose another output");
   file_ = std::move(file);
@@ -110,7 +110,7 @@ void OutputFiles::finish() {
 void OutputFiles::abandon() const {
   const std::string name = partial_name_of(position_.number);
   const os::Fd file(::open(name.c_str(), O_WRONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
-  if (file_ || (file && lock(file, name))) ::unlink(name.c_str());
+  if (file_ || (file && lock_file(file, name))) ::unlink(name.c_str());
 }
 
 bool OutputFiles::may_replace(const Plan& plan, const std::filesystem::path& file) {

@@ -100,6 +100,7 @@ Plan::Plan(const Job& given_job, std::size_t job_size, const Options& given, std
 }
 
 std::string current_cause() {
+  if (!std::current_exception()) throw;  // a cancellation, which must go on
   try {
     throw;
   } catch (const std::exception& error) {

@@ -34,6 +34,7 @@ class SerialRun {
         if (!write_failure) handle(event);
       } catch (...) {
         write_failure = std::current_exception();
+        if (!write_failure) throw;  // a cancellation
       }
       if (write_failure) std::rethrow_exception(write_failure);
     });
@@ -54,9 +55,10 @@ class SerialRun {
         if (plan_.job.key) key = plan_.job.key(event);
         break;
       } catch (...) {
+        const std::string cause = current_cause();
         ++worker_.crashes;
         if (event.failures + 1 < plan_.attempts) continue;
-        report_.set_aside.push_back({event.input, event.index, "threw " + quote(current_cause())});
+        report_.set_aside.push_back({event.input, event.index, "threw " + quote(cause)});
         return;
       }
     }

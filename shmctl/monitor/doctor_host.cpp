@@ -1,5 +1,4 @@
 #include <sys/resource.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,6 +9,9 @@
 #include <shmbroker/text.hpp>
 
 #include "monitor/doctor.hpp"
+#include "os/mapping.hpp"
+#include "os/memfd.hpp"
+#include "os/placement.hpp"
 
 namespace shmctl {
 namespace {
@@ -19,7 +21,7 @@ using std::to_string;
 using Level = Finding::Level;
 namespace fs = std::filesystem;
 
-constexpr std::uint64_t control_space = std::uint64_t{2} << 30U;  // what a client maps beside the session
+constexpr std::uint64_t control_space = std::uint64_t{9} << 28U;  // what a client maps beside the session
 
 std::string text_of(const fs::path& file) {
   std::ostringstream text;
@@ -107,9 +109,15 @@ Finding check_address_space(std::uint64_t quota) {
   const std::uint64_t limit = soft_limit(RLIMIT_AS);
   if (limit >= quota + control_space)
     return {Level::ok, "address space", "a session of the default size fits"};
-  return {limit <= control_space ? Level::failure : Level::warning, "address space",
-          "the limit is " + format_size(limit) + ", and a session needs its size (by default " +
-              format_size(quota) + ") plus " + format_size(control_space),
+  if (limit <= control_space) {
+    return {
+        Level::failure, "address space",
+        "the limit is " + format_size(limit) + ", and any session needs over " + format_size(control_space),
+        "raise ulimit -v or LimitAS="};
+  }
+  return {Level::warning, "address space",
+          "the limit is " + format_size(limit) +
+              ", so a client reaches only a part of a session of the default size, " + format_size(quota),
           "raise ulimit -v or LimitAS=, or give sessions a smaller size"};
 }
 
@@ -138,38 +146,40 @@ Finding check_overcommit() {
           "keep the budget below that, or raise vm.overcommit_ratio"};
 }
 
+constexpr std::uint64_t huge_page = std::uint64_t{2} << 20U;
+
+/// Sessions use the pool of 2 MiB pages, which need not be the kernel's default one.
 Finding check_page_pool() {
-  const std::uint64_t pages = meminfo("HugePages_Total");
-  const std::uint64_t size = meminfo("Hugepagesize") * 1024;
-  const std::uint64_t free = meminfo("HugePages_Free") - meminfo("HugePages_Rsvd");
-  if (pages == 0) {
-    return {
-        Level::note, "huge pages", "the pool is empty",
-        "for sessions on huge pages from the pool, set vm.nr_hugepages (pages of " + format_size(size) + ")"};
-  }
+  const fs::path pool = "/sys/kernel/mm/hugepages/hugepages-2048kB";
+  const auto count = [&](const char* file) { return number_in(pool / file).value_or(0); };
+  if (!number_in(pool / "nr_hugepages"))
+    return {Level::note, "huge pages", "the kernel has no pool of 2 MiB pages",
+            "use transparent ones, or none"};
+  const std::string remedy = "raise " + (pool / "nr_hugepages").string();
+  const std::uint64_t growth = count("nr_overcommit_hugepages") -
+                               std::min(count("nr_overcommit_hugepages"), count("surplus_hugepages"));
+  const std::uint64_t pages = count("nr_hugepages") + growth;
+  const std::uint64_t free = count("free_hugepages") - count("resv_hugepages") + growth;
+  if (pages == 0)
+    return {Level::note, "huge pages", "the pool is empty",
+            "for sessions on huge pages from the pool, " + remedy};
   const std::string detail =
-      "the pool has " + format_size(free * size) + " free of " + format_size(pages * size);
+      "the pool has " + format_size(free * huge_page) + " free of " + format_size(pages * huge_page);
   if (free != 0) return {Level::ok, "huge pages", detail};
-  return {Level::warning, "huge pages", detail, "raise vm.nr_hugepages, or end what uses them"};
+  return {Level::warning, "huge pages", detail, remedy + ", or end what uses them"};
 }
 
-Finding check_transparent_pages() {
-  const std::string modes = text_of("/sys/kernel/mm/transparent_hugepage/shmem_enabled");
-  const std::size_t start = modes.find('[') + 1;
-  const std::string mode = modes.substr(start, modes.find(']') - start);
-  if (mode.empty()) {
-    return {Level::note, "huge pages", "the kernel shows no transparent ones", "use the pool instead"};
-  }
-  utsname system{};
-  ::uname(&system);
-  std::pair<int, int> kernel;
-  char dot = 0;
-  std::istringstream(static_cast<const char*>(system.release)) >> kernel.first >> dot >> kernel.second;
-  const bool collapses = kernel >= std::pair(6, 1);  // MADV_COLLAPSE, which "never" does not stop
-  if (mode != "deny" && (mode != "never" || collapses))
-    return {Level::ok, "huge pages", "transparent ones can be had (shmem_enabled is " + mode + ")"};
-  return {Level::note, "huge pages", "transparent ones are off (shmem_enabled is " + mode + ")",
-          "to use them, write advise to /sys/kernel/mm/transparent_hugepage/shmem_enabled"};
+/// It makes one as a client would, since neither the kernel's version nor its settings tell.
+Finding check_transparent_pages() try {
+  const os::Fd file = os::create_memfd("shmbroker-doctor", huge_page);
+  const os::Mapping mapping(file, os::Access::read_write);
+  mapping.commit(file, 0, huge_page);
+  os::collapse(mapping.bytes());
+  return {Level::ok, "huge pages", "transparent ones can be had"};
+} catch (const std::system_error& error) {
+  return {Level::note, "huge pages", "transparent ones cannot be had (" + error.code().message() + ")",
+          "they need Linux 6.1, pages of 4 KiB, free memory, and no deny in "
+          "/sys/kernel/mm/transparent_hugepage/shmem_enabled; or use the pool"};
 }
 
 }  // namespace

@@ -28,7 +28,7 @@ TEST_CASE("no option struct ends in padding, from which a later release would re
   CHECK(ends_with(&NodeOptions::connect_timeout));
   CHECK(ends_with(&PurgeOptions::owner));
   CHECK(ends_with(&RegionOptions::on_progress));
-  CHECK(ends_with(&SessionOptions::transport));
+  CHECK(ends_with(&SessionOptions::on_log));
   CHECK(ends_with(&workers::Job::collect));
   CHECK(ends_with(&workers::Options::session_size));
 }

@@ -29,7 +29,8 @@ target_sources(fuzz_timeframe PRIVATE ${PROJECT_SOURCE_DIR}/kits/timeframe/wire.
 if(TARGET shmbroker_ofi)
   pkg_check_modules(fabric QUIET IMPORTED_TARGET libfabric)
   shmbroker_fuzzer(ofi 10000 ${sdk} PkgConfig::fabric)
-  target_sources(fuzz_ofi PRIVATE ${PROJECT_SOURCE_DIR}/client/network/ofi/connection.cpp)
+  target_sources(fuzz_ofi PRIVATE ${PROJECT_SOURCE_DIR}/client/network/ofi/connection.cpp
+    ${PROJECT_SOURCE_DIR}/client/network/ofi/descriptors.cpp)
   set_target_properties(fuzz_ofi PROPERTIES UNITY_BUILD OFF)
 endif()
 set_target_properties(fuzz_timeframe PROPERTIES UNITY_BUILD OFF)

@@ -25,6 +25,7 @@ struct CheckingExchange final : transports::ofi::Exchange {
     std::ranges::fill(part.writable(), std::byte{0});
     return part;
   }
+  std::weak_ptr<const os::Area> find_area(const std::byte* /*byte*/) override { return {}; }
   void deliver(Message message) override {
     require(detail::total_size(message) <= max_size + 64);
     for (const std::span<const std::byte> part : message.parts())

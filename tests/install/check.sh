@@ -1,11 +1,13 @@
 #!/usr/bin/env bash
-# check.sh BUILD CXX [FLAGS]: installs into a new prefix, then builds and runs the manual's programs against
+# check.sh BUILD CXX [FLAGS]: installs into a new prefix and moves it, then builds and runs the manual's programs against
 # that, through the CMake package and through pkg-config.
 set -euo pipefail
 here=$(dirname "$(readlink -f "$0")")
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 build=$1 compiler=$2 flags=("${@:3}")
+read -ra link_flags <<<"${LDFLAGS:-}"
+unset LD_LIBRARY_PATH
 
 cmake --install "$build" --prefix "$work/first" >/dev/null
 mv "$work/first" "$work/prefix"
@@ -22,7 +24,7 @@ cmake --build "$work/build" >/dev/null
 
 library=$(find "$work/prefix" -name libshmbroker.so)
 read -ra package < <(PKG_CONFIG_PATH=${library%/*}/pkgconfig pkg-config --cflags --libs shmbroker)
-"$compiler" -std=c++20 -Wall -Wextra -Werror "${flags[@]}" "$work/main.cpp" "${package[@]}" -o "$work/hello"
+"$compiler" -std=c++20 -Wall -Wextra -Werror "${flags[@]}" "$work/main.cpp" "${package[@]}" "${link_flags[@]}" -o "$work/hello"
 [[ $(LD_LIBRARY_PATH=${library%/*} "$work/prefix/bin/shmctl" run -- "$work/hello") == hello ]]
 
 cd "$work"
@@ -30,8 +32,15 @@ printf 'a\nbcd\n' >input
 prefix/bin/shmctl run -- build/pool input 2>/dev/null
 [[ $(<out.txt) == $'length 1\nlength 3' ]]
 [[ $(prefix/bin/shmtimeframe "$here/../../examples/timeframe/topology.json" --hosts | wc -l) == 8 ]]
+for plugin in "${library%/*}"/shmbroker/*.so; do
+  [[ -e $plugin ]] || continue
+  name=${plugin##*/}
+  # It has loaded the plugin if it gets as far as a time-out.
+  channel=c:method=connect,address=tcp://127.0.0.1:1,rcvTimeoutMs=0,transport=${name%%-*}
+  [[ $(prefix/bin/shmctl recv s c --channel-config "$channel" 2>&1) == *rcvTimeoutMs* ]]
+done
 read -ra package < <(PKG_CONFIG_PATH=${library%/*}/pkgconfig pkg-config --cflags --libs shmbroker-{workers,timeframe})
-"$compiler" -std=c++20 -Wall -Wextra -Werror "${flags[@]}" -include shmbroker/timeframe.hpp pool.cpp "${package[@]}" -o pool
+"$compiler" -std=c++20 -Wall -Wextra -Werror "${flags[@]}" -include shmbroker/timeframe.hpp pool.cpp "${package[@]}" "${link_flags[@]}" -o pool
 
 [[ $(readelf -d "$library") == *"soname: [libshmbroker.so.1]"* ]]
 if nm -DC --defined-only "$library" | grep -E 'shmbroker::(os|proto)::|boost|nlohmann' ||

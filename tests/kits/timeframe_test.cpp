@@ -3,6 +3,7 @@
 #include <future>
 #include <set>
 
+#include "support/child.hpp"
 #include "topology.hpp"
 
 using namespace testing;
@@ -382,4 +383,15 @@ TEST_CASE("an interrupt ends a sender's wait for room") {
   });
   sender.interrupt();
   CHECK(waiting.get() == Errc::interrupted);
+}
+
+TEST_CASE("a forked child's copy of a part sender is inert") {
+  const Site site(1, 1, R"("frame_timeout_ms": 50, "heartbeat_timeout_ms": 400,)");
+  PartSender sender(site.topology(), 0);
+  CHECK(in_child([&] {
+          require(ERROR_OF(sender.close()).errc() == Errc::forked, "it has closed");
+          sender.interrupt();
+          const PartSender gone = std::move(sender);
+        }) == "ok");
+  CHECK(sender.send(0, sender.allocate(8)));
 }

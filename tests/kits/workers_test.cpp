@@ -1,4 +1,6 @@
 // Worker pools when nothing fails. This process is the parent.
+#include <fcntl.h>
+
 #include <cstring>
 #include <thread>
 
@@ -246,4 +248,27 @@ TEST_CASE("bad options are refused before anything is initialised") {
   CHECK_HAS(refusal([&](auto& options) { options.output = batch.outputs / "no/out"; }), "make its folder");
   CHECK_HAS(refusal([](auto& options) { options.ordered = options.output_per_worker = true; }),
             "shared writer");
+}
+
+TEST_CASE("each worker has its own offset in a file that was open before the fork, and all share a log") {
+  Batch batch("single events", {50});
+  write_file(batch.inputs / "constants", "abcdef");
+  os::Fd constants;
+  os::Fd log;
+  const int access = GENERATE(O_RDONLY, O_RDWR, O_RDWR | O_APPEND);
+  const Tally right;
+  batch.job.initialise = [&] {
+    constants.reset(::open((batch.inputs / "constants").c_str(), access));
+    ::lseek(constants.get(), 2, SEEK_SET);
+    std::filesystem::remove(batch.inputs / "constants");
+    log.reset(::open((batch.inputs / "log").c_str(), O_WRONLY | O_CREAT, 0600));
+  };
+  batch.job.finalise = [&](std::size_t /*worker*/) {
+    char next = 0;
+    if (::read(constants.get(), &next, 1) == 1 && next == 'c' && ::write(log.get(), "x", 1) == 1) ++*right;
+  };
+  batch.run();
+  CHECK(*right == 3);
+  CHECK(::lseek(constants.get(), 0, SEEK_CUR) == 2);
+  CHECK(read_file(batch.inputs / "log") == "xxx");
 }

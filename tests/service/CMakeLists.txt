@@ -20,3 +20,4 @@ shmbroker_script_test(completion.sh "bash completes commands, options and names"
 shmbroker_script_test(rpm.sh "the RPM packages hold a working installation")
 # The emulated machine keeps real time, so its time-outs need a core that nothing else takes.
 shmbroker_script_test(qemu/boot.sh "the Debian package serves a node under a real systemd" RUN_SERIAL ON TIMEOUT 900)
+shmbroker_script_test(qemu/hardware.sh "pages of the pool lie where they should on two NUMA nodes" RUN_SERIAL ON TIMEOUT 1800)

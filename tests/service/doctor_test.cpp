@@ -38,7 +38,7 @@ TEST_CASE("doctor passes a sound node, and knows whether a restart is safe") {
     CHECK_HAS(diagnosis.of[check], "ok: ");
   CHECK_HAS(diagnosis.of["restart"], restarts ? "ok: " : "note: sessions end with this daemon");
   const bool has_pool = number_after("/proc/meminfo", "HugePages_Total:") != 0;
-  CHECK_HAS(diagnosis.of["huge pages"], has_pool ? "the pool has " : "set vm.nr_hugepages");
+  CHECK_HAS(diagnosis.of["huge pages"], has_pool ? "the pool has " : "hugepages-2048kB/nr_hugepages");
   CHECK_HAS(run(shmctl({"doctor"})).output, "ok       socket         the daemon answers at");
 }
 

@@ -26,8 +26,10 @@ class FakeFabric {
     };
     domain_ops_.endpoint = [](fid_domain*, fi_info*, fid_ep** made, void*) { return give(made, self->ep_); };
     mr_ops_.reg = [](fid*, const void*, std::size_t, std::uint64_t, std::uint64_t, std::uint64_t,
-                     std::uint64_t, fid_mr** made,
-                     void*) { return self->has_memory ? give(made, self->mr_) : -FI_ENOMEM; };
+                     std::uint64_t, fid_mr** made, void*) {
+      ++self->registrations;
+      return self->has_memory ? give(made, self->mr_) : -FI_ENOMEM;
+    };
     cq_ops_.read = [](fid_cq*, void* entries, std::size_t most) {
       return self->take_completions({static_cast<fi_cq_entry*>(entries), most});
     };
@@ -57,9 +59,9 @@ class FakeFabric {
     ep_.msg = &msg_ops_;
     ep_.rma = &rma_ops_;
     ep_attributes_.max_msg_size = 64;
-    domain_attributes_.mr_mode = FI_MR_LOCAL;
+    domain_attributes.mr_mode = FI_MR_LOCAL;
     info.ep_attr = &ep_attributes_;
-    info.domain_attr = &domain_attributes_;
+    info.domain_attr = &domain_attributes;
   }
   FakeFabric(const FakeFabric&) = delete;
   FakeFabric& operator=(const FakeFabric&) = delete;
@@ -75,10 +77,12 @@ class FakeFabric {
 
   static constexpr int filling = 0x5a;  // every byte of the peer's memory
   bool has_memory = true;               // for registrations
-  int failure = 0;                      // with which the connection breaks
+  int registrations = 0;
+  int failure = 0;  // with which the connection breaks
   fid_fabric fabric{};
   fid_eq events{};
   fi_info info{};
+  fi_domain_attr domain_attributes{};
 
  private:
   struct Receive {
@@ -121,7 +125,6 @@ class FakeFabric {
   fid_cq cq_{};
   fid_ep ep_{};
   fi_ep_attr ep_attributes_{};
-  fi_domain_attr domain_attributes_{};
   std::deque<Receive> receives_;
   std::deque<void*> completions_;
 };

@@ -41,6 +41,8 @@ struct FakeKernelObjects {
   std::set<proto::ClientId> alive;
   std::set<proto::MemoryId> memories;
   bool has_huge_pool = false;
+  std::uint64_t page_size = proto::page_size;
+  core::ExtentSet freed;                     // the whole pages of payload that were discarded
   std::function<void()> on_discard = [] {};  // a test may make it throw
   bool ended = false;
 };
@@ -54,10 +56,14 @@ class FakeSession final : public core::SessionHost {
     return proto::Control(objects_.control.bytes().data());
   }
   [[nodiscard]] std::span<std::byte> state() const override { return objects_.state.bytes(); }
+  [[nodiscard]] std::uint64_t page_size() const override { return objects_.page_size; }
   void discard(core::Memory memory, core::Extent extent) override {
     objects_.on_discard();
     if (memory != core::Memory::payload)
-      (memory == core::Memory::state ? objects_.state : objects_.control).discard(extent);
+      return (memory == core::Memory::state ? objects_.state : objects_.control).discard(extent);
+    const std::uint64_t begin = proto::round_up(extent.offset, page_size());
+    const std::uint64_t end = extent.end() / page_size() * page_size();
+    if (begin < end) objects_.freed.add({begin, end - begin});
   }
   [[nodiscard]] bool is_alive(proto::ClientId client) const override {
     return objects_.alive.contains(client);

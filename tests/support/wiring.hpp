@@ -24,6 +24,13 @@ class Port {
   [[nodiscard]] std::string address(const std::string& host = "127.0.0.1") const {
     return "tcp://" + host + ":" + std::to_string(ntohs(address_.sin_port));
   }
+  /// A plain connection to whoever listens.
+  [[nodiscard]] os::Fd connect() const {
+    os::Fd socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    os::check(::connect(socket.get(), reinterpret_cast<const sockaddr*>(&address_), sizeof address_),
+              "connect");
+    return socket;
+  }
 
  private:
   os::Fd holder_{::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};

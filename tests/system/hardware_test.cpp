@@ -1,11 +1,15 @@
 // Memory for hardware: alignment, prefaulting, locking, huge pages, NUMA, and read-only clients.
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
 #include <csignal>
+#include <set>
 #include <sstream>
 
+#include "os/mapping.hpp"
+#include "os/placement.hpp"
 #include "support/fixture.hpp"
 
 using namespace testing;
@@ -60,7 +64,7 @@ TEST_CASE("a prefaulted session is prepared once and keeps its pages under press
   CHECK_HAS(ERROR_OF(Session::open("vague", {.prefault = true})).what(), "give the session a size");
   CHECK(ERROR_OF(Session::open("s", {.lock = true})).errc() == Errc::conflict);
 
-  std::vector<unsigned char> resident(128 * mib / 4096);
+  std::vector<unsigned char> resident(128 * mib / os::page_size());
   const auto look = [&](const MemoryRange& range) {
     ::mincore(const_cast<std::byte*>(range.bytes.data()), range.bytes.size(), resident.data());
   };
@@ -190,4 +194,57 @@ TEST_CASE("shmctl creates and shows and purges prepared memory") {
   CHECK(inspect().regions.size() == 1);
   CHECK(shmctl({"purge", "s", "--region", "card"}).status == 0);
   CHECK(inspect().regions.empty());
+}
+
+// tests/service/qemu/hardware.sh runs these on two NUMA nodes with a core each, and 16 and 8 pages in their
+// pools.
+
+TEST_CASE("every page lies on the node that was asked for, whoever touches it", "[.][two nodes]") {
+  const Daemon daemon;
+  const HugePages pages = GENERATE(HugePages::none, HugePages::pool);
+  const std::uint32_t own = GENERATE(0U, 1U);
+  cpu_set_t core{};
+  CPU_SET(own, &core);
+  REQUIRE(::sched_setaffinity(0, sizeof core, &core) == 0);
+  const auto nodes_of = [](std::span<const std::byte> bytes) {
+    std::set<std::uint32_t> nodes;
+    for (std::size_t at = 0; at < bytes.size(); at += 512 * kib) nodes.insert(os::node_of(&bytes[at]));
+    return nodes;
+  };
+  {
+    Session session = Session::open("s", {.size = 16 * mib, .huge_pages = pages, .numa_nodes = {{0, 1}}});
+    CHECK(nodes_of(session.allocate(4 * mib).bytes()) == std::set{own});
+    Sender out = session.sender("c", {.segment = 1 - own});
+    Message message = numbered(out.allocate(6 * mib), 0);
+    CHECK(nodes_of(message.bytes()) == std::set{1 - own});
+    out.send(std::move(message));
+    Actor({"open", "receiver", "expect"}).kill();
+    const Region region =
+        session.create_region(4 * mib, nullptr, {.huge_pages = pages, .numa_node = 1 - own});
+    CHECK(nodes_of(region.bytes()) == std::set{1 - own});
+    CHECK(number_after("/proc/meminfo", "HugePages_Free:") == (pages == HugePages::pool ? 14 : 24));
+  }
+  CHECK(eventually([] { return number_after("/proc/meminfo", "HugePages_Free:") == 24; }));
+}
+
+TEST_CASE("a node whose pool is short gives an error, although the other has enough", "[.][two nodes]") {
+  const Daemon daemon;
+  const Error error =
+      ERROR_OF(Session::open("s", {.size = 20 * mib, .huge_pages = HugePages::pool, .numa_nodes = {{1}}}));
+  CHECK(error.errc() == Errc::unavailable);
+  CHECK_HAS(error.what(), "NUMA node 1 had 8 of the 10 huge pages");
+  CHECK(eventually([] { return number_after("/proc/meminfo", "HugePages_Free:") == 24; }));
+}
+
+TEST_CASE("the doctor is right about both kinds of huge page", "[.][two nodes]") {
+  const Daemon daemon;
+  const std::string findings = run({program("shmctl"), "doctor"}).output;
+  CHECK_HAS(findings, "the pool has 48 MiB free of 48 MiB");
+  try {
+    static_cast<void>(Session::open("s", {.size = 4 * mib, .huge_pages = HugePages::transparent}));
+    CHECK_HAS(findings, "transparent ones can be had");
+  } catch (const Error& error) {
+    CHECK_HAS(error.what(), "needs Linux 6.1");
+    CHECK_HAS(findings, "transparent ones cannot be had");
+  }
 }

@@ -209,10 +209,56 @@ TEST_CASE("run leaves nothing behind whichever of its processes is killed") {
   const std::string daemon = std::to_string(
       os::peer_credentials(os::connect_to(fs::directory_iterator(folder.path())->path() / "control")).pid);
   const std::string victim = Words{self, command, daemon}.at(GENERATE(0U, 1U, 2U));
-  ::kill(std::stoi(victim), GENERATE(SIGKILL, SIGTERM));
+  const int signal = GENERATE(SIGKILL, SIGTERM);
+  ::kill(std::stoi(victim), signal);
+  if (victim == daemon && signal == SIGTERM) ::kill(std::stoi(command), signal);  // the daemon alone stays
   CHECK(runner.wait() > 128);
   CHECK(eventually([&] { return has_ended(command) && has_ended(daemon); }));
   CHECK(fs::is_empty(folder.path()));
+}
+
+TEST_CASE("a private daemon outlasts the signals to a whole job, and serves its last client") {
+  const TempFolder folder;
+  Process runner(shmctl({"run", "--", "sh", "-c", "echo $SHMBROKER_SOCKET; exec sleep 1000"}),
+                 {"XDG_RUNTIME_DIR=" + folder.path().string()});
+  const std::string socket = runner.read_line();
+  const auto daemon = static_cast<pid_t>(os::peer_credentials(os::connect_to(socket)).pid);
+  const std::string command = read_file("/proc/" + std::to_string(runner.pid()) + "/task/" +
+                                        std::to_string(runner.pid()) + "/children");
+  Actor client({"open", "sender"}, {"SHMBROKER_SOCKET=" + socket});
+  const int signal = GENERATE(SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGRTMIN + 3);
+  ::kill(daemon, signal);
+  runner.signal(signal);
+  REQUIRE(eventually([&] {
+    return read_file("/proc/" + std::to_string(runner.pid()) + "/task/" + std::to_string(runner.pid()) +
+                     "/children") != command;
+  }));
+  for (const char* step : {"receiver wait=block", "time_out", "send size=8MiB", "expect"}) client.tell(step);
+  // Longer than a daemon stays that has had no signal.
+  for (int round = 0; round < 12; ++round) client.tell("time_out");
+  client.tell("allocate size=32MiB");
+  client.tell("leave");
+  CHECK(runner.wait() == 128 + signal);
+  CHECK(fs::is_empty(folder.path()));
+}
+
+TEST_CASE("a private daemon's files outlast the cleaning of old ones") {
+  SKIP_UNLESS(run({"sh", "-c", "command -v systemd-tmpfiles"}).status == 0,
+              "systemd-tmpfiles is not installed");
+  const TempFolder folder;
+  const TempFolder rules;
+  write_file(rules / "clean.conf", "e " + folder.path().string() + " - - - 0\n");
+  write_file(folder / "stale", "");
+  Process runner(shmctl({"run", "--", "sh", "-c", "echo $SHMBROKER_SOCKET; exec cat"}),
+                 {"XDG_RUNTIME_DIR=" + folder.path().string()});
+  const Words environment{"SHMBROKER_SOCKET=" + runner.read_line()};
+  Actor consumer({"open", "receiver"}, environment);
+  run({"systemd-tmpfiles", "--clean", rules / "clean.conf"});
+  REQUIRE(!fs::exists(folder / "stale"));
+  Actor producer({"open", "sender"}, environment);
+  CHECK(comes_to_use_zeromq(producer, consumer));
+  runner.close_input();
+  CHECK(runner.wait() == 0);
 }
 
 TEST_CASE("the rest of a stream that lost a receiver or a sender is not taken for a file") {

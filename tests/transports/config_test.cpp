@@ -94,9 +94,11 @@ TEST_CASE("a faulty file is an error that says where and what") {
     return error_for(R"({"fairMQOptions": {"devices": [{"id": "d", "channels": [{"name": "c", )" + fields +
                      "}]}]}}");
   };
-  CHECK_HAS(channel(R"("sockets": [{}, {"adress": "x"}])"),
-            R"(mq.json": channel "c": socket 1: "adress": unknown field; did you mean "address"?)");
-  CHECK_HAS(channel(R"("type": "dealer")"), R"(channel "c": "type": "dealer" is unknown; use one of: push)");
+  CHECK_HAS(channel(R"("sockets": [{}, {"method": "bnd"}])"),
+            R"(mq.json": channel "c": socket 1: "method": "bnd" is unknown; did you mean "bind"?)");
+  CHECK_HAS(channel(R"("type": "dealer")"),
+            R"(channel "c": "type": shmbroker has no dealer sockets; use req)");
+  CHECK_HAS(channel(R"("type": "ROUTER")"), "shmbroker has no router sockets");
   CHECK_HAS(channel(R"("sndBufSize": "1,000")"), "give a whole number");
   CHECK_HAS(channel(R"("sndBufSize": 1.5)"), "give a whole number");
   CHECK_HAS(channel(R"("address": ["a"])"), "give one value");

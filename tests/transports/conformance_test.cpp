@@ -348,3 +348,13 @@ TEST_CASE("sub-channels on different transports work as one or each alone") {
   }
   CHECK(std::set(all.begin(), all.end()).size() == 20);
 }
+
+TEST_CASE("a subscriber that binds is subscribed before its first call") {
+  WIRE("shmem/tcp", "zeromq/tcp", "zeromq/ipc", "zeromq/inproc", "nanomsg/tcp");
+  Session session = open_with({wire.end("sub", "bind", "", "in"), wire.end("pub", "connect", "", "out")});
+  Receiver in = session.receiver("in");
+  Sender out = session.sender("out");
+  REQUIRE(out.try_wait_for_receivers(1, patience) == Status::ok);
+  send_numbers(out, 0, 10);
+  CHECK(receive_numbers(in, 10) == numbers(0, 10));
+}

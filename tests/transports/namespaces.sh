@@ -3,9 +3,10 @@
 #   cross    send -> bridge -> a veth pair -> bridge -> recv, where each side has a daemon of its own
 #   vanish   the veth pair goes down under an idle stream, so that no packet tells of it
 #   retry    a sender waits for a receiver whose port is one of only two local ports
+#   rename   a sender waits for a host whose name then moves to another address
 set -euo pipefail
 
-transports=(zeromq nanomsg ofi)
+read -ra transports <<<"${TRANSPORTS:-zeromq nanomsg ofi}"
 
 await() { until "$@"; do sleep 0.02; done; }
 is_idle() { [[ -z $(ss -tnH state established | awk '$2 != 0') ]]; }
@@ -59,7 +60,7 @@ vanish() {
   for receiver in "${receivers[@]}"; do
     if wait "$receiver"; then echo "a receiver took the stream for whole" && exit 1; fi
   done
-  (($(grep -l peer_lost "$TMPDIR"/*.log | wc -l) == 6))
+  (($(grep -l peer_lost "$TMPDIR"/*.log | wc -l) == 2 * ${#transports[@]}))
 }
 
 retry() {
@@ -72,6 +73,25 @@ retry() {
     shmctl send s c "$TMPDIR/sent" --channel-config "$channel,type=push,method=connect" &
     await has_tried $enough
     shmctl recv s c "$TMPDIR/$transport" --channel-config "$channel,type=pull,method=bind"
+    wait $!
+    cmp "$TMPDIR/sent" "$TMPDIR/$transport"
+  done
+}
+
+rename() {
+  local port=5555
+  ip link set lo up
+  echo payload >"$TMPDIR/sent"
+  echo 'hosts: files' >"$TMPDIR/nsswitch.conf" && touch "$TMPDIR/hosts"
+  for file in hosts nsswitch.conf; do mount --bind "$TMPDIR/$file" "/etc/$file"; done # in this namespace alone
+  for transport in "${transports[@]}"; do
+    local channel=name=c,transport=$transport,endMarker=true enough=$(($(attempts) + 2))
+    ((++port))
+    echo '127.0.0.2 receiver.test' >"$TMPDIR/hosts"
+    shmctl send s c "$TMPDIR/sent" --channel-config "$channel,type=push,method=connect,address=tcp://receiver.test:$port" &
+    await has_tried $enough
+    echo '127.0.0.3 receiver.test' >"$TMPDIR/hosts"
+    shmctl recv s c "$TMPDIR/$transport" --channel-config "$channel,type=pull,method=bind,address=tcp://127.0.0.3:$port"
     wait $!
     cmp "$TMPDIR/sent" "$TMPDIR/$transport"
   done

@@ -10,10 +10,14 @@ namespace {
 struct CountingExchange final : transports::ofi::Exchange {
   bool has_room(std::uint64_t /*coming*/) override { return false; }
   Message allocate_part(std::size_t /*size*/) override { return {}; }
+  std::weak_ptr<const os::Area> find_area(const std::byte* byte) override {
+    return area && byte >= area->bytes.data() && byte < std::to_address(area->bytes.end()) ? area : nullptr;
+  }
   void deliver(Message /*message*/) override {}
   void note_sent(std::size_t messages) override { read += messages; }
 
   std::size_t read = 0;
+  std::shared_ptr<const os::Area> area;
 };
 
 /// A connection that has been given three messages.
@@ -62,4 +66,75 @@ TEST_CASE("a broken ofi connection has libfabric's words, and does not count unr
   CHECK(out.exchange.read == 1);
   CHECK(out.connection.count_unread() == 2);
   CHECK(out.connection.detail() == "Connection reset by peer: the provider's words");
+}
+
+TEST_CASE("ofi registers a segment or a region once, unless the provider would pin pages that may go") {
+  const Wire wire("ofi/tcp");
+  Session session = open_with({wire.end("push", "connect")});
+  const Message whole = session.allocate(kib);
+  const bool pins = GENERATE(false, true);
+  const bool keeps_pages = GENERATE(false, true);
+  FakeFabric peer;
+  peer.domain_attributes.mr_mode |= pins ? FI_MR_ALLOCATED : 0;
+  CountingExchange exchange;
+  exchange.area = std::make_shared<os::Area>(os::Area{whole.bytes(), keeps_pages});
+  transports::ofi::Connection connection(peer.fabric, peer.events, peer.info, exchange, mib);
+  connection.is_up = true;
+  const auto registrations_for_ten = [&] {
+    const int before = peer.registrations;
+    for (std::size_t index = 0; index < 10; ++index) connection.take(whole.slice(8 * index, 8));
+    REQUIRE(connection.progress());
+    return peer.registrations - before;
+  };
+  const bool is_whole = keeps_pages || !pins;
+  CHECK(registrations_for_ten() == (is_whole ? 1 : 10));
+  CHECK(registrations_for_ten() == (is_whole ? 0 : 10));
+  exchange.area = std::make_shared<os::Area>(*exchange.area);  // another mapping at the same place
+  CHECK(registrations_for_ten() == (is_whole ? 1 : 10));
+}
+
+TEST_CASE("ofi carries parts from anywhere in a segment, a region and private memory") {
+  const Wire wire("ofi/tcp");
+  const Daemon daemon;
+  Session session =
+      open_with({wire.end("pull", "bind", "", "in"), wire.end("push", "connect", "", "out"), "name=local"});
+  Receiver in = session.receiver("in");
+  Sender out = session.sender("out");
+  for (std::uint64_t number = 0; number < 6; ++number) {
+    Region region = session.create_region(mib, nullptr);
+    std::array parts{numbered(session.allocate(100 * kib), number),
+                     numbered(region.message(number * kib, 4 * kib), number + 10),
+                     numbered(out.allocate(64), number + 20)};
+    out.send(Message::join(parts));
+    Numbers got;
+    for (const Message& part : in.try_receive(patience).value().split()) got.push_back(number_of(part));
+    CHECK(got == Numbers{number, number + 10, number + 20});
+    out.drain();
+  }
+}
+
+TEST_CASE("an ofi listener keeps no descriptor of a connection that never greets") {
+  const Wire wire("ofi/tcp");
+  Session session = open_with({wire.end("pull", "bind", "", "in"), wire.end("push", "connect", "", "out")});
+  const auto count_fds = [] {
+    return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
+  };
+  session.receiver("in").close();
+  const auto when_closed = count_fds();
+  Receiver in = session.receiver("in");
+  const auto when_open = count_fds();
+  for (int round = 0; round < 5; ++round) {
+    os::Fd visitor = wire.port.connect();
+    REQUIRE(eventually([&] { return count_fds() == when_open + 2; }));
+    visitor.reset();
+    REQUIRE(eventually([&] { return count_fds() == when_open; }));
+  }
+  const os::Fd silent = wire.port.connect();
+  {
+    Sender out = session.sender("out");
+    send_numbers(out, 0, 1);
+    CHECK(receive_numbers(in, 1) == Numbers{0});
+  }
+  in.close();
+  CHECK(count_fds() == when_closed + 1);
 }

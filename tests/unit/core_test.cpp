@@ -142,3 +142,37 @@ TEST_CASE("only overwritten control memory ends a session as corrupt") {
     CHECK((description.clients.size() == 1 && description.endpoints.empty()));
   }
 }
+
+TEST_CASE("where the kernel's pages are larger than ours, each is freed with its last part and no sooner") {
+  constexpr std::uint64_t large_page = 64U << 10U;
+  FakeNode node;
+  core::Caller stays{{.uid = 1}};
+  node.ask(stays, join());
+  FakeKernelObjects& objects = node.sessions.at(1);
+  objects.page_size = large_page;
+  const proto::Control control = node.control(stays);
+  std::vector<core::Caller> leavers(80, {{.uid = 1}});
+  std::uint64_t end = 0;
+  const auto hold = [&](core::Caller& client, std::uint64_t size) {
+    const auto endpoint = std::get<proto::Opened>(node.ask(client, proto::Open{})).endpoint;
+    const proto::TicketId ticket = node.lease(client, endpoint, size);
+    const proto::Answer& answer = control.endpoint(endpoint).answer;
+    REQUIRE(proto::Transition::allocate(control.ticket(ticket), answer.lease, client.member->client));
+    end = std::max(end, answer.offset + answer.slots * answer.slot_size);
+    return answer.offset.load();
+  };
+  const std::uint64_t kept = hold(stays, 100);
+  for (core::Caller& client : leavers) {
+    node.ask(client, join());
+    hold(client, 3'000'000 + 4096 * (end % 7));
+  }
+  for (const std::size_t first : {0U, 1U}) {
+    for (std::size_t index = first; index < leavers.size(); index += 2) node.kill(leavers[index]);
+    for (int second = 0; second < 20; ++second) node.settle();
+  }
+  CHECK(objects.freed.overlap({kept, 1}) == 0);
+  const std::uint64_t committed =
+      std::get<proto::Description>(node.ask(stays, proto::Describe{"s"})).committed;
+  CHECK(end - std::min(end, objects.freed.total()) <= committed + 4 * large_page);
+  CHECK(committed < end / 4);
+}

@@ -1,4 +1,5 @@
 // The nanomsg transport, on nng. A buffer that nng allocated or received is sent without a copy.
+#include <netdb.h>
 #include <nng/nng.h>
 #include <nng/protocol/pair0/pair.h>
 #include <nng/protocol/pipeline0/pull.h>
@@ -17,6 +18,7 @@
 #include "client/network/ipc_path.hpp"
 #include "client/network/nanomsg/packing.hpp"
 #include "client/network/nanomsg/watched_socket.hpp"
+#include "os/thread.hpp"
 
 namespace shmbroker::transports {
 namespace {
@@ -35,6 +37,26 @@ void check_size(std::uint64_t size) {
   throw Error(Errc::too_large,
               "cannot send " + std::to_string(size) +
                   " bytes: a message on nanomsg must be under 4 GiB; split it, or use zeromq or ofi");
+}
+
+/// nng looks a name up at each attempt, and takes the first answer. It can be held to one family, but then
+/// finds nothing on a machine whose only address of that family is the loopback.
+std::string url_of(Address address) {
+  const int family = address.is_ipv6() ? AF_INET6 : AF_INET;
+  for (const int asked : {family, AF_UNSPEC}) {
+    addrinfo hints{};
+    hints.ai_flags = AI_ADDRCONFIG;
+    hints.ai_family = asked;
+    addrinfo* found = nullptr;
+    if (address.host_name.empty() || ::getaddrinfo(address.host_name.c_str(), nullptr, &hints, &found) != 0)
+      continue;
+    const std::unique_ptr<addrinfo, decltype(&::freeaddrinfo)> first(found, &::freeaddrinfo);
+    if (first->ai_family != family) continue;
+    if (asked != AF_UNSPEC) address.scheme += address.is_ipv6() ? "6" : "4";
+    return address.text();
+  }
+  address.host_name.clear();
+  return address.text();
 }
 
 /// Over inproc, what is under way lies in the sending socket and would go with it. So that one stays open
@@ -91,8 +113,9 @@ class NanomsgSocket final : public Socket {
     const Address& address = settings.address;
     refuse_taken_path(address);
     if (address.scheme == "inproc") Lingerers::make_way(address);
-    const int result = address.binds ? nng_listen(socket, address.text().c_str(), nullptr, 0)
-                                     : nng_dial(socket, address.text().c_str(), nullptr, NNG_FLAG_NONBLOCK);
+    const std::string url = url_of(address);
+    const int result = address.binds ? nng_listen(socket, url.c_str(), nullptr, 0)
+                                     : nng_dial(socket, url.c_str(), nullptr, NNG_FLAG_NONBLOCK);
     if (result != 0) refuse_address(address, result == NNG_EADDRINUSE, nng_strerror(result));
   }
 
@@ -132,7 +155,7 @@ class NanomsgSocket final : public Socket {
   bool can_send() override {
     if (settings_.type == SocketType::pub || settings_.type == SocketType::rep) return true;
     return socket_->peers().connected() != 0 &&
-           (settings_.type == SocketType::req || os::poll_now(fd_for(NNG_OPT_SENDFD), POLLIN) != 0);
+           (settings_.type == SocketType::req || os::poll_now(socket_->fd_for(NNG_OPT_SENDFD), POLLIN) != 0);
   }
 
   Message try_receive() override {
@@ -175,21 +198,15 @@ class NanomsgSocket final : public Socket {
 
   std::vector<int> fds(Interest interest) override {
     std::vector<int> all{socket_->changed().fd(), socket_->trial_end().fd()};
-    if (interest == Interest::receiving) all.push_back(fd_for(NNG_OPT_RECVFD));
+    if (interest == Interest::receiving) all.push_back(socket_->fd_for(NNG_OPT_RECVFD));
     // nng's descriptor says that there is room even with no peer, so only its edges are used.
     if (interest == Interest::sending) all.push_back(room().fd());
     return all;
   }
 
  private:
-  [[nodiscard]] int fd_for(const char* option) const {
-    int fd = -1;
-    check(nng_socket_get_int(socket_->handle(), option, &fd), "give its descriptor");
-    return fd;
-  }
-
   const os::Epoll& room() {
-    if (!room_) room_.emplace().add(fd_for(NNG_OPT_SENDFD), EPOLLIN | EPOLLET);
+    if (!room_) room_.emplace().add(socket_->fd_for(NNG_OPT_SENDFD), EPOLLIN | EPOLLET);
     return *room_;
   }
 
@@ -216,10 +233,23 @@ class NanomsgSocket final : public Socket {
   std::unique_ptr<WatchedSocket> socket_;
 };
 
+/// nng starts its threads and their two descriptors with the first socket, and does not survive a failure.
+void start_nng() {
+  const auto cores = static_cast<std::size_t>(::sysconf(_SC_NPROCESSORS_ONLN));
+  os::require_spare_threads(std::min<std::size_t>(2 * cores, 16) + std::min<std::size_t>(cores, 256) + 7);
+  static auto& claims = *new std::vector<os::Claim>;  // for as long as the process lives
+  claims = os::claim_made_by(2, [] {
+    nng_socket first{};
+    check(nng_pull0_open(&first), "start");
+    nng_close(first);
+  });
+}
+
 }  // namespace
 
 extern "C" SHMBROKER_API Socket* shmbroker_open_socket(const SocketSettings& settings, Host& host) {
-  static const pid_t first_user = ::getpid();
+  os::withhold_from_children();
+  static const pid_t first_user = (start_nng(), ::getpid());
   if (::getpid() != first_user)  // nng would abort
     throw Error(Errc::forked,
                 "nng cannot work in a child of a process that has used it; open nanomsg channels only after "

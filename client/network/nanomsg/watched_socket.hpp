@@ -33,10 +33,21 @@ class WatchedSocket {
     // nng can deadlock if it closes a pipe while a callback of that pipe is under way, as one is when it has
     // just woken this thread. Nothing tells when they are done.
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    claims_.clear();
     nng_close(handle_);
   }
 
   [[nodiscard]] nng_socket handle() const { return handle_; }
+  /// The descriptor of NNG_OPT_SENDFD or NNG_OPT_RECVFD. nng makes it at the first question.
+  int fd_for(const char* option) {
+    if (const auto known = fds_.find(option); known != fds_.end()) return known->second;
+    int fd = -1;
+    std::vector<os::Claim> ends =
+        os::claim_made_by(2, [&] { check(nng_socket_get_int(handle_, option, &fd), "give its descriptor"); });
+    if (ends.empty()) ends.emplace_back(fd);  // it is no pipe
+    std::ranges::move(ends, std::back_inserter(claims_));
+    return fds_[option] = fd;
+  }
   /// Rung when a peer comes or goes.
   [[nodiscard]] const os::Flag& changed() const { return changed_; }
   /// Readable when a trial is over.
@@ -125,6 +136,8 @@ class WatchedSocket {
 
   SocketSettings settings_;
   nng_socket handle_{};
+  std::map<std::string_view, int> fds_;
+  std::vector<os::Claim> claims_;
   os::Flag changed_;
   os::Alarm trial_end_;
   std::mutex mutex_;

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "client/network/ofi/descriptors.hpp"
+
 namespace shmbroker::transports::ofi {
 namespace {
 
@@ -46,6 +48,7 @@ Connection::Connection(fid_fabric& fabric, fid_eq& events, fi_info& info, Exchan
     return fi_cq_open(domain_.get(), &attributes, made, nullptr);
   });
   fd_ = wait_fd_of(completions());
+  claims_ = claim_queue(fd_);
   endpoint_ = make<fid_ep>("open an endpoint",
                            [&](auto made) { return fi_endpoint(domain_.get(), &info, made, nullptr); });
   check(fi_ep_bind(endpoint_.get(), &events.fid, 0), "bind an event queue");
@@ -70,10 +73,30 @@ std::exception_ptr Connection::obstacle() const {
   return is_stuck ? refusal_ : nullptr;
 }
 
-bool Connection::try_register(Owned<fid_mr>& registration, std::span<const std::byte> bytes,
+Connection::Registered Connection::register_bytes(std::span<const std::byte> bytes, std::uint64_t access) {
+  return std::make_shared<Registration>(Registration{register_memory(bytes, access), bytes.data()});
+}
+
+Connection::Registered Connection::register_area(const std::byte* byte, std::uint64_t access) {
+  const std::shared_ptr<const os::Area> area = exchange_.find_area(byte).lock();
+  if (!area || ((mr_mode_ & FI_MR_ALLOCATED) != 0 && !area->keeps_pages)) return nullptr;
+  RegisteredArea& known = areas_[{area.get(), access}];
+  if (known.area.expired()) {
+    known = {area, nullptr};
+    try {
+      known.registration = register_bytes(area->bytes, access);
+    } catch (const Error&) {
+      return nullptr;  // its pieces may fit under the limit on locked memory
+    }
+  }
+  return known.registration;
+}
+
+bool Connection::try_register(Registered& registration, std::span<const std::byte> bytes,
                               std::uint64_t access) {
   try {
-    registration = register_memory(bytes, access);
+    registration = register_area(bytes.data(), access);
+    if (!registration) registration = register_bytes(bytes, access);
     refusal_ = nullptr;
     return true;
   } catch (const Error&) {
@@ -119,6 +142,7 @@ void Connection::take(Message message) {
 bool Connection::progress() {
   is_stalled_ = false;
   if (!is_up) return true;
+  std::erase_if(areas_, [](const auto& entry) { return entry.second.area.expired(); });
   do {
     read_notes();
     start_reads();
@@ -189,9 +213,10 @@ void Connection::make_offers() {
     Outgoing& piece = outgoing_[offered_];
     if (!piece.bytes.empty() && !piece.registration) {
       if (!try_register(piece.registration, piece.bytes, FI_REMOTE_READ)) return;
-      piece.note.key = fi_mr_key(piece.registration.get());
-      piece.note.address =
-          (mr_mode_ & FI_MR_VIRT_ADDR) != 0 ? reinterpret_cast<std::uintptr_t>(piece.bytes.data()) : 0;
+      piece.note.key = fi_mr_key(piece.registration->handle.get());
+      piece.note.address = (mr_mode_ & FI_MR_VIRT_ADDR) != 0
+                               ? reinterpret_cast<std::uintptr_t>(piece.bytes.data())
+                               : static_cast<std::uint64_t>(piece.bytes.data() - piece.registration->start);
     }
     if (!send(piece.note)) return;
   }
@@ -237,7 +262,7 @@ void Connection::start_reads() {
     if ((mr_mode_ & FI_MR_LOCAL) != 0 && !piece.registration &&
         !try_register(piece.registration, {piece.place, note.length}, FI_READ))
       return;
-    void* descriptor = piece.registration ? fi_mr_desc(piece.registration.get()) : nullptr;
+    void* descriptor = piece.registration ? fi_mr_desc(piece.registration->handle.get()) : nullptr;
     if (!note_posted(piece, fi_read(endpoint_.get(), piece.place, note.length, descriptor, 0, note.address,
                                     note.key, &piece.context)))
       return;

@@ -4,6 +4,9 @@
 // It keeps the rules of verbs: all memory is registered, a receive is posted before the peer may send, no
 // queue can overflow, and a read is no longer than the provider allows. Each connection has a domain and a
 // completion queue of its own, so that closing it leaves no completion behind.
+//
+// A segment or a region is registered once, as a whole. Private memory is registered piece by piece. So is a
+// segment that gives pages back, if the provider pins what it registers.
 #pragma once
 
 #include <array>
@@ -11,6 +14,7 @@
 #include <deque>
 #include <exception>
 #include <functional>
+#include <map>
 
 #include "client/network/ofi/fabric.hpp"
 #include "client/network/socket.hpp"
@@ -25,6 +29,7 @@ class Exchange {
   virtual bool has_room(std::uint64_t coming) = 0;
   /// Empty if there is no memory just now.
   virtual Message allocate_part(std::size_t size) = 0;
+  virtual std::weak_ptr<const os::Area> find_area(const std::byte* byte) = 0;
   virtual void deliver(Message message) = 0;
   /// That many have been read by the peer.
   virtual void note_sent(std::size_t messages) = 0;
@@ -78,22 +83,34 @@ class Connection {
   struct Slot : Operation {
     Note note{};
   };
+  struct Registration {
+    Owned<fid_mr> handle;
+    const std::byte* start;
+  };
+  using Registered = std::shared_ptr<const Registration>;
+  struct RegisteredArea {
+    std::weak_ptr<const os::Area> area;
+    Registered registration;  // null if it cannot be had
+  };
   struct Outgoing {
     Note note;
     std::span<const std::byte> bytes;
     std::shared_ptr<Message> message;
-    Owned<fid_mr> registration{};
+    Registered registration{};
   };
   struct Incoming : Operation {
     Note note{};
     std::byte* place = nullptr;
     Message part{};  // with the last piece of a part
-    Owned<fid_mr> registration{};
+    Registered registration{};
   };
 
   Owned<fid_mr> register_memory(std::span<const std::byte> bytes, std::uint64_t access);
+  Registered register_bytes(std::span<const std::byte> bytes, std::uint64_t access);
+  /// Of the whole area that has that byte, or null.
+  Registered register_area(const std::byte* byte, std::uint64_t access);
   /// For a piece. False if the provider has no memory for that now.
-  bool try_register(Owned<fid_mr>& registration, std::span<const std::byte> bytes, std::uint64_t access);
+  bool try_register(Registered& registration, std::span<const std::byte> bytes, std::uint64_t access);
   void note_broken(ssize_t result);
   /// False if the provider has no room for it now.
   bool note_posted(Operation& operation, ssize_t result);
@@ -117,6 +134,7 @@ class Connection {
     std::array<Slot, window> out;
   } slots_{};
   Owned<fid_mr> slots_registration_;
+  std::map<std::pair<const os::Area*, std::uint64_t>, RegisteredArea> areas_;  // by access too
   std::size_t next_in_ = 0;  // the peer's notes fill the slots in the order that they were posted
   std::size_t next_post_ = 0;
   std::deque<Outgoing> outgoing_;
@@ -136,6 +154,7 @@ class Connection {
   std::chrono::steady_clock::time_point refused_since_{};
   Owned<fid_cq> completions_;
   int fd_ = -1;
+  std::vector<os::Claim> claims_;
   Owned<fid_ep> endpoint_;  // last: it closes before the memory that it may still write to
 };
 

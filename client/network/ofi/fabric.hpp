@@ -26,6 +26,9 @@ template <class Object>
 using Owned = std::unique_ptr<Object, Close>;
 
 inline void check(ssize_t result, const std::string& action) {
+  if (result == -FI_EMFILE)
+    throw Error(Errc::limit_exceeded, "libfabric cannot " + action + ": " + fi_strerror(FI_EMFILE) +
+                                          "; close some, or raise this process's limit (ulimit -n)");
   if (result < 0)
     throw Error(result == -FI_ENOMEM ? Errc::out_of_memory : Errc::system,
                 "libfabric cannot " + action + ": " + fi_strerror(static_cast<int>(-result)));

@@ -1,5 +1,6 @@
 // The ofi transport, on libfabric's connected endpoints. A provider may move data only while it is called, so
 // each socket has a thread, which alone makes those calls. Two queues lie between it and the program.
+#include <netdb.h>
 #include <poll.h>
 
 #include <csignal>
@@ -10,6 +11,7 @@
 
 #include "client/network/keep_alive.hpp"
 #include "client/network/ofi/connection.hpp"
+#include "client/network/ofi/descriptors.hpp"
 #include "os/epoll.hpp"
 #include "os/thread.hpp"
 
@@ -51,6 +53,19 @@ Owned<fi_info> find_provider(const Address& address) {
   return info;
 }
 
+/// The number that its host has now, or the one from before if the name is not known at the moment.
+std::string look_up_again(const Address& address) {
+  addrinfo hints{};
+  hints.ai_family = address.is_ipv6() ? AF_INET6 : AF_INET;
+  addrinfo* found = nullptr;
+  if (address.host_name.empty() || ::getaddrinfo(address.host_name.c_str(), nullptr, &hints, &found) != 0)
+    return address.place;
+  const std::unique_ptr<addrinfo, decltype(&::freeaddrinfo)> owned(found, &::freeaddrinfo);
+  std::array<char, NI_MAXHOST> number{};
+  ::getnameinfo(found->ai_addr, found->ai_addrlen, number.data(), number.size(), nullptr, 0, NI_NUMERICHOST);
+  return number.data();
+}
+
 std::uint64_t size_of(const Message& message) {
   std::uint64_t size = 0;
   for (const auto part : message.parts()) size += part.size();
@@ -60,19 +75,30 @@ std::uint64_t size_of(const Message& message) {
 class OfiSocket final : public Socket, private Exchange {
  public:
   OfiSocket(const SocketSettings& settings, Host& host)
-      : settings_(settings),
-        host_(host),
-        info_(find_provider(settings.address)),
-        fabric_(make<fid_fabric>("open a fabric",
-                                 [&](auto made) { return fi_fabric(info_->fabric_attr, made, nullptr); })) {
+      : settings_(settings), host_(host), target_(settings.address), info_(find_provider(target_)) {
+    const auto no_forks = os::hold_off_forks();
+    fabric_ = make<fid_fabric>("open a fabric",
+                               [&](auto made) { return fi_fabric(info_->fabric_attr, made, nullptr); });
     fi_eq_attr attributes{};
     attributes.wait_obj = FI_WAIT_FD;
     events_ = make<fid_eq>("open an event queue",
                            [&](auto made) { return fi_eq_open(fabric_.get(), &attributes, made, nullptr); });
     events_fd_ = wait_fd_of(events_->fid);
+    claims_ = claim_queue(events_fd_);
     if (settings.address.binds) listen();
 
     thread_ = os::start_without_signals([this](const std::stop_token& stop) { run(stop); });
+  }
+  OfiSocket(const OfiSocket&) = delete;
+  OfiSocket& operator=(const OfiSocket&) = delete;
+  ~OfiSocket() override {
+    thread_ = {};
+    connections_.clear();
+    if (!listener_) return;
+    for (std::size_t rounds = 2 * shut_sockets(events_fd_); rounds > 0; --rounds) {
+      Event event;
+      if (read_event(event) && event.is(FI_CONNREQ)) reject(*Owned<fi_info>(event.entry().info));
+    }
   }
 
   bool try_send(Message& message) override {
@@ -129,6 +155,17 @@ class OfiSocket final : public Socket, private Exchange {
   std::vector<int> fds(Interest /*interest*/) override { return {changed_.fd()}; }
 
  private:
+  struct Event {
+    [[nodiscard]] const fi_eq_cm_entry& entry() const {
+      return *reinterpret_cast<const fi_eq_cm_entry*>(buffer.data());
+    }
+    [[nodiscard]] bool is(std::uint32_t wanted) const { return !error && kind == wanted; }
+
+    std::uint32_t kind = 0;
+    alignas(fi_eq_cm_entry) std::array<std::byte, 512> buffer{};  // with room for a stranger's data
+    std::optional<fi_eq_err_entry> error{};
+  };
+
   template <class Change>
   void announce(Change change) {
     const std::lock_guard lock(mutex_);
@@ -149,6 +186,8 @@ class OfiSocket final : public Socket, private Exchange {
     return *host_.allocate_landing(size, 1ms);
   }
 
+  std::weak_ptr<const os::Area> find_area(const std::byte* byte) override { return host_.find_area(byte); }
+
   void deliver(Message message) override {
     announce([&] {
       bytes_ahead_ += size_of(message);
@@ -168,6 +207,7 @@ class OfiSocket final : public Socket, private Exchange {
     if (result == 0) result = fi_listen(made);
     if (result != 0) refuse_address(settings_.address, result == -FI_EADDRINUSE, fi_strerror(-result));
     turn_on_keep_alive(settings_);
+    guard_sockets(events_fd_);
   }
 
   void run(const std::stop_token& stop) {
@@ -176,6 +216,10 @@ class OfiSocket final : public Socket, private Exchange {
       try {
         if (!listener_ && connections_.empty() && os::Clock::now() >= next_attempt_) connect();
         read_events();
+        if (listener_ && os::Clock::now() >= next_guard_) {
+          guard_sockets(events_fd_);
+          next_guard_ = os::Clock::now() + 1s;
+        }
         dispatch();
         sleep(progress());
       } catch (const std::exception&) {
@@ -187,39 +231,61 @@ class OfiSocket final : public Socket, private Exchange {
 
   void connect() {
     next_attempt_ = os::Clock::now() + retry_interval;
+    if (const std::string number = look_up_again(target_); number != target_.place) {
+      Address moved = target_;
+      moved.place = number;
+      info_ = find_provider(moved);
+      target_ = moved;
+    }
+    add_connection(*info_,
+                   [&](fid_ep& endpoint) { return fi_connect(&endpoint, info_->dest_addr, nullptr, 0); });
+  }
+
+  template <class Begin>
+  void add_connection(fi_info& info, Begin begin) {
+    const auto no_forks = os::hold_off_forks();
     const Connection& connection =
-        connections_.emplace_back(*fabric_, *events_, *info_, exchange(), settings_.max_size);
-    if (fi_connect(&connection.endpoint(), info_->dest_addr, nullptr, 0) != 0) connections_.pop_back();
+        connections_.emplace_back(*fabric_, *events_, info, exchange(), settings_.max_size);
+    if (begin(connection.endpoint()) != 0) connections_.pop_back();
+    guard_sockets(events_fd_);
+  }
+
+  /// False if there is none.
+  bool read_event(Event& event) {
+    errno = 0;  // the tcp provider takes an old EAGAIN for that of a connection which has in fact ended
+    const ssize_t result =
+        fi_eq_read(events_.get(), &event.kind, event.buffer.data(), event.buffer.size(), 0);
+    cannot_accept_ = errno == EMFILE || errno == ENFILE;
+    return result == -FI_EAVAIL ? fi_eq_readerr(events_.get(), &event.error.emplace(), 0) >= 0 : result >= 0;
   }
 
   void read_events() {
-    for (;;) {
-      std::uint32_t event = 0;
-      alignas(fi_eq_cm_entry) std::array<std::byte, 512> buffer{};  // with room for a stranger's data
-      const ssize_t result = fi_eq_read(events_.get(), &event, buffer.data(), buffer.size(), 0);
-      const auto& entry = *reinterpret_cast<const fi_eq_cm_entry*>(buffer.data());
-      fi_eq_err_entry error{};
-      if (result == -FI_EAVAIL ? fi_eq_readerr(events_.get(), &error, 0) < 0 : result < 0) return;
-      const auto connection = std::ranges::find(connections_, result < 0 ? error.fid : entry.fid,
-                                                [](const Connection& one) { return &one.endpoint().fid; });
-      if (result >= 0 && event == FI_CONNREQ) {
-        accept(Owned<fi_info>(entry.info));
-      } else if (connection != connections_.end() && result >= 0 && event == FI_CONNECTED) {
+    for (Event event; read_event(event); event.error.reset()) {
+      const auto connection =
+          std::ranges::find(connections_, event.error ? event.error->fid : event.entry().fid,
+                            [](const Connection& one) { return &one.endpoint().fid; });
+      if (event.is(FI_CONNREQ)) {
+        accept(Owned<fi_info>(event.entry().info));
+      } else if (connection != connections_.end() && event.is(FI_CONNECTED)) {
         connection->is_up = true;
         if (!listener_) turn_on_keep_alive(settings_);
         announce([&] { ++peers_.joined; });
       } else if (connection != connections_.end()) {
-        step(connection, result < 0 ? describe(error) : "the peer has closed the connection");
+        step(connection, event.error ? describe(*event.error) : "the peer has closed the connection");
       }
     }
   }
 
+  void reject(const fi_info& request) { fi_reject(listener_.get(), request.handle, nullptr, 0); }
+
   void accept(const Owned<fi_info>& request) {
-    if (settings_.type == SocketType::pair && !connections_.empty())
-      return static_cast<void>(fi_reject(listener_.get(), request->handle, nullptr, 0));
-    const Connection& connection =
-        connections_.emplace_back(*fabric_, *events_, *request, exchange(), settings_.max_size);
-    if (fi_accept(&connection.endpoint(), nullptr, 0) != 0) connections_.pop_back();
+    if (settings_.type == SocketType::pair && !connections_.empty()) return reject(*request);
+    try {
+      add_connection(*request, [](fid_ep& endpoint) { return fi_accept(&endpoint, nullptr, 0); });
+    } catch (const Error&) {
+      reject(*request);
+      throw;
+    }
   }
 
   /// Gives each message to the next connection that can take it, which then goes to the back.
@@ -275,15 +341,18 @@ class OfiSocket final : public Socket, private Exchange {
 
   void sleep(os::Clock::duration longest) {
     std::vector<fid*> queues{&events_->fid};
-    std::vector<pollfd> fds{{kick_.fd(), POLLIN, 0}, {events_fd_, POLLIN, 0}};
+    std::vector<pollfd> fds{{kick_.fd(), POLLIN, 0}, {cannot_accept_ ? -1 : events_fd_, POLLIN, 0}};
     for (const Connection& connection : connections_) {
       if (!connection.is_up) continue;
       queues.push_back(&connection.completions());
       fds.push_back({connection.fd(), POLLIN, 0});
     }
-    const timespec pause = os::to_timespec(longest);
+    const timespec pause =
+        os::to_timespec(cannot_accept_ ? std::min<os::Clock::duration>(longest, retry_interval) : longest);
+    errno = 0;  // as in read_event
     if (fi_trywait(fabric_.get(), queues.data(), static_cast<int>(queues.size())) == 0)
       ::ppoll(fds.data(), fds.size(), &pause, nullptr);
+    if (fds[1].revents != 0) next_guard_ = {};
   }
 
   Exchange& exchange() { return *this; }
@@ -305,19 +374,24 @@ class OfiSocket final : public Socket, private Exchange {
   std::exception_ptr failure_;   // is thrown once
   std::exception_ptr obstacle_;  // is thrown for as long as it lasts
 
+  Address target_;  // with the latest number of its host
   Owned<fi_info> info_;
   Owned<fid_fabric> fabric_;
   Owned<fid_eq> events_;
   int events_fd_ = -1;
+  std::vector<os::Claim> claims_;
   Owned<fid_pep> listener_;
   std::list<Connection> connections_;
   os::Clock::time_point next_attempt_{};
+  os::Clock::time_point next_guard_{};  // of sockets that the provider has accepted by itself
+  bool cannot_accept_ = false;          // for want of descriptors, so the listener stays readable
   std::jthread thread_;
 };
 
 }  // namespace
 
 extern "C" SHMBROKER_API Socket* shmbroker_open_socket(const SocketSettings& settings, Host& host) {
+  os::withhold_from_children();
   return new OfiSocket(settings, host);
 }
 
