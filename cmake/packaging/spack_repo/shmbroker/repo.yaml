@@ -1,0 +1,3 @@
+repo:
+  namespace: shmbroker
+  api: v2.0
