@@ -42,7 +42,8 @@ struct FakeKernelObjects {
   std::set<proto::MemoryId> memories;
   bool has_huge_pool = false;
   std::uint64_t page_size = proto::page_size;
-  core::ExtentSet freed;                     // the whole pages of payload that were discarded
+  core::ExtentSet discarded;                 // of the payload
+  core::ExtentSet freed;                     // as by the kernel: the pages that one call covered whole
   std::function<void()> on_discard = [] {};  // a test may make it throw
   bool ended = false;
 };
@@ -61,6 +62,7 @@ class FakeSession final : public core::SessionHost {
     objects_.on_discard();
     if (memory != core::Memory::payload)
       return (memory == core::Memory::state ? objects_.state : objects_.control).discard(extent);
+    objects_.discarded.add(extent);
     const std::uint64_t begin = proto::round_up(extent.offset, page_size());
     const std::uint64_t end = extent.end() / page_size() * page_size();
     if (begin < end) objects_.freed.add({begin, end - begin});

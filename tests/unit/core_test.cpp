@@ -171,8 +171,8 @@ TEST_CASE("where the kernel's pages are larger than ours, each is freed with its
     for (int second = 0; second < 20; ++second) node.settle();
   }
   CHECK(objects.freed.overlap({kept, 1}) == 0);
-  const std::uint64_t committed =
-      std::get<proto::Description>(node.ask(stays, proto::Describe{"s"})).committed;
-  CHECK(end - std::min(end, objects.freed.total()) <= committed + 4 * large_page);
-  CHECK(committed < end / 4);
+  for (std::uint64_t at = 0; at < end; at += large_page) {
+    if (objects.discarded.overlap({at, large_page}) == large_page) REQUIRE(objects.freed.overlap({at, 1}) == 1);
+  }
+  CHECK(objects.freed.total() > end / 4 * 3);
 }
