@@ -251,11 +251,11 @@ TEST_CASE("a private daemon's files outlast the cleaning of old ones") {
   write_file(folder / "stale", "");
   Process runner(shmctl({"run", "--", "sh", "-c", "echo $SHMBROKER_SOCKET; exec cat"}),
                  {"XDG_RUNTIME_DIR=" + folder.path().string()});
-  const Words environment{"SHMBROKER_SOCKET=" + runner.read_line()};
-  Actor consumer({"open", "receiver"}, environment);
+  ::setenv("SHMBROKER_SOCKET", runner.read_line().c_str(), 1);  // NOLINT(concurrency-mt-unsafe)
+  Actor consumer({"open", "receiver"});
   run({"systemd-tmpfiles", "--clean", rules / "clean.conf"});
   REQUIRE(!fs::exists(folder / "stale"));
-  Actor producer({"open", "sender"}, environment);
+  Actor producer({"open", "sender"});
   CHECK(comes_to_use_zeromq(producer, consumer));
   runner.close_input();
   CHECK(runner.wait() == 0);
