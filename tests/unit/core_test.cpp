@@ -172,7 +172,8 @@ TEST_CASE("where the kernel's pages are larger than ours, each is freed with its
   }
   CHECK(objects.freed.overlap({kept, 1}) == 0);
   for (std::uint64_t at = 0; at < end; at += large_page) {
-    if (objects.discarded.overlap({at, large_page}) == large_page) REQUIRE(objects.freed.overlap({at, 1}) == 1);
+    if (objects.discarded.overlap({at, large_page}) == large_page)
+      REQUIRE(objects.freed.overlap({at, 1}) == 1);
   }
   CHECK(objects.freed.total() > end / 4 * 3);
 }
