@@ -71,7 +71,7 @@ class Daemon {
     notify_ready();
     if (supervisor_) os::send_packet(supervisor_, "r");
     const bool managed = has_service_manager();
-    while (running_ && !(is_orphaned_ && server_.accounts().node_used()[core::Resource::clients] == 0)) {
+    while (running_ && (!is_orphaned_ || server_.accounts().node_used()[core::Resource::clients] != 0)) {
       server_.set_timer();
       log_timer_.set_time(report_left_out_lines());
       if (managed) status_.follow();

@@ -25,7 +25,7 @@ Offsets::Offsets() {
   os::each_open_fd([&](int fd) {
     struct stat file {};
     if (fd <= STDERR_FILENO || ::fstat(fd, &file) != 0 ||
-        !(S_ISREG(file.st_mode) || S_ISDIR(file.st_mode) || S_ISBLK(file.st_mode)))
+        (!S_ISREG(file.st_mode) && !S_ISDIR(file.st_mode) && !S_ISBLK(file.st_mode)))
       return;
     const off_t offset = ::lseek(fd, 0, SEEK_CUR);
     if (offset >= 0 && !is_log(::fcntl(fd, F_GETFL), offset, file.st_size)) places_.push_back({fd, offset});
