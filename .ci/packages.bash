@@ -6,9 +6,11 @@
 build_packages=(g++:c++:gcc-c++:gxx_linux-64 cmake:cmake:cmake:cmake ninja-build:ninja:ninja-build:ninja
   pkg-config:pkg-config:pkgconf-pkg-config:pkg-config libboost-dev:boost/version.hpp:boost-devel:libboost-headers
   libcli11-dev:CLI/CLI.hpp:cli11-devel:cli11 libspdlog-dev:spdlog/spdlog.h:spdlog-devel:spdlog
-  libzmq3-dev:zmq.h:zeromq-devel:zeromq nlohmann-json3-dev:nlohmann/json.hpp:json-devel:nlohmann_json)
+  libzmq3-dev:zmq.h:zeromq-devel:zeromq nlohmann-json3-dev:nlohmann/json.hpp:json-devel:nlohmann_json
+  libdeflate-dev:libdeflate.h:libdeflate-devel:libdeflate)
 plugin_packages=(libnng-dev:nng/nng.h:nng-devel:nng libfabric-dev:rdma/fabric.h:libfabric-devel:libfabric)
 catch=catch2:catch2:catch-devel:catch2
+python=python3-venv:python3:python3:python
 ccache=ccache:ccache:ccache:ccache
 deb_packages=(dpkg-dev:dpkg-shlibdeps file:file:file)
 service_test_packages=("${deb_packages[@]}" cpio:cpio:cpio graphviz:dot:graphviz iproute2:ip:iproute
@@ -18,7 +20,7 @@ llvm=16
 clang_packages=("clang-$llvm:clang++-$llvm" "libclang-rt-$llvm-dev:clang++-$llvm"
   "llvm-$llvm:llvm-symbolizer-$llvm" "$catch")
 lint_packages=("clang-format-$llvm:clang-format-$llvm" "clang-tidy-$llvm:clang-tidy-$llvm"
-  shellcheck:shellcheck:ShellCheck:shellcheck python3-venv:python3:python3:python)
+  shellcheck:shellcheck:ShellCheck:shellcheck "$python")
 
 tools=${XDG_CACHE_HOME:-$HOME/.cache}/shmbroker-tools
 conda=$(command -v micromamba || command -v conda || true)

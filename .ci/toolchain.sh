@@ -18,7 +18,7 @@ case ${1:-} in
   *) echo "usage: toolchain.sh gcc11|gcc13|gcc14|clang [CTEST OPTIONS]" >&2 && exit 2 ;;
 esac
 environment=$tools/toolchain-$1
-[[ -d $environment/conda-meta ]] || conda_install "$environment" "${specs[@]}" ninja pkg-config
+[[ -d $environment/conda-meta ]] || conda_install "$environment" "${specs[@]}" ninja pkg-config zlib
 conda_activate "$environment"
 export PKG_CONFIG_LIBDIR=$PKG_CONFIG_PATH # so that nothing comes from the system
 

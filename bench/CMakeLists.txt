@@ -1,6 +1,6 @@
 add_executable(shmbench suites.cpp
   drivers/fan_out.cpp drivers/floors.cpp drivers/footprint.cpp drivers/memory.cpp drivers/network.cpp
-  drivers/node.cpp drivers/peers.cpp drivers/ring_study.cpp drivers/scale.cpp drivers/shmbroker.cpp
+  drivers/node.cpp drivers/peers.cpp drivers/recording.cpp drivers/ring_study.cpp drivers/scale.cpp drivers/shmbroker.cpp
   drivers/uneven.cpp drivers/workers.cpp drivers/zeromq.cpp
   harness/cores.cpp harness/plots.cpp harness/report.cpp harness/sides.cpp)
 target_include_directories(shmbench PRIVATE .)

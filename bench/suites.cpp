@@ -239,6 +239,20 @@ Suite fan_out() {
                      {"broadcast to 2, 8 MiB", "broadcast to 2, 64 B"}}};
 }
 
+Suite taps() {
+  Suite suite{.name = "taps", .title = "a queue with a tap", .figures = {"million_per_s"}};
+  for (const std::size_t size : {std::size_t{64}, mib}) {
+    const Setup setup{.size = size, .depth = 128};
+    suite.cases.push_back({named("no tap", size), one_by_one(defaults), setup});
+    for (const auto& [name, driver] : {std::pair("frozen", tapped(defaults, std::nullopt)),
+                                       std::pair("every 1000", tapped(defaults, 1000))}) {
+      suite.cases.push_back({named(name, size), driver, setup});
+      suite.ratios.push_back({named(name, size), named("no tap", size)});
+    }
+  }
+  return suite;
+}
+
 Suite network() {
   const Setup setup{Measure::bandwidth, 64 * mib};
   return {.name = "network",
@@ -259,7 +273,7 @@ Suite network() {
 std::vector<Suite> all_suites(const Path& peers, std::size_t frames) {
   return {rate(peers),     shapes(peers),  uneven_suite(),    latency(peers), cpu(peers), sizes(peers),
           allocator(),     payload(),      attachment(),      study(frames),  fan_out(),  network(),
-          workers_suite(), daemon_suite(), footprint_suite(), scale_suite()};
+          workers_suite(), daemon_suite(), footprint_suite(), scale_suite(),  taps(),     record_suite()};
 }
 
 }  // namespace bench

@@ -14,13 +14,13 @@ client_layer(member client.cpp client_memory.cpp connection.cpp endpoint.cpp mem
   wake_set.cpp)
 client_layer(memory allocators.cpp debts.cpp import.cpp local.cpp message.cpp message_access.cpp parts.cpp
   pool.cpp region_impl.cpp round.cpp sharing.cpp shortage.cpp)
-client_layer(links inlet.cpp linger.cpp lookahead.cpp out_links.cpp outlet.cpp visitor.cpp)
+client_layer(links inlet.cpp linger.cpp lookahead.cpp out_links.cpp outlet.cpp tap_links.cpp visitor.cpp)
 client_layer(channel broadcast_sender.cpp delivery.cpp in_links.cpp link_receiver.cpp link_sender.cpp
-  queue_sender.cpp requester.cpp responder.cpp spread.cpp)
+  queue_sender.cpp requester.cpp responder.cpp retained.cpp samples.cpp spread.cpp)
 client_layer(network addresses.cpp channel_config.cpp membership.cpp mismatch.cpp network_receiver.cpp
   network_sender.cpp on_socket.cpp port_guard.cpp session_log.cpp socket_fields.cpp sockets.cpp zeromq_gate.cpp
   zeromq_loans.cpp zeromq_peers.cpp zeromq_socket.cpp)
-client_layer(api census.cpp node.cpp poller.cpp receiver.cpp region.cpp routes.cpp sender.cpp session.cpp
+client_layer(api census.cpp delays.cpp node.cpp poller.cpp receiver.cpp region.cpp routes.cpp sender.cpp session.cpp
   text.cpp typed.cpp)
 
 add_library(shmbroker SHARED)

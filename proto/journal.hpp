@@ -30,6 +30,12 @@ struct Parcel {
   std::uint64_t extras = 0;  // Extras
 };
 
+/// When a message is published.
+struct Moment {
+  std::uint32_t clock = 0;   // Header::clock
+  std::uint64_t timing = 0;  // a Timing, if the message is a sample of the latency
+};
+
 /// Who takes a message.
 struct Claimant {
   ClientId client = nobody;
@@ -89,6 +95,14 @@ class Journal {
     return entry(tail).stamp.load(acquire) <= tail;
   }
 
+  /// How many entries have been published. It reads the whole ring.
+  [[nodiscard]] std::uint64_t find_head() const {
+    std::uint64_t head = 0;
+    for (std::uint64_t place = 0; place <= mask_; ++place)
+      head = std::max(head, entry(place).stamp.load(acquire));
+    return head;
+  }
+
   /// The ticket at that place of the ring, if it still waits on this link.
   [[nodiscard]] std::optional<Handle> waiting_at(std::uint64_t sequence) const {
     const Handle handle = Handle::unpack(entry(sequence).handle.load(relaxed));
@@ -146,10 +160,11 @@ class JournalWriter {
   }
 
   /// Passes on a ticket that the caller holds. There must be room, or on a lossy link an eviction.
-  void publish(Handle held, Extras extras, std::uint64_t order) {
+  void publish(Handle held, Extras extras, std::uint64_t order, Moment moment = {}) {
     Ticket& ticket = journal_.control().ticket(held.ticket);
     const Handle sent{held.ticket, held.generation + 1};
-    const std::uint64_t address = address_of(ticket);
+    const std::uint64_t address = moment.timing != 0 ? moment.timing : address_of(ticket);
+    ticket.since.store(moment.clock, relaxed);
     set_place_and_order(ticket, head_, order);
     crash_point("send.numbered");
     Transition::mark_sent(ticket, sent.generation, journal_.link());
@@ -188,6 +203,9 @@ class JournalReader {
 
   /// Requires has_next().
   [[nodiscard]] Parcel peek() const { return journal_.parcel(next_); }
+
+  /// The next entry's Timing, if Timing::is_in() it.
+  [[nodiscard]] std::uint64_t peek_timing() const { return journal_.entry(next_).address.load(relaxed); }
 
   /// Consumes the next entry, and takes its ticket if that still waits.
   bool claim(Parcel parcel, const Claimant& claimant) {

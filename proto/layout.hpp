@@ -3,6 +3,7 @@
 // anywhere, so a reader trusts nothing: ids are masked to their table, and offsets are checked.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -29,6 +30,9 @@ constexpr std::uint32_t max_segments = 16;  // the lowest ids of memories; the r
 constexpr std::uint32_t max_memories = Address::Memory::mask + 1;
 constexpr std::uint32_t max_parts = 1U << 16U;
 constexpr std::uint32_t max_backlog = 1024;
+constexpr std::uint32_t max_retain = 1024;
+constexpr std::uint32_t max_marks = 1024;  // that a sender may be ahead of its receivers
+constexpr std::uint32_t max_gauges = 4096;
 
 using Word16 = std::atomic<std::uint16_t>;
 using Word32 = std::atomic<std::uint32_t>;
@@ -60,8 +64,9 @@ enum class Capability : std::uint32_t {
   withdrawals = 2,  // it reads ClientSlot::withdrawn, and Parting::removed of a sender or a receiver
   discards = 4,     // it reads EndpointSlot::discarded
   misses = 8,       // it writes EndpointSlot::missed and returned
+  runs = 16,        // it knows marks, retained messages, side taps and gauges, and counts senders
 };
-constexpr std::uint32_t all_capabilities = 15;
+constexpr std::uint32_t all_capabilities = 31;
 
 struct Header {
   Word64 magic;                        // daemon
@@ -74,6 +79,7 @@ struct Header {
   Word32 lossy_links;                  // daemon
   Word32 regions_ended;                // daemon: changes after a MemorySlot is vacated
   alignas(128) Word32 wake_all;        // a client that cannot ring a bell sets it; the daemon clears it
+  alignas(128) Word64 retained;        // senders: how many messages they have retained, which orders those
 };
 static_assert(offsetof(Header, pressure) == 16 && offsetof(Header, capabilities) == 24 &&
               offsetof(Header, unleased_bytes) == 128 && offsetof(Header, wake_all) == 256);
@@ -132,6 +138,14 @@ struct EndpointSlot {
   Word32 rivals;          // daemon: how many other receivers balance, if this one does
   Word64 missed;          // daemon: by a lossy receiver, on links that were removed before it took them up
   Word64 returned;        // daemon: about how many redelivered messages wait in a sender's channel
+  Word32 open_senders;    // daemon
+  Word32 old_senders;     // daemon: those of them whose library knows no marks and no side taps
+  Word64 due_mark;        // daemon: the number of the mark that leads a receiver into `due_era`
+  Word64 due_era;         // daemon: above the receiver's own era once it is to report that mark
+  Word64 complete_era;    // daemon: the latest that every sender has reached
+  Word32 marks_taken;     // daemon: follows `marks_asked`, once the sender's links have been replaced
+  Word32 may_mark;        // daemon: 1 unless the sender is max_marks ahead
+  Word32 gauge;           // daemon: 1 + the channel's Gauge, or 0
 
   alignas(128) Word64 link_sleeper;  // endpoint: Sleeper, woken by the other end of a link
   Word64 memory_sleeper;             // endpoint: Sleeper, woken by a release into one of its leases
@@ -151,6 +165,9 @@ struct EndpointSlot {
 
   alignas(64) Word64 claimed_extras;  // endpoint: the Extras of a ticket that it has in the phase claimed
   Word32 visiting;                    // endpoint: 1 + another receiver's link that it takes from, or 0
+  Word32 marks_asked;                 // sender: how many it has set; writing it commits `asked_mark`
+  Word64 asked_mark;                  // sender: the number of the last
+  Word64 era;                         // receiver: it is done with the mark that led into this one
 
   alignas(128) Answer answer;     // daemon
   alignas(64) Shortage shortage;  // daemon
@@ -174,7 +191,14 @@ struct LinkSlot {
   Word64 wire;               // receiver: Wire
   Word32 lossy;              // daemon: 1 if the sender overwrites what the receiver has not read
   Word64 open;               // daemon: OpenLink
+  Word64 era;                // daemon: how many marks of the channel lie before its messages
+  Word64 keeps;              // daemon: OpenLink, if it is a keeper
+  Word64 start;              // either end: Start
+  Word32 every;              // daemon: the option of a side tap, or 0 if it leads to none
   alignas(128) Word64 tail;  // receivers: how many entries they have consumed
+
+  alignas(64) Word64 skipped;  // sender: samples that a side tap had no room for
+  Word64 skipped_known;        // receiver: how many of those it has counted
 };
 static_assert(offsetof(LinkSlot, wire) == 16 && offsetof(LinkSlot, tail) == 128 && sizeof(LinkSlot) == 256);
 
@@ -183,7 +207,7 @@ struct Entry {
   Word64 stamp;    // sequence + 1: writing it commits the send
   Word64 handle;   // Handle
   Word64 extras;   // Extras
-  Word64 address;  // a copy of Ticket::address, for the receiver to prefetch by; it may clear it
+  Word64 address;  // a copy of Ticket::address to prefetch by, or a Timing; the receiver may clear it
 };
 static_assert(offsetof(Entry, address) == 24 && sizeof(Entry) == 32);
 
@@ -232,6 +256,12 @@ struct BlockNote {
   Word64 hint;
 };
 
+/// The recent latencies of a channel, which its receivers write. See latency.hpp.
+struct Gauge {
+  Word64 period;
+  std::array<Word64, 127> buckets;
+};
+
 constexpr std::uint64_t clients_at = page_size;
 constexpr std::uint64_t endpoints_at = clients_at + max_clients * sizeof(ClientSlot);
 constexpr std::uint64_t link_ends_at = endpoints_at + max_endpoints * sizeof(EndpointSlot);
@@ -239,12 +269,14 @@ constexpr std::uint64_t links_at = link_ends_at + max_links * sizeof(LinkEnds);
 constexpr std::uint64_t memories_at = links_at + max_links * sizeof(LinkSlot);
 constexpr std::uint64_t returns_at = memories_at + max_memories * sizeof(MemorySlot);
 constexpr std::uint64_t flags_at = returns_at + max_tickets / 8;
+constexpr std::uint64_t gauges_at = std::uint64_t{28} << 20U;
 constexpr std::uint64_t journals_at = std::uint64_t{32} << 20U;
 constexpr std::uint64_t tickets_at = std::uint64_t{1} << 30U;
 constexpr std::uint64_t journals_size = tickets_at - journals_at;
 constexpr std::uint64_t notes_at = tickets_at + max_tickets * sizeof(Ticket);
 constexpr std::uint64_t control_size = notes_at + max_tickets * sizeof(BlockNote);
-static_assert(flags_at + 3 * max_links / 8 <= journals_at);
+static_assert(flags_at + 3 * max_links / 8 <= gauges_at &&
+              gauges_at + max_gauges * sizeof(Gauge) <= journals_at);
 
 /// The tables that have a bit for each record, by which a client tells the daemon where to look.
 enum class Flagged : std::uint8_t { clients, endpoints, links };
@@ -266,6 +298,7 @@ class Control {
   [[nodiscard]] MemorySlot& memory(MemoryId id) const {
     return at<MemorySlot>(memories_at)[id % max_memories];
   }
+  [[nodiscard]] Gauge& gauge(std::uint32_t id) const { return at<Gauge>(gauges_at)[id % max_gauges]; }
   [[nodiscard]] BlockNote& note(TicketId id) const { return at<BlockNote>(notes_at)[id % max_tickets]; }
   /// Bit `id % 64` says that the ticket may be a returned block. Anyone sets it, and its creator clears it.
   [[nodiscard]] Word64& returns(TicketId id) const { return at<Word64>(returns_at)[id % max_tickets / 64]; }

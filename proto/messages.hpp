@@ -118,11 +118,16 @@ struct Opened {
   std::vector<LeaseFacts> leases{};
   bool balances = false;
   std::uint32_t capacity = 0;  // of its channel
+  std::uint32_t retain = 0;
+  bool is_side_tap = false;
+  std::optional<std::uint64_t> era{};  // of a receiver that asks for marks
+  std::uint64_t last_mark = 0;         // that led into it
   static void fields(auto& m, auto&& f) {
     f("endpoint", m.endpoint); f("endpoint_serial", m.endpoint_serial); f("channel", m.channel); f("link", m.link);
     f("lost_receivers", m.lost_receivers); f("cut_off", m.cut_off); f("pattern", m.pattern); f("lossy", m.lossy);
     f("memory", m.memory); f("resumed", m.resumed); f("leases", m.leases); f("balances", m.balances);
-    f("capacity", m.capacity);
+    f("capacity", m.capacity); f("retain", m.retain); f("is_side_tap", m.is_side_tap); f("era", m.era);
+    f("last_mark", m.last_mark);
   }
 };
 
@@ -179,9 +184,12 @@ struct EndpointFacts {
   std::uint32_t serial = 0;
   Traffic traffic{};
   bool lossy = false;
+  bool tap = false;
+  std::uint32_t side_of = 0;  // the channel of a side tap, which must not count in `channel` for a library of 1.0.0
+  std::optional<std::uint64_t> owed_mark{};  // another sender has set it, and this one has not
   static void fields(auto& m, auto&& f) {
     f("id", m.id); f("client", m.client); f("role", m.role); f("channel", m.channel); f("serial", m.serial);
-    f("traffic", m.traffic); f("lossy", m.lossy);
+    f("traffic", m.traffic); f("lossy", m.lossy); f("tap", m.tap); f("side_of", m.side_of); f("owed_mark", m.owed_mark);
   }
 };
 
@@ -205,10 +213,19 @@ struct ChannelFacts {
   Traffic received{};
   std::optional<std::string> type{};
   Tally tally{};
+  std::vector<LinkFacts> side_links{};
+  std::vector<std::uint32_t> keepers{};
+  std::uint32_t retain = 0;
+  std::uint32_t senders = 1;  // the option
+  std::optional<std::uint64_t> last_mark{};
+  std::uint32_t gauge = 0;          // see EndpointSlot
+  std::uint64_t standstill_ms = 0;  // the longest time for which a receiver that has a backlog has taken nothing
   static void fields(auto& m, auto&& f) {
     f("id", m.id); f("name", m.name); f("pattern", m.pattern); f("link", m.link); f("capacity", m.capacity);
     f("lost", m.lost); f("redelivered", m.redelivered); f("links", m.links); f("sent", m.sent);
-    f("received", m.received); f("type", m.type); f("tally", m.tally);
+    f("received", m.received); f("type", m.type); f("tally", m.tally); f("side_links", m.side_links);
+    f("keepers", m.keepers); f("retain", m.retain); f("senders", m.senders); f("last_mark", m.last_mark);
+    f("gauge", m.gauge); f("standstill_ms", m.standstill_ms);
   }
 };
 
@@ -230,11 +247,12 @@ struct Description {
   std::vector<MemoryFacts> memories{};
   std::uint64_t discarded = 0;  // on channels that have ended
   std::optional<std::vector<std::uint32_t>> ticket_ranges{};  // starts and ends of those that have pages
+  std::uint32_t capabilities = 0;
   static void fields(auto& m, auto&& f) {
     f("key", m.key); f("persistent", m.persistent); f("size", m.size); f("committed", m.committed);
     f("free", m.free); f("largest_free", m.largest_free); f("lost", m.lost); f("ticket_limit", m.ticket_limit);
     f("clients", m.clients); f("endpoints", m.endpoints); f("channels", m.channels); f("memories", m.memories);
-    f("discarded", m.discarded); f("ticket_ranges", m.ticket_ranges);
+    f("discarded", m.discarded); f("ticket_ranges", m.ticket_ranges); f("capabilities", m.capabilities);
   }
 };
 
@@ -297,8 +315,9 @@ struct SessionSettings {
 };
 
 /// From revision 1 on, a client flags each record that it changes before it rings the doorbell, lays a message
-/// over several slots, and can use an annex.
-constexpr std::uint32_t client_revision = 1;
+/// over several slots, and can use an annex. From 2 on, its senders know marks, keepers and side taps, and its
+/// receivers fetch retained messages.
+constexpr std::uint32_t client_revision = 2;
 
 struct Join {
   static constexpr std::string_view op = "join";
@@ -359,12 +378,17 @@ struct Open {
   std::optional<std::uint64_t> default_senders{};  // these two also for a channel that has no value yet
   std::optional<std::uint64_t> default_redeliver{};
   std::optional<bool> balance{};  // if it becomes a receiver of a queue
+  std::optional<bool> marks{};
+  std::optional<bool> await_channel{};
+  std::optional<std::uint64_t> retain{};
+  std::optional<std::uint64_t> every{};
   static void fields(auto& m, auto&& f) {
     f("role", m.role); f("channel", m.channel); f("pattern", m.pattern); f("link", m.link);
     f("capacity", m.capacity); f("senders", m.senders); f("redeliver", m.redeliver); f("lossy", m.lossy);
     f("backlog", m.backlog); f("tap", m.tap); f("type", m.type); f("segment", m.segment); f("region", m.region);
     f("default_link", m.default_link); f("default_capacity", m.default_capacity);
     f("default_senders", m.default_senders); f("default_redeliver", m.default_redeliver); f("balance", m.balance);
+    f("marks", m.marks); f("await_channel", m.await_channel); f("retain", m.retain); f("every", m.every);
   }
 };
 
@@ -426,7 +450,10 @@ struct Purge {
   std::optional<std::uint32_t> owner{};
   bool force = false;
   bool dry_run = false;
-  static void fields(auto& m, auto&& f) { f("session", m.session); f("owner", m.owner); f("force", m.force); f("dry_run", m.dry_run); }
+  std::optional<std::string> retained{};  // only what this channel retains; a daemon of 1.0.0 would purge it all
+  static void fields(auto& m, auto&& f) {
+    f("session", m.session); f("owner", m.owner); f("force", m.force); f("dry_run", m.dry_run); f("retained", m.retained);
+  }
 };
 
 // clang-format on

@@ -28,9 +28,10 @@ constexpr auto names_of(Errc /*tag*/) {
   return spellings("ok", "invalid_argument", "no_daemon", "daemon_lost", "version_mismatch", "protocol_error",
                    "not_found", "permission_denied", "conflict", "in_use", "too_large", "out_of_memory",
                    "limit_exceeded", "read_only", "closed", "interrupted", "timeout", "end_of_stream",
-                   "peer_lost", "forked", "purged", "corrupt", "system", "unavailable", "unreachable");
+                   "peer_lost", "forked", "purged", "corrupt", "system", "unavailable", "unreachable",
+                   "mark");
 }
-static_assert(names_of(Errc{}).size() == static_cast<std::size_t>(Errc::unreachable) + 1);
+static_assert(names_of(Errc{}).size() == static_cast<std::size_t>(Errc::mark) + 1);
 
 template <class Enum>
 constexpr std::string_view name_of(Enum value) {

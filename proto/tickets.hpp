@@ -14,6 +14,7 @@
 //             a request, or mailed     the number of the call                            call_number
 //             a part                   its head                                          head_of
 //   since     a debt                   what keeps it open                                terms_of
+//             sent                     when it was sent
 //             anything else            when its holder got it
 //   shares    a root                   its count of references
 //             sent or taken            all 64 bits of `order`                            long_send_order

@@ -226,6 +226,37 @@ struct OpenLink {
   }
 };
 
+/// Where the retained messages of a receiver end, and those on one of its links begin. See retention.hpp.
+struct Start {
+  using Place = Bits<0, 31>;
+
+  std::uint32_t link_serial = 0;
+  bool is_set = false;
+  std::uint64_t place = 0;  // in the sender's keeper; only the low bits are kept
+
+  [[nodiscard]] constexpr std::uint64_t pack() const {
+    return Bits<32, 32>::put(link_serial) | Bits<31, 1>::put(is_set ? 1 : 0) | Place::put(place);
+  }
+  static constexpr Start unpack(std::uint64_t word) {
+    return {Bits<32, 32>::get32(word), Bits<31, 1>::get(word) != 0, Place::get(word)};
+  }
+};
+
+/// When a message was sent. Its highest bit tells it from an Address.
+struct Timing {
+  using Nanoseconds = Bits<0, 59>;
+  using Stride = Bits<59, 4>;
+
+  std::uint64_t nanoseconds = 0;  // of the monotonic clock
+  std::uint32_t stride_log = 0;   // it stands for 2 to the power of this many messages
+
+  static constexpr bool is_in(std::uint64_t word) { return static_cast<std::int64_t>(word) < 0; }
+  [[nodiscard]] constexpr std::uint64_t pack() const {
+    return Bits<63, 1>::put(1) | Stride::put(stride_log) | Nanoseconds::put(nanoseconds);
+  }
+  static constexpr Timing unpack(std::uint64_t word) { return {Nanoseconds::get(word), Stride::get32(word)}; }
+};
+
 /// How a channel's senders have ended. The counts only grow, and wrap.
 struct Stream {
   using Ended = Bits<32, 32>;

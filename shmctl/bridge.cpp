@@ -74,9 +74,7 @@ class Bridge {
   }
 
   bool pass(std::span<Message> messages) {
-    for (const Message& message : messages) {
-      for (const auto part : message.parts()) progress_.add(part.size());
-    }
+    for (const Message& message : messages) progress_.add(message.total_size());
     if (serves_requests_) {
       if (Result<Message> reply = out_.request(std::move(messages.front()))) in_.reply(std::move(*reply));
       return true;

@@ -45,6 +45,24 @@ struct TapArguments {
 };
 int tap(const TapArguments& arguments);
 
+struct RecordArguments {
+  TransferArguments source;
+  std::vector<std::string> channels;
+  std::optional<double> seconds;
+  bool lossless = false;
+  bool keep_going = false;
+};
+int record(const RecordArguments& arguments);
+
+struct ReplayArguments {
+  TransferArguments target;
+  std::vector<std::string> channels;  // empty for all
+  std::optional<double> speed = 1;    // empty for no pauses
+  std::uint64_t loops = 1;
+  std::optional<std::size_t> receivers;
+};
+int replay(const ReplayArguments& arguments);
+
 struct RateArguments {
   TransferArguments transfer;
   std::uint64_t size = 1 << 20;
@@ -65,6 +83,7 @@ struct SessionArguments {
   bool stale = false;
   bool dry_run = false;
   std::optional<std::string> region;
+  std::optional<std::string> retained;  // a channel
 };
 int list(const SessionArguments& arguments);
 int show(const SessionArguments& arguments);

@@ -107,6 +107,12 @@ int dispatch(int argc, char** argv) {
       ->type_name("NAME")
       ->needs(named)
       ->excludes(force);
+  purge_command
+      .add_option("--retained", target.retained, "Only the messages that this channel of it retains")
+      ->type_name("CHANNEL")
+      ->needs(named)
+      ->excludes(force)
+      ->excludes("--region");
   purge_command.add_flag("--dry-run", target.dry_run, "List what would be removed");
   add_owner(purge_command, target.options);
   purge_command.callback([&] {

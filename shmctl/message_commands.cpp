@@ -106,8 +106,64 @@ void add_sampler_and_sink(CLI::App& app, RateArguments& arguments, int& status) 
       .callback([&] { status = sink(arguments); });
 }
 
+void add_every(CLI::App& command, shmbroker::ChannelOptions& options) {
+  command.add_option("--every", options.every, "Take one of so many messages of each sender. Default: 1")
+      ->check(CLI::Range(1, 1 << 30));
+}
+
+void add_record(CLI::App& app, RecordArguments& arguments, int& status) {
+  CLI::App& command =
+      *app.add_subcommand("record", "Write what passes on channels to an MCAP file, and take nothing away");
+  command.add_option("SESSION", arguments.source.session, "The session, which is created if need be")
+      ->required();
+  command.add_option("CHANNEL", arguments.channels, "The channels, which may come later")->required();
+  command
+      .add_option("--out", arguments.source.file, "The recording; an older one gets a number after its name")
+      ->type_name("FILE")
+      ->required();
+  command.add_option("--count", arguments.source.count, "End after this many messages")
+      ->check(CLI::Range(std::int64_t{1}, INT64_MAX));
+  command.add_option("--seconds", arguments.seconds, "End after this long")
+      ->check(number_within(1e-3, 1e9, "a number of seconds, from 0.001"));
+  add_every(command, arguments.source.channel_options);
+  command.add_flag("--lossless", arguments.lossless, "Hold the senders back, rather than miss messages");
+  command.add_flag("--keep-going", arguments.keep_going, "Do not end when the streams of all channels have");
+  add_size(command, "--size", arguments.source.session_options.size,
+           "The session's size. Default: as it is, else your quota");
+  add_owner(command, arguments.source.session_options);
+  command.callback([&] { status = record(arguments); });
+}
+
+void add_replay(CLI::App& app, ReplayArguments& arguments, int& status) {
+  CLI::App& command = *app.add_subcommand("replay", "Send the messages and marks of a recording again");
+  command.add_option("SESSION", arguments.target.session, "The session, which is created if need be")
+      ->required();
+  command.add_option("FILE", arguments.target.file, "The recording")->required();
+  const auto set_speed = [&arguments](const std::string& typed) {
+    arguments.speed = typed == "max" ? std::nullopt : std::optional(std::stod(typed));
+  };
+  const CLI::Validator factor =
+      number_within(1e-6, 1e12, "a factor above 0, such as 0.5 or 10, or the word max");
+  command
+      .add_option_function<std::string>("--speed", set_speed,
+                                        "A multiple of the recorded pace, or max. Default: 1")
+      ->check([factor](const std::string& typed) { return typed == "max" ? "" : factor(typed); })
+      ->type_name("X");
+  command.add_option("--loop", arguments.loops, "Play it this many times. Default: 1")
+      ->check(CLI::Range(std::int64_t{1}, INT64_MAX));
+  command.add_option("--channel", arguments.channels, "Only this channel; may be repeated")
+      ->allow_extra_args(false)
+      ->type_name("NAME");
+  command.add_option("--receivers", arguments.receivers, "How many receivers each channel waits for")
+      ->check(CLI::Range(0, 1 << 14));
+  add_size(command, "--size", arguments.target.session_options.size,
+           "The session's size. Default: as it is, else your quota");
+  add_owner(command, arguments.target.session_options);
+  command.callback([&] { status = replay(arguments); });
+}
+
 void add_tap(CLI::App& app, TapArguments& arguments, int& status) {
-  CLI::App& command = *app.add_subcommand("tap", "Look at a live broadcast, without holding it back");
+  CLI::App& command = *app.add_subcommand("tap", "Look at a live channel, without holding it back");
   command.add_option("SESSION", arguments.source.session, "The session")->required();
   command.add_option("CHANNEL", arguments.source.channel, "The channel")->required();
   command
@@ -119,6 +175,7 @@ void add_tap(CLI::App& app, TapArguments& arguments, int& status) {
           ->check(CLI::Range(0, 1 << 20));
   CLI::Option* json = command.add_flag("--json", arguments.json, "Print a line of JSON for each");
   command.add_flag("--raw", arguments.raw, "Write the payloads as they are")->excludes(json)->excludes(bytes);
+  add_every(command, arguments.source.channel_options);
   add_owner(command, arguments.source.session_options);
   command.callback([&] { status = tap(arguments); });
 }
@@ -148,6 +205,8 @@ void add_message_commands(CLI::App& app, MessageArguments& arguments, int& statu
   add_bridge(app, arguments.bridge, status);
 
   add_tap(app, arguments.tap, status);
+  add_record(app, arguments.record, status);
+  add_replay(app, arguments.replay, status);
   add_sampler_and_sink(app, arguments.rate, status);
 }
 

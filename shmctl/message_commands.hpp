@@ -1,4 +1,4 @@
-// The command lines of send, recv, bridge and tap.
+// The command lines of the commands that move messages.
 #pragma once
 
 #include "option_parsers.hpp"
@@ -9,6 +9,8 @@ struct MessageArguments {
   TransferArguments transfer;
   BridgeArguments bridge;
   TapArguments tap;
+  RecordArguments record;
+  ReplayArguments replay;
   RateArguments rate;
 };
 

@@ -43,6 +43,14 @@ int purge(const SessionArguments& arguments) {
     purge_region(node, *arguments.region, arguments);
     return 0;
   }
+  if (arguments.retained) {
+    node.purge(arguments.session,
+               {.dry_run = arguments.dry_run, .owner = owner, .retained = arguments.retained});
+    std::cout << (arguments.dry_run ? "would purge" : "purged") << " what channel "
+              << shmbroker::quote(*arguments.retained) << " of session "
+              << shmbroker::quote(arguments.session) << " retains\n";
+    return 0;
+  }
   if (!arguments.stale) {
     purge_one(node, arguments.session, owner.value_or(user_name(::geteuid())), arguments);
     return 0;

@@ -87,7 +87,17 @@ Json details_json(const SessionInfo& session) {
                                 {"received_messages", channel.received_messages},
                                 {"received_bytes", channel.received_bytes},
                                 {"discarded_messages", channel.discarded_messages},
-                                {"addressed_messages", channel.addressed_messages}});
+                                {"addressed_messages", channel.addressed_messages},
+                                {"oldest_queued_seconds", channel.oldest_queued.count()},
+                                {"stalled", channel.is_stalled},
+                                {"latency_us", channel.latency ? Json{{"p50", channel.latency->p50.count()},
+                                                                      {"p99", channel.latency->p99.count()}}
+                                                               : Json()},
+                                {"taps", channel.taps},
+                                {"retain", channel.retain},
+                                {"retained_messages", channel.retained_messages},
+                                {"retained_bytes", channel.retained_bytes},
+                                {"last_mark", or_null(channel.last_mark)}});
   }
   return json;
 }
@@ -123,6 +133,19 @@ void print_balances(const SessionInfo& session) {
                to_string(channel.received_messages), to_string(channel.queued_messages),
                to_string(channel.discarded_messages), to_string(channel.lost_messages),
                to_string(channel.redelivered_messages)});
+  }
+  table.print();
+}
+
+void print_delays(const SessionInfo& session) {
+  Table table({"CHANNEL", ">P50", ">P99", ">OLDEST", ">MARK", ">RETAINS", ">BYTES"});
+  for (const ChannelInfo& channel : session.channels) {
+    const auto [p50, p99, oldest] = describe_delays(channel);
+    table.add({channel.name, p50, p99, oldest, channel.last_mark ? to_string(*channel.last_mark) : "-",
+               channel.retain == 0
+                   ? "-"
+                   : to_string(channel.retained_messages) + " of " + to_string(channel.retain),
+               channel.retain == 0 ? "-" : format_size(channel.retained_bytes)});
   }
   table.print();
 }
@@ -195,6 +218,7 @@ int show(const SessionArguments& arguments) {
   section(!session.clients.empty(), print_clients);
   section(!session.channels.empty(), print_channels);
   section(!session.channels.empty(), print_balances);
+  section(!session.channels.empty(), print_delays);
   section(!session.waiters.empty(), print_waiters);
   section(!warnings_of(session).empty(), print_warnings);
   return 0;

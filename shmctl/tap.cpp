@@ -33,8 +33,7 @@ std::string padded(const std::string& text, std::size_t width) {
 }
 
 std::string line_for(const Message& message, std::uint64_t missed, const TapArguments& arguments) {
-  std::uint64_t size = 0;
-  for (const std::span<const std::byte> part : message.parts()) size += part.size();
+  const std::uint64_t size = message.total_size();
   const auto start = message.bytes().first(std::min(arguments.bytes, message.size()));
   if (arguments.json)
     return Json{{"size_bytes", size},
@@ -54,19 +53,15 @@ int tap(const TapArguments& arguments) {
   // Opening a session would create it.
   source.session_options.owner =
       std::to_string(connect_now().session(source.session, source.session_options.owner).uid);
-  source.session_options.read_only = true;
-  // The channel is the one that `show` lists, whatever the environment configures.
-  source.session_options.mq_config = "";
-  source.session_options.channel_config.emplace();
-  source.session_options.transport = Transport::shmem;
+  source.session_options = as_onlooker(source.session_options);
   OutputFile output("-");
   if (arguments.raw && output.is_terminal())
     throw std::runtime_error(
         "--raw would write binary data to the terminal; redirect it to a file or a pipe");
   const auto print = [&](const std::string& text) { output.write(std::as_bytes(std::span(text))); };
   TransferSession session(source, "tap");
-  Receiver in =
-      session->receiver(source.channel, {.pattern = Pattern::broadcast, .wait = Wait::block, .tap = true});
+  Receiver in = session->receiver(source.channel,
+                                  {.wait = Wait::block, .tap = true, .every = source.channel_options.every});
   if (!arguments.raw && !arguments.json) print("       SIZE  PARTS    MISSED  START\n");
 
   std::uint64_t seen = 0;

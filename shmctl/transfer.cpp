@@ -62,6 +62,14 @@ void TransferSession::require_configured(const TransferArguments& arguments,
                              "; correct the name, or add name=" + channel + " there");
 }
 
+shmbroker::SessionOptions as_onlooker(shmbroker::SessionOptions options) {
+  options.read_only = true;
+  options.mq_config = "";
+  options.channel_config.emplace();
+  options.transport = shmbroker::Transport::shmem;
+  return options;
+}
+
 void obey_signal() {
   if (signalled == 0) return;
   static_cast<void>(std::signal(signalled, SIG_DFL));

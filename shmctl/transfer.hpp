@@ -28,6 +28,10 @@ class TransferSession {
   shmbroker::Session session_;
 };
 
+/// For a command that only taps. Its channels are those that `show` lists, whatever the environment
+/// configures.
+shmbroker::SessionOptions as_onlooker(shmbroker::SessionOptions options);
+
 [[nodiscard]] bool is_signalled();
 /// Throws if one of those signals has come.
 void check_signals();

@@ -52,6 +52,11 @@ shmbroker_test(memory_tests
 shmbroker_test(process_tests
   system/crash_test.cpp system/debt_test.cpp system/ending_test.cpp system/host_test.cpp
   system/sampler_test.cpp system/shmctl_test.cpp)
+shmbroker_test(run_tests
+  runs/delay_test.cpp runs/event_loop_test.cpp runs/mark_test.cpp runs/part_test.cpp runs/recording_test.cpp
+  runs/retain_test.cpp runs/tap_test.cpp)
+target_link_libraries(run_tests PRIVATE nlohmann_json::nlohmann_json)
+add_dependencies(run_tests shmbroker_plugins)
 foreach(name pattern_tests memory_tests process_tests)
   target_link_libraries(${name} PRIVATE shmbroker_proto)
 endforeach()

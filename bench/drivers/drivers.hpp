@@ -27,6 +27,8 @@ Driver aeron(const std::filesystem::path& peers);
 
 // Ours. The channel's capacity is the Setup's depth.
 Driver one_by_one(const shmbroker::ChannelOptions& options, std::size_t idle_senders = 0);
+/// The receiver also has a tap, which is frozen, or else looks at one message in `every`.
+Driver tapped(const shmbroker::ChannelOptions& options, std::optional<std::size_t> every);
 Driver in_batches(const shmbroker::ChannelOptions& options);
 /// Frames of 64 parts, which count as one message each. With `splits`, the receiver takes them apart.
 Driver in_frames(const shmbroker::ChannelOptions& options, bool splits);
@@ -57,6 +59,8 @@ Suite uneven_suite();
 Suite footprint_suite();
 /// Whether a job ten times as large costs ten times as much.
 Suite scale_suite();
+/// How near a recorder comes to the disk.
+Suite record_suite();
 /// What a worker pool costs and saves.
 Suite workers_suite();
 /// What the daemon costs at rest, and how long opening a session and cleaning up after a death take.

@@ -46,6 +46,27 @@ class QueuePort {
   std::uint64_t framed_ = 0;
 };
 
+class TappedPort : public QueuePort {
+ public:
+  TappedPort(const Setup& setup, const ChannelOptions& options, std::optional<std::size_t> every)
+      : QueuePort(setup, options), every_(every.value_or(SIZE_MAX)), left_(every_) {
+    if (setup.receives()) tap_ = session_.receiver("forth", {.tap = true, .every = every});
+  }
+
+  std::uint64_t receive() {
+    if (--left_ == 0) {
+      left_ = every_;
+      static_cast<void>(tap_.try_receive(Seconds(0)));
+    }
+    return QueuePort::receive();
+  }
+
+ private:
+  Receiver tap_;
+  std::size_t every_;
+  std::size_t left_;
+};
+
 class BatchPort : public QueuePort {
  public:
   using QueuePort::QueuePort;
@@ -155,6 +176,10 @@ Driver forwarded(const ChannelOptions& options) {
 
 Driver one_by_one(const ChannelOptions& options, std::size_t idle_senders) {
   return drive<QueuePort>(options, idle_senders);
+}
+
+Driver tapped(const ChannelOptions& options, std::optional<std::size_t> every) {
+  return drive<TappedPort>(options, every);
 }
 
 Driver in_batches(const ChannelOptions& options) { return drive<BatchPort>(options); }

@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "client/api/delays.hpp"
 #include "proto/sharing.hpp"
 #include "proto/text.hpp"
 
@@ -113,6 +114,8 @@ void count_buffers(const proto::Description& description, proto::Control control
 void count_in(ChannelInfo& channel, const proto::EndpointFacts& endpoint) {
   const bool sends = endpoint.role == proto::Role::sender;
   ++(sends ? channel.senders : channel.receivers);
+  channel.taps += endpoint.tap ? 1 : 0;
+  if (endpoint.side_of != 0) return;
   (sends ? channel.sent_messages : channel.received_messages) += endpoint.traffic.messages;
   (sends ? channel.sent_bytes : channel.received_bytes) += endpoint.traffic.bytes;
 }
@@ -178,7 +181,11 @@ SessionInfo take_census(const proto::Description& description, proto::Control co
   std::map<proto::ClientId, ClientInfo*> clients;
   std::map<std::uint32_t, ChannelInfo*> channels;
   std::map<proto::LinkId, ChannelInfo*> links;
+  std::map<proto::LinkId, ChannelInfo*> keepers_of;
   std::map<proto::LinkId, std::uint64_t> queued;
+  const auto channel_of = [&](const proto::EndpointFacts& endpoint) {
+    return channels[endpoint.side_of != 0 ? endpoint.side_of : endpoint.channel];
+  };
   for (const proto::ClientFacts& facts : description.clients) {
     clients[facts.id] = &info.clients.emplace_back(ClientInfo{.id = facts.serial,
                                                               .pid = facts.pid,
@@ -200,11 +207,15 @@ SessionInfo take_census(const proto::Description& description, proto::Control co
                                                                  .sent_bytes = facts.sent.bytes,
                                                                  .received_messages = facts.received.messages,
                                                                  .received_bytes = facts.received.bytes,
-                                                                 .type = facts.type});
+                                                                 .type = facts.type,
+                                                                 .retain = facts.retain,
+                                                                 .expected_senders = facts.senders,
+                                                                 .last_mark = facts.last_mark});
     for (const proto::LinkFacts& link : facts.links) links[link.id] = channels[facts.id];
+    for (const proto::LinkId keeper : facts.keepers) keepers_of[keeper] = channels[facts.id];
   }
   for (const proto::EndpointFacts& endpoint : description.endpoints) {
-    ChannelInfo* channel = channels[endpoint.channel];
+    ChannelInfo* channel = channel_of(endpoint);
     if (channel != nullptr) count_in(*channel, endpoint);
     if (auto waiter = waiter_at(endpoint.id, control)) {
       waiter->client = clients.at(endpoint.client)->id;
@@ -226,10 +237,16 @@ SessionInfo take_census(const proto::Description& description, proto::Control co
     const std::uint64_t size = proto::extras_of(ticket).size;
     ++info.live_messages;
     if (state.phase == Phase::sent) {
+      ++queued[state.owner];
       if (ChannelInfo* channel = links[state.owner]) {
         ++channel->queued_messages;
-        ++queued[state.owner];
         channel->queued_bytes += size;
+        if (control.link(state.owner).lossy.load(relaxed) == 0)
+          channel->oldest_queued =
+              std::max(channel->oldest_queued, age_in_queue(control, state.owner, ticket));
+      } else if (ChannelInfo* retaining = keepers_of[state.owner]) {
+        ++retaining->retained_messages;
+        retaining->retained_bytes += size;
       }
     } else if (ClientInfo* client = clients[state.owner]) {
       ++client->held_messages;
@@ -244,12 +261,15 @@ SessionInfo take_census(const proto::Description& description, proto::Control co
     for (const proto::LinkFacts& link : facts.links) {
       for (const proto::EndpointId end : {link.sender, link.receiver}) queued_at[end] += queued[link.id];
     }
+    for (const proto::LinkFacts& link : facts.side_links) queued_at[link.receiver] += queued[link.id];
+    add_delays(*channels[facts.id], facts, control);
   }
   for (const proto::EndpointFacts& endpoint : description.endpoints) {
-    if (const ChannelInfo* channel = channels[endpoint.channel]) {
+    if (const ChannelInfo* channel = channel_of(endpoint)) {
       info.endpoints.push_back({endpoint.serial, clients.at(endpoint.client)->id, channel->name,
                                 endpoint.role == proto::Role::sender, endpoint.traffic.messages,
-                                endpoint.traffic.bytes, queued_at[endpoint.id], endpoint.lossy});
+                                endpoint.traffic.bytes, queued_at[endpoint.id], endpoint.lossy, endpoint.tap,
+                                endpoint.owed_mark});
     }
   }
   return info;

@@ -16,6 +16,7 @@ class ClosedSender final : public SenderImpl {
     return shortfall_;
   }
   void withdraw_notice() noexcept override {}
+  void set_own_interrupt(bool /*is_set*/) noexcept override {}
   void confirm() noexcept override {}
   void abort() noexcept override {}
 
@@ -26,6 +27,7 @@ class ClosedSender final : public SenderImpl {
   Result<Message> request(Message&, Timeout) override { refuse(); }
   Status wait_for_receivers(std::size_t, Timeout) override { refuse(); }
   Status drain(std::size_t, Timeout) override { refuse(); }
+  Status mark(std::uint64_t, Timeout) override { refuse(); }
   bool is_ready(Look) override { refuse(); }
   // NOLINTEND(readability-named-parameter)
   [[nodiscard]] std::string explain_shortage() const override { refuse(); }
@@ -38,6 +40,7 @@ class ClosedSender final : public SenderImpl {
   int wake_fd() override { refuse(); }
   void post_notice() override { refuse(); }
   [[nodiscard]] bool is_interrupted() const override { refuse(); }
+  [[nodiscard]] bool has_own_interrupt() const override { refuse(); }
   void check() override { refuse(); }
 
  private:

@@ -108,9 +108,17 @@ void Node::create(std::string_view name, const SessionOptions& options, std::siz
 void Node::purge(std::string_view name, const PurgeOptions& options, std::size_t options_size) {
   const detail::Given given(options, options_size);
   about_session(name, [&] {
-    usable(impl_).call(proto::Purge{std::string(name), detail::to_uid(given[&PurgeOptions::owner]),
-                                    given[&PurgeOptions::force].value_or(false),
-                                    given[&PurgeOptions::dry_run].value_or(false)});
+    const proto::Purge request{std::string(name), detail::to_uid(given[&PurgeOptions::owner]),
+                               given[&PurgeOptions::force].value_or(false),
+                               given[&PurgeOptions::dry_run].value_or(false), given[&PurgeOptions::retained]};
+    if (request.retained) {
+      proto::check_name(proto::NameOf::channel, *request.retained);
+      const std::uint32_t known =
+          usable(impl_).call(proto::Describe{request.session, request.owner}).body.capabilities;
+      if ((known & static_cast<std::uint32_t>(proto::Capability::runs)) == 0)
+        detail::throw_old_daemon(detail::session_subject(name), "`retain`");
+    }
+    usable(impl_).call(request);
   });
 }
 

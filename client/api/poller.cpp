@@ -37,6 +37,7 @@ class PollerImpl final : public Watcher {
     about(source->subject(), [&] { all_.add(fd); });
     members_.push_back({source, tag, fd});
     source->set_watcher(this);
+    stir();
   }
 
   void add(int fd, short events, std::uint64_t tag) {
@@ -62,9 +63,20 @@ class PollerImpl final : public Watcher {
     if (tags_.erase(fd) != 0) users_.remove(fd);
   }
 
+  void stir() noexcept override {
+    if (beacon_) beacon_->light();
+  }
+
+  int fd() {
+    if (!beacon_) rest(about("", [&]() -> Beacon* { return &beacon_.emplace(all_.fd()); }));
+    return beacon_->fd();
+  }
+
   Result<std::size_t> wait(std::span<std::uint64_t> tags, Timeout timeout) {
     if (tags.empty())
       fail(Errc::invalid_argument, "cannot wait into an empty span; give it room for one tag or more");
+    stir();
+    if (std::exchange(is_resting_, false)) withdraw_notices();
     Deadline deadline(timeout);
     for (bool woken = false;; woken = true) {
       if (std::ranges::any_of(members_, [](const Member& member) { return member.source->is_interrupted(); }))
@@ -73,7 +85,10 @@ class PollerImpl final : public Watcher {
       if (!ready_.empty()) return report(tags);
       const Clock::time_point now = Clock::now();
       if (woken || now >= next_check_) check_members(now);
-      if (deadline.is_immediate() || now >= deadline.time()) return Status::timeout;
+      if (deadline.is_immediate() || now >= deadline.time()) {
+        if (beacon_) rest(&*beacon_);
+        return Status::timeout;
+      }
       sleep(std::min(deadline.time(), next_check_));
     }
   }
@@ -88,7 +103,7 @@ class PollerImpl final : public Watcher {
   void look(Look effort) {
     ready_.clear();
     for (const Member& member : members_) {
-      if (member.source->is_ready(effort)) ready_.push_back(member.tag);
+      if (member.source->is_ready(effort) || member.source->has_own_interrupt()) ready_.push_back(member.tag);
     }
     if (tags_.empty()) return;
     const int count =
@@ -111,18 +126,27 @@ class PollerImpl final : public Watcher {
   }
 
   void sleep(Clock::time_point until) {
-    const auto withdraw = [&] {
-      for (const Member& member : members_) member.source->withdraw_notice();
-    };
     try {
       for (const Member& member : members_) member.source->post_notice();
       look(Look::before_sleep);
       if (ready_.empty()) os::poll_until(all_.fd(), POLLIN, until);
     } catch (...) {
-      withdraw();
+      withdraw_notices();
       throw;
     }
-    withdraw();
+    withdraw_notices();
+  }
+
+  /// The user goes on to sleep in its own poll, so the notices stand.
+  void rest(Beacon* beacon) {
+    is_resting_ = true;
+    for (const Member& member : members_) member.source->post_notice();
+    look(Look::before_sleep);
+    ready_.empty() ? beacon->darken() : beacon->light();
+  }
+
+  void withdraw_notices() noexcept {
+    for (const Member& member : members_) member.source->withdraw_notice();
   }
 
   void check_members(Clock::time_point now) {
@@ -133,6 +157,8 @@ class PollerImpl final : public Watcher {
   Birth birth_;
   os::Epoll users_;
   os::Epoll all_;
+  std::optional<Beacon> beacon_;
+  bool is_resting_ = false;
   std::vector<Member> members_;
   std::map<int, std::uint64_t> tags_;  // of the user's descriptors
   std::vector<epoll_event> events_;
@@ -183,5 +209,7 @@ Result<std::size_t> Poller::wait(std::span<std::uint64_t> tags) { return try_wai
 Result<std::size_t> Poller::try_wait(std::span<std::uint64_t> tags, Timeout timeout) {
   return Entered(impl_)->wait(tags, timeout);
 }
+
+int Poller::fd() { return Entered(impl_)->fd(); }
 
 }  // namespace shmbroker

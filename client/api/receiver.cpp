@@ -18,10 +18,7 @@ Receiver& Receiver::operator=(Receiver&& other) noexcept {
   return *this;
 }
 
-Receiver::~Receiver() {
-  if (impl_ != nullptr && impl_->is_unwinding()) impl_->abort();
-  close();
-}
+Receiver::~Receiver() { impl_ != nullptr && impl_->is_unwinding() ? abort() : close(); }
 
 Result<Message> Receiver::receive() { return try_receive(usable(impl_).patience()); }
 
@@ -57,10 +54,27 @@ bool Receiver::reply(Message&& message) {
 
 std::uint64_t Receiver::missed() const { return usable(impl_).missed(); }
 
+std::uint64_t Receiver::last_mark() const { return usable(impl_).last_mark(); }
+
+std::optional<std::chrono::steady_clock::time_point> Receiver::last_sent() const {
+  return usable(impl_).last_sent();
+}
+
+std::size_t Receiver::senders() const { return Entered(impl_)->senders(); }
+
+void Receiver::interrupt() noexcept { detail::set_own_interrupt(impl_, true); }
+
+void Receiver::resume() noexcept { detail::set_own_interrupt(impl_, false); }
+
 int Receiver::fd() { return Entered(impl_)->fd(); }
 
 std::size_t Receiver::lost_receivers() const { return Entered(impl_)->lost_receivers(); }
 
 void Receiver::close() noexcept { detail::destroy(impl_); }
+
+void Receiver::abort() noexcept {
+  if (impl_ != nullptr) impl_->abort();
+  close();
+}
 
 }  // namespace shmbroker

@@ -28,6 +28,15 @@ std::size_t Region::poll() { return Entered(impl_)->poll(std::chrono::seconds(0)
 
 std::size_t Region::poll(Timeout timeout) { return Entered(impl_)->poll(timeout); }
 
+int Region::fd() {
+  const Entered impl(impl_);
+  return detail::about(impl->subject(), [&] { return impl->beacon_fd(); });
+}
+
+void Region::interrupt() noexcept { detail::set_own_interrupt(impl_, true); }
+
+void Region::resume() noexcept { detail::set_own_interrupt(impl_, false); }
+
 bool Region::is_resumed() const { return usable(impl_).endpoint().opened().resumed; }
 
 std::vector<ReleasedBlock> Region::outstanding() const { return usable(impl_).outstanding(); }

@@ -93,11 +93,24 @@ std::vector<Route> plan(const Membership& session, Role role, std::string_view c
       }))
     refuse(Errc::conflict,
            "its sockets are of different patterns; give them one type, or open each by `sub_channel`");
+  if (routes.size() > 1 && role == Role::receiver && given[&ChannelOptions::marks].value_or(false))
+    refuse(Errc::conflict, "each of its sockets has marks of its own; open each by `sub_channel`");
   return routes;
+}
+
+/// The first option that needs shared memory and Capability::runs, or nothing.
+std::string_view option_for_runs(const proto::Open& request) {
+  if (request.marks.value_or(false)) return "marks";
+  if (request.retain.value_or(0) != 0) return "`retain`";
+  if (request.every.value_or(1) != 1) return "`every`";
+  if (request.await_channel.value_or(false)) return "`await_channel`";
+  return request.tap && request.lossy == false ? "lossless taps" : "";
 }
 
 Opening open_in_memory(Client& client, const Route& route, const std::string& subject) {
   proto::Open request = route.request;
+  if (const std::string_view option = option_for_runs(request); !option.empty())
+    client.require_runs(subject, option);
   if (route.address) request.channel = meeting_name(*route.address);
   if (route.type == SocketType::pair)
     request.channel +=
@@ -110,6 +123,10 @@ NetworkPlan plan_network(const Route& route, const std::string& subject) {
   const proto::Open& request = route.request;
   if (request.redeliver.value_or(socket.redeliver.value_or(0)) != 0)
     refuse(Errc::conflict, "only shmem redelivers; give it transport=shmem, or leave `redeliver` out");
+  if (const std::string_view option = option_for_runs(request); !option.empty())
+    throw_needs_shmem(subject, option);
+  if (request.tap && pattern_of(route.type) != Pattern::broadcast)
+    throw_needs_shmem(subject, "taps on a queue or on requests");
   const bool lossy = socket.lossy.value_or(socket.transport == Transport::nanomsg &&
                                            pattern_of(route.type) == Pattern::broadcast);
   if (lossy && pattern_of(route.type) != Pattern::broadcast)

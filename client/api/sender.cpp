@@ -28,6 +28,13 @@ void require_sent(Status status, const detail::SenderImpl& impl) {
     throw_unsent(status, impl);
 }
 
+/// For the outcome of a call that needs room.
+Status rest_after(Status status, detail::SenderImpl& impl) {
+  if (status == Status::timeout) [[unlikely]]
+    impl.rest();
+  return status;
+}
+
 Status end_stream(detail::SenderImpl*& impl, std::optional<Timeout> timeout) {
   detail::Shortfall shortfall = Entered(impl)->finish(timeout);
   const Status status = shortfall.status;
@@ -70,6 +77,7 @@ Message Sender::allocate(std::size_t size, std::align_val_t alignment) {
 Result<Message> Sender::try_allocate(std::size_t size, std::align_val_t alignment, Timeout timeout) {
   Message message;
   const Status status = Entered(impl_)->allocate(size, static_cast<std::size_t>(alignment), timeout, message);
+  if (status == Status::timeout) Entered(impl_)->rest_for_memory(size);
   if (status != Status::ok) return status;
   return message;
 }
@@ -79,7 +87,10 @@ void Sender::allocate_batch(std::size_t size, std::span<Message> messages) {
 }
 
 Status Sender::try_allocate_batch(std::size_t size, std::span<Message> messages, Timeout timeout) {
-  return Entered(impl_)->allocate_batch(size, timeout, messages);
+  const Entered impl(impl_);
+  const Status status = impl->allocate_batch(size, timeout, messages);
+  if (status == Status::timeout) impl->rest_for_memory(size);
+  return status;
 }
 
 std::string Sender::explain_shortage() const { return usable(impl_).explain_shortage(); }
@@ -90,7 +101,8 @@ void Sender::send(Message&& message) {
 }
 
 Status Sender::try_send(Message& message, Timeout timeout) {
-  return Entered(impl_)->send_one(message, timeout);
+  const Entered impl(impl_);
+  return rest_after(impl->send_one(message, timeout), *impl_);
 }
 
 void Sender::send_batch(std::span<Message> messages) {
@@ -99,7 +111,8 @@ void Sender::send_batch(std::span<Message> messages) {
 }
 
 Status Sender::try_send_batch(std::span<Message> messages, Timeout timeout) {
-  return Entered(impl_)->send(messages, timeout);
+  const Entered impl(impl_);
+  return rest_after(impl->send(messages, timeout), *impl_);
 }
 
 Result<Message> Sender::request(Message&& message) { return try_request(message, usable(impl_).patience()); }
@@ -107,6 +120,24 @@ Result<Message> Sender::request(Message&& message) { return try_request(message,
 Result<Message> Sender::try_request(Message& message, Timeout timeout) {
   return Entered(impl_)->request(message, timeout);
 }
+
+void Sender::mark(std::uint64_t number) { require_ok(try_mark(number, Timeout::never())); }
+
+Status Sender::try_mark(std::uint64_t number, Timeout timeout) {
+  return Entered(impl_)->mark(number, timeout);
+}
+
+std::uint64_t Sender::last_mark() const { return usable(impl_).last_mark(); }
+
+int Sender::fd() {
+  const Entered impl(impl_);
+  impl->keep_asking();
+  return detail::about(impl->subject(), [&] { return impl->beacon_fd(); });
+}
+
+void Sender::interrupt() noexcept { detail::set_own_interrupt(impl_, true); }
+
+void Sender::resume() noexcept { detail::set_own_interrupt(impl_, false); }
 
 void Sender::wait_for_receivers(std::size_t count) {
   require_ok(try_wait_for_receivers(count, Timeout::never()));

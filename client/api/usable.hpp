@@ -32,7 +32,13 @@ template <class Impl>
   return *impl;
 }
 
-/// The same for one call, in which messages may pass between threads.
+/// It does nothing to a public object that is closed, or the parent's.
+template <class Impl>
+void set_own_interrupt(Impl* impl, bool is_set) noexcept {
+  if (impl != nullptr && !impl->birth().is_inherited()) impl->set_own_interrupt(is_set);
+}
+
+/// The same as usable for one call, in which messages may pass between threads.
 template <class Impl>
 class Entered {
  public:

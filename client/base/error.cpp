@@ -35,6 +35,8 @@ std::string_view to_string(Status status) noexcept {
       return "peer_lost";
     case Status::interrupted:
       return "interrupted";
+    case Status::mark:
+      return "mark";
   }
   return "unknown";
 }
@@ -48,7 +50,9 @@ void throw_status(Status status) {
     fail(Errc::end_of_stream, "the stream has ended; test the Result first");
   if (status == Status::peer_lost)
     fail(Errc::peer_lost, "a sender died or aborted, so the stream may be cut off");
-  fail(Errc::interrupted, "the session was interrupted; call Session::resume() to go on");
+  if (status == Status::mark)
+    fail(Errc::mark, "a mark has come in place of a message; test the Result first");
+  fail(Errc::interrupted, "the session or this object was interrupted; call its resume() to go on");
 }
 
 void throw_no_replies(std::string_view subject, Pattern pattern) {
@@ -62,6 +66,15 @@ void throw_needs_request(std::string_view subject) {
 
 void throw_no_request(std::string_view subject) {
   fail(Errc::invalid_argument, subject, "no request is open; reply once after each receive");
+}
+
+void throw_needs_shmem(std::string_view subject, std::string_view feature) {
+  fail(Errc::conflict, subject, "only shared memory has ", feature,
+       "; give the channel transport=shmem, or use that on the channel before or behind it");
+}
+
+void throw_old_daemon(std::string_view subject, std::string_view feature) {
+  fail(Errc::version_mismatch, subject, "the daemon is of a release that lacks ", feature, "; upgrade it");
 }
 
 void throw_closed(std::string_view what) {

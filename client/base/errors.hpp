@@ -43,6 +43,8 @@ inline void require_ok(Status status) {
 [[noreturn]] void throw_needs_request(std::string_view subject);
 [[noreturn]] void throw_no_request(std::string_view subject);
 
+[[noreturn]] void throw_needs_shmem(std::string_view subject, std::string_view feature);
+[[noreturn]] void throw_old_daemon(std::string_view subject, std::string_view feature);
 [[noreturn]] void throw_closed(std::string_view what);
 
 }  // namespace shmbroker::detail

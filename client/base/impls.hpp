@@ -29,6 +29,8 @@ class SenderImpl : public Pollable {
   virtual Result<Message> request(Message& message, Timeout timeout) = 0;
   virtual Status wait_for_receivers(std::size_t count, Timeout timeout) = 0;
   virtual Status drain(std::size_t at_most, Timeout timeout) = 0;
+  virtual Status mark(std::uint64_t number, Timeout timeout) = 0;
+  [[nodiscard]] virtual std::uint64_t last_mark() const { return 0; }
   /// So far.
   virtual Shortfall shortfall() = 0;
   /// The last call before the destructor. With no time-out, the channel's `linger` applies.
@@ -39,6 +41,15 @@ class SenderImpl : public Pollable {
   virtual std::size_t receivers() = 0;
   virtual std::size_t lost_receivers() = 0;
   [[nodiscard]] virtual bool joined_cut_off_stream() const = 0;
+
+  /// From now on, a request for memory stands after its time-out.
+  virtual void keep_asking() {}
+  /// Posts a notice for wake_fd(), and tells whether an allocation of that size may succeed.
+  virtual bool watch_memory(std::size_t /*size*/) { return true; }
+  /// As rest(), after an allocation that timed out.
+  void rest_for_memory(std::size_t size) {
+    rest_unless([&] { return watch_memory(size); });
+  }
 };
 
 class ReceiverImpl : public Pollable {
@@ -55,8 +66,11 @@ class ReceiverImpl : public Pollable {
   virtual bool reply(Message& message) = 0;
 
   [[nodiscard]] virtual Pattern pattern() const = 0;
-  [[nodiscard]] virtual std::uint64_t missed() const = 0;
+  [[nodiscard]] virtual std::uint64_t missed() = 0;
   [[nodiscard]] virtual std::size_t lost_receivers() const = 0;
+  virtual std::size_t senders() = 0;
+  [[nodiscard]] virtual std::uint64_t last_mark() const { return 0; }
+  [[nodiscard]] virtual std::optional<Clock::time_point> last_sent() const { return std::nullopt; }
 };
 
 }  // namespace shmbroker::detail

@@ -85,7 +85,11 @@ proto::Open to_open(proto::Role role, std::string_view channel, const Given<Chan
           .tap = given[&ChannelOptions::tap].value_or(false),
           .type = type,
           .segment = given[&ChannelOptions::segment],
-          .balance = balance};
+          .balance = balance,
+          .marks = given[&ChannelOptions::marks],
+          .await_channel = given[&ChannelOptions::await_channel],
+          .retain = given[&ChannelOptions::retain],
+          .every = given[&ChannelOptions::every]};
 }
 
 proto::Open to_open(std::uint64_t size, const Given<RegionOptions>& given) {

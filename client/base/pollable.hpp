@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 
+#include "client/base/beacon.hpp"
 #include "client/base/deadline.hpp"
 #include "client/base/forks.hpp"
 
@@ -33,6 +34,7 @@ class Pollable;
 class Watcher {
  public:
   virtual void remove(Pollable* source) noexcept = 0;
+  virtual void stir() noexcept = 0;
 
  protected:
   ~Watcher() = default;
@@ -59,6 +61,27 @@ class Pollable {
   [[nodiscard]] bool is_watched() const { return watcher_ != nullptr; }
   void set_watcher(Watcher* watcher) { watcher_ = watcher; }
 
+  /// The fd() of a Sender or a Region.
+  int beacon_fd() {
+    if (!beacon_) {
+      beacon_ = std::make_unique<Beacon>(wake_fd());
+      rest();
+    }
+    return beacon_->fd();
+  }
+  /// After a call that found it not ready: that descriptor is quiet until it may be.
+  void rest() {
+    rest_unless([this] {
+      post_notice();
+      return is_ready(Look::before_sleep);
+    });
+  }
+  /// Makes the descriptors readable that stand for it, after a call that may have used up their event.
+  void stir() noexcept {
+    if (beacon_) beacon_->light();
+    if (watcher_ != nullptr) watcher_->stir();
+  }
+
   /// The start of its errors.
   [[nodiscard]] virtual const std::string& subject() const = 0;
   /// It gives nothing to the user.
@@ -67,7 +90,11 @@ class Pollable {
   virtual int wake_fd() = 0;
   virtual void post_notice() = 0;
   virtual void withdraw_notice() noexcept = 0;
+  /// By its session.
   [[nodiscard]] virtual bool is_interrupted() const = 0;
+  /// Async-signal-safe.
+  virtual void set_own_interrupt(bool is_set) noexcept = 0;
+  [[nodiscard]] virtual bool has_own_interrupt() const = 0;
   /// Throws if a wait would be in vain.
   virtual void check() = 0;
   /// The open has succeeded. A sender or a receiver that is destroyed before this ends no stream.
@@ -79,6 +106,14 @@ class Pollable {
   virtual void set_reminder(const Reminder& /*reminder*/) {}
 
  protected:
+  /// `look` posts a notice, and tells whether what it is for has come.
+  template <class LastLook>
+  void rest_unless(LastLook look) {
+    if (!beacon_) return;
+    beacon_->darken();
+    if (look() || has_own_interrupt()) beacon_->light();
+  }
+
   /// For a destructor, before wake_fd() is closed.
   void leave_watchers() noexcept {
     onlooker_.reset();
@@ -93,6 +128,7 @@ class Pollable {
   Timeout patience_ = Timeout::never();
   std::shared_ptr<void> onlooker_;
   Watcher* watcher_ = nullptr;
+  std::unique_ptr<Beacon> beacon_;
 };
 
 }  // namespace shmbroker::detail

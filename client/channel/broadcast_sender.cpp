@@ -1,6 +1,7 @@
 #include "client/channel/broadcast_sender.hpp"
 
 #include "client/memory/sharing.hpp"
+#include "proto/retention.hpp"
 
 namespace shmbroker::detail {
 namespace {
@@ -18,20 +19,20 @@ BroadcastSender::BroadcastSender(Client& client, const Opening& opening, Wait wa
 /// The same as send for the usual cases: one link, or a plain message that owes nothing for several lossless
 /// links that have room. There the root gets its whole count at once, and one fence serves all links.
 [[gnu::flatten]] Status BroadcastSender::send_one(Message& message, Timeout timeout) {
-  if (OutLink* const link = links_.sole(); link != nullptr && can_take_shortcut(*link, message)) {
-    freeze(message);
-    return send_by_shortcut(*link, message);
-  }
+  if (send_by_shortcut(message, [&] { freeze(message); })) return Status::ok;
   Client& client = endpoint_.client();
   const std::span<OutLink> links = links_.open();
   const auto is_usual = [&](const OutLink& link) { return !link.lossy && can_take_shortcut(link, message); };
   Deadline deadline(timeout);
-  if (endpoint_.has_changed() || links.size() < 2 || !std::ranges::all_of(links, is_usual) ||
+  if (endpoint_.has_changed() || links.size() < 2 || !links_.are_unhindered() || links_.keeper() != nullptr ||
+      !std::ranges::all_of(links, is_usual) ||
       proto::kind_of(MessageAccess::ticket(message)) != proto::Kind::slot ||
-      proto::origin_of(MessageAccess::ticket(message)) != 0)
-    return send({&message, 1}, timeout);
+      proto::origin_of(MessageAccess::ticket(message)) != 0 ||
+      (!links_.taps().empty() && links_.taps().count_unwanted(1) == 0))
+    return send_other(message, timeout);
   if (const Status status = pool_.take_blanks(links.size(), deadline); status != Status::ok) return status;
 
+  if (!links_.taps().empty()) links_.taps().pass(1);
   freeze(message);
   const proto::Handle root = MessageAccess::handle(message);
   const proto::View view{proto::address_of(MessageAccess::ticket(message)), MessageAccess::extras(message)};
@@ -59,7 +60,9 @@ Status BroadcastSender::make_room(std::span<Message>& run, Deadline& deadline) {
     if (const Status status = wait_for_room(deadline, attempt); status != Status::ok) return status;
   }
   run = run.first(count);
-  const std::size_t references = std::max<std::size_t>(links_.open().size(), 1) - 1;
+  const std::size_t references = links_.keeper() != nullptr
+                                     ? links_.open().size() + 1
+                                     : std::max<std::size_t>(links_.open().size(), 1) - 1;
   if (references == 0) return Status::ok;
   const Owing owing = if_daemon_can(endpoint_.client(), Owing::bundles);
   std::size_t blanks = 0;
@@ -71,14 +74,20 @@ Status BroadcastSender::make_room(std::span<Message>& run, Deadline& deadline) {
 
 std::size_t BroadcastSender::room(std::size_t wanted) {
   links_.refresh_if_due();
+  if (links_.awaits_era()) return 0;
+  if (links_.keeper() != nullptr) wanted = 1;
   wanted = std::min({wanted, OutLinks::longest_run, 1 + most_blanks / (links_.open().size() + 1)});
   for (OutLink& link : links_.open()) {
-    if (!link.lossy) wanted = std::min<std::size_t>(wanted, link.find_room(wanted));
+    if (link.lossy) continue;
+    const std::uint64_t ahead = links_.count_ahead_of(link);
+    const std::uint64_t room = link.find_room(wanted + ahead);
+    wanted = std::min<std::size_t>(wanted, room - std::min(room, ahead));
   }
   return wanted;
 }
 
 void BroadcastSender::pass_on(std::span<Message> run) {
+  if (proto::JournalWriter* keeper = links_.keeper()) return pass_on_and_retain(*keeper, run.front());
   const std::span<OutLink> links = links_.open();
   for (OutLink& link : links) {
     for (Message& message : run) {
@@ -93,12 +102,46 @@ void BroadcastSender::pass_on(std::span<Message> run) {
     }
     links_.announce(link);
   }
+  pool_.give_back_blanks();  // a tap may have cut the run short
   if (!links.empty()) return;
   endpoint_.count_discarded(run.size());
   for (Message& unheard : run) {
     endpoint_.count_message(MessageAccess::extras(unheard).size);
     unheard.reset();
   }
+}
+
+void BroadcastSender::pass_on_and_retain(proto::JournalWriter& keeper, Message& message) {
+  Client& client = endpoint_.client();
+  const proto::Extras extras = MessageAccess::extras(message);
+  const bool is_heard = !links_.open().empty();
+  for (OutLink& link : links_.open()) give_reference(link, message);
+  if (const auto oldest = proto::retain(keeper, add_reference(pool_, message, extras), extras, client.id()))
+    client.release(*oldest);
+  endpoint_.count_message(extras.size);
+  if (!is_heard) endpoint_.count_discarded(1);
+  if (endpoint_.has_changed()) catch_up(message);
+  message.reset();
+}
+
+void BroadcastSender::give_reference(OutLink& link, const Message& message) {
+  if (link.lossy) evict_oldest(link);
+  const proto::Extras extras = MessageAccess::extras(message);
+  links_.publish(link, add_reference(pool_, message, extras), extras);
+  links_.announce(link);
+}
+
+/// For the receivers that have come during the send, and have not found the message in the keeper.
+void BroadcastSender::catch_up(const Message& message) try {
+  links_.refresh_if_due();
+  Deadline deadline(Timeout::never());
+  for (OutLink& link : links_.open()) {
+    if (!std::exchange(link.is_behind, false)) continue;
+    pool_.take_blanks(1, deadline) == Status::ok ? give_reference(link, message)
+                                                 : endpoint_.count_discarded(1);
+  }
+} catch (const Error&) {
+  endpoint_.count_discarded(1);  // the message has been sent, and the next call meets the same trouble
 }
 
 void BroadcastSender::evict_oldest(OutLink& link) {

@@ -11,11 +11,14 @@ class BroadcastSender final : public LinkSender {
   BroadcastSender(Client& client, const Opening& opening, Wait wait);
 
   Status send_one(Message& message, Timeout timeout) override;
-  bool is_ready(Look /*look*/) override { return room(1) != 0; }
 
  private:
+  bool has_room() override { return room(1) != 0; }
   Status make_room(std::span<Message>& run, Deadline& deadline) override;
   void pass_on(std::span<Message> run) override;
+  void pass_on_and_retain(proto::JournalWriter& keeper, Message& message);
+  void give_reference(OutLink& link, const Message& message);
+  void catch_up(const Message& message);
   /// How many of `wanted` every lossless link has room for.
   std::size_t room(std::size_t wanted);
   void evict_oldest(OutLink& link);

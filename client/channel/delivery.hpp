@@ -6,6 +6,7 @@
 
 #include "client/channel/responder.hpp"
 #include "client/links/pacer.hpp"
+#include "client/links/stopwatch.hpp"
 #include "client/memory/message_access.hpp"
 
 namespace shmbroker::detail {
@@ -25,6 +26,10 @@ class Delivery {
     return missed_ + (has_more ? endpoint_.slot().missed.load(proto::relaxed) : 0);
   }
 
+  /// Counts what the sender had no room for on the link of a side tap.
+  void note_skipped(const InLink& link);
+  [[nodiscard]] std::optional<Clock::time_point> last_sent() const;
+
   /// After the daemon has changed the endpoint's slot.
   void note_change();
 
@@ -36,18 +41,20 @@ class Delivery {
  private:
   bool deliver_any(InLink& link, proto::Parcel parcel, Message& message);
   bool claim(InLink& link, proto::Parcel parcel);
+  void note_latency(std::uint64_t timing) const;
 
   Endpoint& endpoint_;
   Pacer& pacer_;
   proto::Claimant claimant_;
   std::optional<Responder> responder_;
   std::uint64_t missed_ = 0;
-  std::uint8_t traits_ = 0;  // that each message gets here
-  bool writable_ = true;     // false if the channel may redeliver, or the client is read-only
+  std::uint64_t last_timing_ = 0;  // of a lossy receiver
+  std::uint8_t traits_ = 0;        // that each message gets here
+  bool writable_ = true;           // false if the channel may redeliver, or the client is read-only
 };
 
-/// Delivers plain messages: those that are one buffer in a segment. Nearly every message is one, so all that
-/// a run of them has in common is read once.
+/// Delivers plain messages: those that are one buffer in a segment, and are not timed. Nearly every message
+/// is one, so all that a run of them has in common is read once.
 class Delivery::PlainRun {
  public:
   explicit PlainRun(Delivery& delivery) : delivery_(delivery), client_(delivery.endpoint_.client()) {
@@ -72,7 +79,8 @@ class Delivery::PlainRun {
     const proto::Journal& journal = reader.journal();
     const auto handle = proto::Handle::unpack(parcel.handle);
     const auto extras = proto::Extras::unpack(parcel.extras);
-    if ((extras.traits & ~proto::frozen) != 0 || !journal.is_waiting(handle)) [[unlikely]]
+    if ((extras.traits & ~proto::frozen) != 0 || proto::Timing::is_in(reader.peek_timing()) ||
+        !journal.is_waiting(handle)) [[unlikely]]
       return false;
     const proto::Ticket& ticket = journal.control().ticket(handle.ticket);
     std::byte* data = client_.memories().find(proto::address_of(ticket), extras.size);

@@ -10,8 +10,8 @@ constexpr std::size_t looks_per_visit = 256;
 
 }  // namespace
 
-InLinks::InLinks(Endpoint& endpoint, Delivery& delivery, Framing framing)
-    : endpoint_(endpoint), delivery_(delivery), visitor_(endpoint) {
+InLinks::InLinks(Endpoint& endpoint, Delivery& delivery, Framing framing, std::uint64_t era)
+    : endpoint_(endpoint), delivery_(delivery), era_(era), visitor_(endpoint) {
   // Frames for a frozen lossy receiver would pile up in the sender, so it always reads the journal.
   if (endpoint.opened().link != Link::zeromq || endpoint.opened().lossy) return;
   awaits_frames_ = framing == Framing::every_handle;
@@ -144,7 +144,8 @@ InLink& InLinks::eldest_sibling(InLink& link) {
   InLink* eldest = &link;
   for (InLink& other : links_) {
     if (other.sender == link.sender && other.reader.has_next() &&
-        proto::was_sent_before(next_of(other), next_of(*eldest))) {
+        (other.era != eldest->era ? other.era < eldest->era
+                                  : proto::was_sent_before(next_of(other), next_of(*eldest)))) {
       eldest = &other;
     }
   }
@@ -182,17 +183,20 @@ void InLinks::refresh() {
   mode_ = Mode::general;
   finished_ = 0;
   delivery_.note_change();
-  visitor_.note_change();
+  visitor_.note_change(era_);
   const bool may_be_lapped = endpoint_.opened().lossy || endpoint_.opened().balances;
-  attach_offered(endpoint_, &proto::LinkEnds::receiver, [&](HeldEnd end, const proto::Journal& journal) {
-    if (inlet_ && !end.is_closing()) inlet_->add(end.link());
-    links_.push_back({std::move(end), proto::JournalReader(journal, may_be_lapped),
-                      journal.slot().sender_serial.load(proto::relaxed)});
-  });
+  attach_offered(endpoint_, &proto::LinkEnds::receiver, era_,
+                 [&](HeldEnd end, const proto::Journal& journal) {
+                   if (inlet_ && !end.is_closing()) inlet_->add(end.link());
+                   links_.push_back({std::move(end), proto::JournalReader(journal, may_be_lapped),
+                                     journal.slot().sender_serial.load(proto::relaxed),
+                                     journal.slot().era.load(proto::relaxed)});
+                 });
   const auto released = std::erase_if(links_, [&](InLink& link) {
     link.closing = link.end.is_closing();
     if (link.closing && inlet_) inlet_->remove(link.end.link());
     if (!link.closing || link.reader.has_next()) return false;
+    delivery_.note_skipped(link);
     link.end.let_go(endpoint_.client().control());
     return true;
   });

@@ -20,7 +20,16 @@ namespace shmbroker::detail {
 
 class InLinks {
  public:
-  InLinks(Endpoint& endpoint, Delivery& delivery, Framing framing);
+  InLinks(Endpoint& endpoint, Delivery& delivery, Framing framing, std::uint64_t era);
+
+  /// It reads no link of a later one.
+  void set_era(std::uint64_t era) {
+    era_ = era;
+    mode_ = Mode::stale;
+  }
+  void note_skipped() {
+    for (const InLink& link : links_) delivery_.note_skipped(link);
+  }
 
   [[nodiscard]] std::size_t size() const { return links_.size(); }
   /// Whether it gets a frame for every handle.
@@ -61,7 +70,7 @@ class InLinks {
     general,
     direct,  // an ordinary receiver that awaits no frames, has no redelivery, and no two links from one
              // sender
-    stale,   // links have been read to their end, and are to be let go
+    stale,   // links have been read to their end, or the era has changed
   };
 
   void refresh_if_due() {
@@ -80,6 +89,7 @@ class InLinks {
   Endpoint& endpoint_;
   Delivery& delivery_;
   std::vector<InLink> links_;  // in order of id
+  std::uint64_t era_;
   Rotation rotation_;
   Mode mode_ = Mode::general;
   std::size_t unannounced_ = 0;   // how many links have to be read from their journals

@@ -1,18 +1,22 @@
 #include "client/channel/link_receiver.hpp"
 
+#include "client/channel/retained.hpp"
+
 namespace shmbroker::detail {
 
 LinkReceiver::LinkReceiver(Client& client, const Opening& opening, Wait wait, Framing framing)
     : OnEndpoint(client, opening, wait),
       pacer_(wait != Wait::block && !opening.opened.lossy && opening.opened.pattern != Pattern::request),
       delivery_(endpoint_, pacer_),
-      links_(endpoint_, delivery_, framing) {
+      marks_(endpoint_),
+      links_(endpoint_, delivery_, framing, marks_.era()),
+      retained_(fetch_retained(endpoint_)) {
   if (links_.awaits_frames()) pacer_.never_linger();
 }
 
 [[gnu::noinline]] Status LinkReceiver::receive(std::span<Message> messages, Timeout timeout,
                                                std::size_t& count) {
-  run_end_ = 0;
+  begin_call();
   if (endpoint_.client().is_interrupted()) [[unlikely]]
     return Status::interrupted;
   if (Responder* responder = delivery_.responder()) [[unlikely]] {
@@ -22,7 +26,8 @@ LinkReceiver::LinkReceiver(Client& client, const Opening& opening, Wait wait, Fr
   pacer_.begin_call(timeout);
   Status status = Status::ok;
   try {
-    count = pacer_.look_first([&] { return links_.collect(messages, Look::quick); });
+    count = retained_.empty() ? pacer_.look_first([&] { return links_.collect(messages, Look::quick); })
+                              : take_retained(messages);
     if (count == 0) status = wait(messages, timeout, count);
   } catch (...) {
     status = salvage(messages, count);
@@ -38,8 +43,8 @@ LinkReceiver::LinkReceiver(Client& client, const Opening& opening, Wait wait, Fr
 /// The same for the usual case, one plain message in a journal, with the rest left out.
 [[gnu::flatten, gnu::noinline]] Status LinkReceiver::receive_plain(Message& message, Timeout timeout) {
   run_end_ = 0;
-  if (links_.has_shortcut() && descriptor_ == Descriptor::unused && !endpoint_.client().is_interrupted())
-      [[likely]] {
+  if (links_.has_shortcut() && descriptor_ == Descriptor::unused && retained_.empty() &&
+      !endpoint_.client().is_interrupted()) [[likely]] {
     InLink& link = links_.current();
     pacer_.begin_call(timeout);
     if (pacer_.finds_entry(link.reader, timeout, [&] { return links_.size() == 1 && endpoint_.spins(); }) &&
@@ -69,7 +74,19 @@ LinkReceiver::LinkReceiver(Client& client, const Opening& opening, Wait wait, Fr
   return Status::ok;
 }
 
-/// Until there is a message, or the stream has ended.
+void LinkReceiver::begin_call() {
+  run_end_ = 0;
+  if (marks_.move_on()) links_.set_era(marks_.era());
+}
+
+std::size_t LinkReceiver::take_retained(std::span<Message> messages) {
+  std::size_t count = 0;
+  for (; count < messages.size() && !retained_.empty(); retained_.pop_back())
+    messages[count++] = std::move(retained_.back());
+  return count;
+}
+
+/// Until there is a message or a mark, or the stream has ended.
 Status LinkReceiver::wait(std::span<Message> messages, Timeout timeout, std::size_t& count) {
   Deadline deadline(timeout);
   note_possible_sleep();
@@ -82,7 +99,7 @@ Status LinkReceiver::wait(std::span<Message> messages, Timeout timeout, std::siz
 
   std::optional<Status> end;
   const auto attempt = [&](Look look) {
-    return (count = links_.collect(messages, look)) != 0 || (end = report_end());
+    return (count = links_.collect(messages, look)) != 0 || (end = report_boundary());
   };
   const unsigned pauses = links_.awaits_frames() ? 16 : 1;  // each look at an empty socket is a system call
   const Status status = endpoint_.wait(proto::Activity::message, deadline, pauses, attempt);
@@ -110,7 +127,7 @@ Status LinkReceiver::salvage(std::span<Message> messages, std::size_t& count) {
 std::optional<proto::Stream> LinkReceiver::unreported_end() const {
   const proto::EndpointSlot& slot = endpoint_.slot();
   const auto stream = proto::Stream::unpack(slot.stream.load(proto::acquire));
-  if (!stream.drained) [[likely]]
+  if (!stream.drained || !marks_.is_past_all()) [[likely]]
     return std::nullopt;
   const std::uint32_t senders = slot.senders.load(proto::relaxed);
   const auto reported = proto::Stream::unpack(slot.reported.load(proto::relaxed));
@@ -128,10 +145,34 @@ std::optional<Status> LinkReceiver::report_end() {
   return stream->lost == reported.lost ? Status::end_of_stream : Status::peer_lost;
 }
 
+std::optional<Status> LinkReceiver::report_boundary() {
+  if (marks_.report()) return Status::mark;
+  if (is_blind()) [[unlikely]] {
+    fail(Errc::version_mismatch, subject(),
+         "a sender has the library of 1.0.0, which shows this tap nothing; upgrade that sender's library");
+  }
+  return report_end();
+}
+
+bool LinkReceiver::is_blind() const {
+  return endpoint_.opened().is_side_tap && endpoint_.slot().old_senders.load(proto::relaxed) != 0;
+}
+
+bool LinkReceiver::reply(Message& message) {
+  if (delivery_.responder() == nullptr)
+    fail(Errc::invalid_argument, subject(), "a tap only looks, and cannot reply");
+  return delivery_.responder()->reply(message);
+}
+
+std::size_t LinkReceiver::senders() {
+  endpoint_.client().require_runs(subject(), "a count of senders");
+  return endpoint_.slot().open_senders.load();
+}
+
 bool LinkReceiver::is_ready(Look look) {
-  run_end_ = 0;
+  begin_call();
   if (look != Look::quick) note_possible_sleep();
-  return links_.has_entry(look) || unreported_end();
+  return !retained_.empty() || links_.has_entry(look) || marks_.is_due() || is_blind() || unreported_end();
 }
 
 int LinkReceiver::fd() {

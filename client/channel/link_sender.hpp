@@ -26,6 +26,11 @@ class LinkSender : public OnEndpoint<SenderImpl> {
   Result<Message> request(Message& message, Timeout timeout) override;
   Status wait_for_receivers(std::size_t count, Timeout timeout) final;
   Status drain(std::size_t at_most, Timeout timeout) final;
+  Status mark(std::uint64_t number, Timeout timeout) final;
+  [[nodiscard]] std::uint64_t last_mark() const final { return last_mark_; }
+  bool is_ready(Look /*look*/) final { return has_room() && links_.taps().have_room(); }
+  void keep_asking() final { pool_.keep_asking(); }
+  bool watch_memory(std::size_t size) final;
   Shortfall shortfall() final { return {}; }
   Shortfall finish(std::optional<Timeout> timeout) final;
 
@@ -40,6 +45,8 @@ class LinkSender : public OnEndpoint<SenderImpl> {
  protected:
   /// Sends one or more from the front of `run`, which lie in this session, and shortens `run` to those.
   Status send_run(std::span<Message>& run, Deadline& deadline);
+  /// Whether make_room would not wait.
+  virtual bool has_room() = 0;
   /// Waits until one or more from the front of `run` can be sent, and shortens `run` to those.
   virtual Status make_room(std::span<Message>& run, Deadline& deadline) = 0;
   /// Publishes and announces the run that make_room has just left. It neither waits nor fails.
@@ -51,11 +58,22 @@ class LinkSender : public OnEndpoint<SenderImpl> {
     return link.writer.known_room() != 0 && MessageAccess::fields(message).client == &client &&
            !MessageAccess::has(message, indebted) && !client.is_interrupted();
   }
-  Status send_by_shortcut(OutLink& link, Message& message) {
-    links_.publish(link, message);
-    links_.announce(link);
-    return Status::ok;
+  /// Sends on the only link, if that is all there is to do. `prepare()` comes just before.
+  template <class Prepare>
+  bool send_by_shortcut(Message& message, Prepare prepare) {
+    OutLink* const link = links_.sole();
+    if (link == nullptr || !can_take_shortcut(*link, message)) [[unlikely]]
+      return false;
+    const std::uint32_t clock = link->writer.journal().control().header().clock.load(proto::relaxed);
+    if (!link->stopwatch.lets_pass(1, clock)) [[unlikely]]
+      return false;
+    prepare();
+    links_.publish(*link, message, {clock});
+    links_.announce(*link);
+    return true;
   }
+  /// As send, with a shortcut for a message that is timed, or that no side tap wants.
+  Status send_other(Message& message, Timeout timeout);
 
   template <class Attempt>
   Status wait_for_room(Deadline& deadline, Attempt attempt) {
@@ -72,9 +90,11 @@ class LinkSender : public OnEndpoint<SenderImpl> {
 
  private:
   Status allocate_any(std::size_t size, std::size_t alignment, Timeout timeout, Message& message);
+  Status serve_taps(std::span<Message>& run, Deadline& deadline);
   Status send_copy(Message& message, Deadline& deadline);
 
   PiecesUnderWay pieces_;
+  std::uint64_t last_mark_ = endpoint_.opened().last_mark;
 };
 
 }  // namespace shmbroker::detail

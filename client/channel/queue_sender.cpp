@@ -41,7 +41,7 @@ void QueueSender::pass_on(std::span<Message> run) {
   links_.announce(link);
 }
 
-bool QueueSender::is_ready(Look /*look*/) {
+bool QueueSender::has_room() {
   links_.refresh_if_due();
   const std::uint64_t window = links_.window();
   return std::ranges::any_of(links_.open(), [&](OutLink& link) {

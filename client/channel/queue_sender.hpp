@@ -9,9 +9,8 @@ class QueueSender : public LinkSender {
  public:
   using LinkSender::LinkSender;
 
-  bool is_ready(Look look) final;
-
  protected:
+  bool has_room() final;
   Status make_room(std::span<Message>& run, Deadline& deadline) final;
   void pass_on(std::span<Message> run) final;
 

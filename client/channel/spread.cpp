@@ -54,6 +54,11 @@ void Spread<Base>::withdraw_notice() noexcept {
 }
 
 template <class Base>
+void Spread<Base>::set_own_interrupt(bool is_set) noexcept {
+  for (const auto& end : ends_) end->set_own_interrupt(is_set);
+}
+
+template <class Base>
 void Spread<Base>::check() {
   for (const auto& end : ends_) end->check();
 }
@@ -73,10 +78,11 @@ Status Spread<Base>::wait(Deadline& deadline) {
   for (;;) {
     if (is_interrupted()) return Status::interrupted;
     if (this->is_ready(Look::quick)) return Status::ok;
+    if (has_own_interrupt()) return Status::interrupted;
     check();
     if (has_passed(deadline)) return Status::timeout;
     post_notice();
-    if (!this->is_ready(Look::before_sleep))
+    if (!this->is_ready(Look::before_sleep) && !has_own_interrupt())
       os::poll_until(wake_.fd(), POLLIN, std::min(deadline.time(), Clock::now() + 500ms));
     withdraw_notice();
   }
@@ -101,6 +107,7 @@ SenderImpl& SpreadSender::allocator() const {
 
 Status SpreadSender::send(std::span<Message> messages, Timeout timeout) {
   if (pattern() == Pattern::request) throw_needs_request(subject());
+  stir();
   Deadline deadline(timeout);
   for (Message& message : messages) {
     if (const Status status = send_within(message, deadline); status != Status::ok) return status;
@@ -138,7 +145,7 @@ Status SpreadSender::wait_for_receivers(std::size_t count, Timeout timeout) {
     if (has_passed(deadline)) return Status::timeout;
     // The descriptors tell of room, not of receivers, so each is waited on in turn.
     SenderImpl& end = *ends_[turn % ends_.size()];
-    if (end.wait_for_receivers(end.receivers() + 1, 5ms) == Status::interrupted) break;
+    if (end.wait_for_receivers(end.receivers() + 1, 5ms) == Status::interrupted) return Status::interrupted;
   }
   return is_interrupted() ? Status::interrupted : Status::ok;
 }
@@ -147,6 +154,17 @@ Status SpreadSender::drain(std::size_t at_most, Timeout timeout) {
   Deadline deadline(timeout);
   for (const auto& end : ends_) {
     if (const Status status = end->drain(at_most / ends_.size(), rest_of(deadline)); status != Status::ok)
+      return status;
+  }
+  return Status::ok;
+}
+
+Status SpreadSender::mark(std::uint64_t number, Timeout timeout) {
+  if (transport() != Transport::shmem) throw_needs_shmem(subject(), "marks");
+  // Once one has it, all must.
+  for (const auto& end : ends_) {
+    if (const Status status = end->mark(number, std::exchange(timeout, Timeout::never()));
+        status != Status::ok)
       return status;
   }
   return Status::ok;
@@ -188,6 +206,7 @@ bool SpreadSender::is_ready(Look look) {
 }
 
 Status SpreadReceiver::receive(std::span<Message> messages, Timeout timeout, std::size_t& count) {
+  stir();
   Deadline deadline(timeout);
   for (;;) {
     // With the user on the descriptor, each must have timed out by itself.
@@ -196,14 +215,15 @@ Status SpreadReceiver::receive(std::span<Message> messages, Timeout timeout, std
       if (!watched_ && !ends_[last_]->is_ready(Look::quick)) continue;
       const Status status = ends_[last_]->receive(messages, no_wait, count);
       if (status == Status::ok) ended_[last_] = false;
-      if (status == Status::ok || status == Status::interrupted) return status;
-      if (status == Status::timeout) continue;
+      if (status == Status::ok || (status == Status::interrupted && !has_own_interrupt())) return status;
+      if (status == Status::timeout || status == Status::interrupted) continue;
       ended_[last_] = true;
       any_lost_ = any_lost_ || status == Status::peer_lost;
       if (std::ranges::count(ended_, false) != 0) continue;
       ended_.assign(ends_.size(), false);
       return std::exchange(any_lost_, false) ? Status::peer_lost : Status::end_of_stream;
     }
+    if (has_own_interrupt()) return Status::interrupted;
     if (watched_ && has_passed(deadline)) return Status::timeout;
     if (const Status status = wait(deadline);
         status != Status::ok && (!watched_ || status != Status::timeout))
@@ -217,7 +237,9 @@ int SpreadReceiver::fd() {
   return wake_fd();
 }
 
-std::uint64_t SpreadReceiver::missed() const { return sum_of(ends_, &ReceiverImpl::missed); }
+std::size_t SpreadReceiver::senders() { return sum_of(ends_, &ReceiverImpl::senders); }
+
+std::uint64_t SpreadReceiver::missed() { return sum_of(ends_, &ReceiverImpl::missed); }
 
 std::size_t SpreadReceiver::lost_receivers() const { return sum_of(ends_, &ReceiverImpl::lost_receivers); }
 

@@ -22,6 +22,8 @@ class Spread : public Base {
   void post_notice() final;
   void withdraw_notice() noexcept final;
   [[nodiscard]] bool is_interrupted() const final { return ends_.front()->is_interrupted(); }
+  void set_own_interrupt(bool is_set) noexcept final;
+  [[nodiscard]] bool has_own_interrupt() const final { return ends_.front()->has_own_interrupt(); }
   void check() final;
   void confirm() noexcept final;
   void abort() noexcept final;
@@ -53,6 +55,13 @@ class SpreadSender final : public Spread<SenderImpl> {
   Result<Message> request(Message& message, Timeout timeout) override;
   Status wait_for_receivers(std::size_t count, Timeout timeout) override;
   Status drain(std::size_t at_most, Timeout timeout) override;
+  Status mark(std::uint64_t number, Timeout timeout) override;
+  [[nodiscard]] std::uint64_t last_mark() const override { return ends_.front()->last_mark(); }
+  void keep_asking() override { allocator().keep_asking(); }
+  bool watch_memory(std::size_t size) override {
+    post_notice();
+    return allocator().watch_memory(size);
+  }
   Shortfall shortfall() override;
   Shortfall finish(std::optional<Timeout> timeout) override;
 
@@ -76,7 +85,11 @@ class SpreadReceiver final : public Spread<ReceiverImpl> {
   Status receive(std::span<Message> messages, Timeout timeout, std::size_t& count) override;
   int fd() override;
   bool reply(Message& message) override { return ends_[last_]->reply(message); }
-  [[nodiscard]] std::uint64_t missed() const override;
+  [[nodiscard]] std::uint64_t missed() override;
+  std::size_t senders() override;
+  [[nodiscard]] std::optional<Clock::time_point> last_sent() const override {
+    return ends_[last_]->last_sent();
+  }
   [[nodiscard]] std::size_t lost_receivers() const override;
   bool is_ready(Look look) override;
 

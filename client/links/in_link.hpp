@@ -9,7 +9,8 @@ namespace shmbroker::detail {
 struct InLink {
   HeldEnd end;
   proto::JournalReader reader;
-  std::uint32_t sender;       // its serial
+  std::uint32_t sender;  // its serial
+  std::uint64_t era = 0;
   bool announced = false;     // frames tell of its entries, so its journal need not be polled
   bool closing = false;       // nothing more will be written
   bool has_siblings = false;  // another link of this receiver has the same sender

@@ -9,6 +9,9 @@
 
 namespace shmbroker::detail {
 
+/// For an endpoint that reads or writes the links of all eras.
+constexpr std::uint64_t any_era = UINT64_MAX;
+
 class HeldEnd {
  public:
   using Side = proto::Word64 proto::LinkEnds::*;
@@ -81,17 +84,18 @@ class HeldEnd {
   os::Fd fifo_;
 };
 
-/// Takes up every link that the daemon has offered to this endpoint, and calls `adopt(HeldEnd, Journal)` for
-/// it.
+/// Takes up every link up to that era which the daemon has offered to this endpoint, and calls
+/// `adopt(HeldEnd, Journal)` for it.
 template <class Adopt>
-void attach_offered(Endpoint& endpoint, HeldEnd::Side side, Adopt adopt) {
+void attach_offered(Endpoint& endpoint, HeldEnd::Side side, std::uint64_t era, Adopt adopt) {
   const proto::Control control = endpoint.client().control();
   const std::uint32_t limit = std::min(control.header().link_limit.load(), proto::max_links);
   for (proto::LinkId id = 0; id < limit; ++id) {
     proto::Word64& word = control.link_ends(id).*side;
     std::uint64_t seen = word.load(proto::acquire);
     for (auto end = proto::LinkEnd::unpack(seen);
-         end.endpoint == endpoint.opened().endpoint && end.grip == proto::Grip::offered;
+         end.endpoint == endpoint.opened().endpoint && end.grip == proto::Grip::offered &&
+         control.link(id).era.load(proto::relaxed) <= era;
          end = proto::LinkEnd::unpack(seen)) {
       end.grip = proto::Grip::attached;
       if (!word.compare_exchange_strong(seen, end.pack())) continue;

@@ -7,6 +7,8 @@
 
 #include "client/links/link_end.hpp"
 #include "client/links/outlet.hpp"
+#include "client/links/stopwatch.hpp"
+#include "client/links/tap_links.hpp"
 #include "client/memory/message_access.hpp"
 
 namespace shmbroker::detail {
@@ -18,6 +20,8 @@ struct OutLink {
   bool lossy = false;
   Outlet outlet{};
   bool is_crowded = false;  // the last look found little room
+  bool is_behind = false;  // its receiver has not found the last retained message, so that has to follow here
+  Stopwatch stopwatch{};
 
   /// In entries. Past the known room lie those that the receiver reads next, which are left alone.
   static constexpr std::uint64_t prefetch_distance = 16;
@@ -41,9 +45,21 @@ class OutLinks {
 
   /// The links that take messages, as of the last refresh.
   [[nodiscard]] std::span<OutLink> open() { return links_; }
-  /// The link of a queue or a broadcast, if it has just one, that is lossless, none is retired, and the
-  /// daemon has changed nothing. Else null.
+  /// The link of a queue or a broadcast, if it has just one, that is lossless, none is retired, nothing is
+  /// retained or tapped, and the daemon has changed nothing. Else null.
   [[nodiscard]] OutLink* sole() const { return endpoint_.has_changed() ? nullptr : sole_; }
+
+  /// The same, if it has side taps.
+  [[nodiscard]] OutLink* sole_beside_taps() const { return endpoint_.has_changed() ? nullptr : tapped_; }
+  [[nodiscard]] TapLinks& taps() { return taps_; }
+  /// Null unless the channel retains messages.
+  [[nodiscard]] proto::JournalWriter* keeper() { return keeper_ ? &*keeper_ : nullptr; }
+  /// Whether only the room of the open links limits a send.
+  [[nodiscard]] bool are_unhindered() const { return retired_.empty() && returned_ == 0 && !awaits_era_; }
+
+  /// Commits a mark. No link takes a message until the daemon has replaced them.
+  void ask_for_mark(std::uint64_t number);
+  [[nodiscard]] bool awaits_era() const { return awaits_era_; }
 
   void refresh_if_due() {
     // A retired link is looked at now and then, since nothing announces that it has drained.
@@ -52,7 +68,9 @@ class OutLinks {
   }
   /// How many messages may wait on each open link. What waits on retired links or for redelivery narrows it,
   /// or each restart of a receiver would add a whole capacity.
-  std::uint64_t window() { return retired_.empty() && returned_ == 0 ? UINT64_MAX : narrowed_window(); }
+  std::uint64_t window() { return are_unhindered() ? UINT64_MAX : narrowed_window(); }
+  /// How many messages wait on retired links for the receiver of this one.
+  std::uint64_t count_ahead_of(const OutLink& link);
   /// How many messages wait on lossless links, retired ones included.
   std::uint64_t count_queued();
   /// The same without a refresh, so that it works in a session that has ended.
@@ -68,14 +86,18 @@ class OutLinks {
   /// Passes on a ticket that this client holds. The link has room. From here on the message is delivered,
   /// whatever becomes of this process.
   void publish(OutLink& link, proto::Handle held, proto::Extras extras) {
-    link.writer.publish(held, extras, order_++);
+    publish(link, held, extras, moment_on(link));
+  }
+  void publish(OutLink& link, proto::Handle held, proto::Extras extras, proto::Moment moment) {
+    link.writer.publish(held, extras, order_++, moment);
     ++published_;
     prefetch_entry(link.writer);
   }
   /// Passes on the message's own ticket, and empties it.
-  void publish(OutLink& link, Message& message) {
+  void publish(OutLink& link, Message& message) { publish(link, message, moment_on(link)); }
+  void publish(OutLink& link, Message& message, proto::Moment moment) {
     const proto::Extras extras = MessageAccess::extras(message);
-    publish(link, MessageAccess::handle(message), extras);
+    publish(link, MessageAccess::handle(message), extras, moment);
     endpoint_.count_message(extras.size);
     MessageAccess::forget(message, endpoint_);
   }
@@ -96,7 +118,11 @@ class OutLinks {
   }
 
  private:
+  proto::Moment moment_on(OutLink& link) const {
+    return link.stopwatch.moment_of(1, endpoint_.client().clock());
+  }
   void refresh();
+  void adopt_offered();
   std::uint64_t narrowed_window();
   void call_if_needed(OutLink& link, std::size_t count) {
     if (link.end.may_other_sleep() || !link.outlet.is_idle(link.writer.journal()) || has_rivals_) [[unlikely]]
@@ -112,13 +138,19 @@ class OutLinks {
 
   Endpoint& endpoint_;
   std::vector<OutLink> links_;
-  std::vector<OutLink> retired_;  // their receivers have left; kept while they hold messages, for drain()
+  std::vector<OutLink>
+      retired_;  // their receivers have left or their era is over; kept while they hold messages
+  TapLinks taps_;
+  std::optional<proto::JournalWriter> keeper_;
   OutLink* sole_ = nullptr;
+  OutLink* tapped_ = nullptr;
   std::uint64_t returned_ = 0;  // see EndpointSlot
   std::uint64_t order_ = 0;
   std::uint32_t published_ = 0;  // how many are yet to be announced
-  bool has_woken_ = false;       // a receiver, since it last waited for one to wake
-  bool has_rivals_ = false;      // it has several receivers, and each message is for any of them
+  std::uint32_t marks_asked_ = 0;
+  bool awaits_era_ = false;
+  bool has_woken_ = false;   // a receiver, since it last waited for one to wake
+  bool has_rivals_ = false;  // it has several receivers, and each message is for any of them
 };
 
 }  // namespace shmbroker::detail

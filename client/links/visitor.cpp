@@ -27,7 +27,7 @@ void Visitor::find_hosts() {
   const std::uint32_t limit = std::min(control.header().link_limit.load(), proto::max_links);
   for (proto::LinkId id = 0; id < limit; ++id) {
     const auto open = proto::OpenLink::unpack(control.link(id).open.load());
-    if (open.channel != endpoint_.opened().channel ||
+    if (open.channel != endpoint_.opened().channel || control.link(id).era.load() > era_ ||
         proto::LinkEnd::unpack(control.link_ends(id).receiver.load()).endpoint == endpoint_.opened().endpoint)
       continue;
     // If the id has gone to another link since, that has another serial, and this journal is never used.

@@ -19,8 +19,11 @@ class Visitor {
   Visitor& operator=(const Visitor&) = delete;
   ~Visitor() { leave(); }
 
-  /// After the daemon has changed the endpoint's slot.
-  void note_change() { is_stale_ = true; }
+  /// After the daemon has changed the endpoint's slot, or the receiver its era.
+  void note_change(std::uint64_t era) {
+    is_stale_ = true;
+    era_ = era;
+  }
 
   /// Whether a message waits for a rival. If none does, the visit ends.
   bool has_entry();
@@ -45,6 +48,7 @@ class Visitor {
   Endpoint& endpoint_;
   std::vector<Host> hosts_;
   std::size_t turn_ = 0;
+  std::uint64_t era_ = 0;  // it visits no link of a later one
   bool is_stale_ = true;
   std::optional<InLink> visited_;
 };

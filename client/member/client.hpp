@@ -59,6 +59,10 @@ class Client {
     return (control_.header().capabilities.load(proto::relaxed) & static_cast<std::uint32_t>(capability)) !=
            0;
   }
+  /// Throws unless the daemon has Capability::runs.
+  void require_runs(std::string_view subject, std::string_view feature) const {
+    if (!daemon_can(proto::Capability::runs)) throw_old_daemon(subject, feature);
+  }
   [[nodiscard]] proto::MemoryId segment() const { return joined_.segment; }
   [[nodiscard]] std::uint64_t segment_size() const { return joined_.segments.front().size; }
   [[nodiscard]] bool is_read_only() const { return memories_.access() == os::Access::read_only; }

@@ -57,8 +57,17 @@ void Endpoint::note_change() {
 }
 
 WakeSet& Endpoint::wake_set() {
-  if (!wake_set_) about(subject_, [&] { wake_set_.emplace(*client_, opened_.endpoint); });
+  if (!wake_set_) about(subject_, [&] { shared_wake_set_ = &wake_set_.emplace(*client_, opened_.endpoint); });
   return *wake_set_;
+}
+
+void Endpoint::set_own_interrupt(bool is_set) noexcept {
+  has_own_interrupt_ = is_set;
+  if (!is_set) return;
+  const int saved = errno;
+  os::futex_ring(client_->control().client(client_->id()).futex, proto::futex_bit(opened_.endpoint));
+  if (const WakeSet* wake_set = shared_wake_set_) wake_set->ring();
+  errno = saved;
 }
 
 void Endpoint::post_notice(proto::Word64& sleeper, proto::Bell bell) {
@@ -76,7 +85,7 @@ std::uint32_t Endpoint::prepare_sleep(const Waiting& waiting) {
 
 void Endpoint::sleep(const Waiting& waiting, std::uint32_t futex, Clock::time_point until,
                      Clock::time_point now) {
-  if (client_->is_interrupted()) return;
+  if (client_->is_interrupted() || has_own_interrupt()) return;
   if (waiting.bell == proto::Bell::fifo) {
     os::poll_until(wake_set_->fd(), POLLIN, until);
   } else {
@@ -142,7 +151,9 @@ Endpoint::Waiting::Waiting(Endpoint& endpoint, proto::Activity activity)
                   : endpoint.slot().link_sleeper),
       bell(activity == proto::Activity::message && endpoint.wake_set_ ? proto::Bell::fifo
                                                                       : proto::Bell::futex),
-      slot_(endpoint.slot()) {
+      slot_(endpoint.slot()),
+      bereft_(sleeper.load(relaxed) != 0 && !endpoint.is_polled_ ? endpoint.shared_wake_set_.load()
+                                                                 : nullptr) {
   slot_.activity_since.store(endpoint.client().clock(), relaxed);
   slot_.activity.store(static_cast<std::uint32_t>(activity), relaxed);
 }
@@ -150,6 +161,7 @@ Endpoint::Waiting::Waiting(Endpoint& endpoint, proto::Activity activity)
 Endpoint::Waiting::~Waiting() {
   slot_.activity.store(0, relaxed);
   if (sleeper.load(relaxed) != 0) sleeper.store(0, relaxed);  // wakers read this line, so keep it clean
+  if (bereft_ != nullptr) bereft_->ring();
 }
 
 }  // namespace shmbroker::detail

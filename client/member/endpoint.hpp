@@ -44,6 +44,11 @@ class Endpoint {
   [[nodiscard]] const std::string& subject() const { return subject_; }
 
   void set_parting(proto::Parting parting) { parting_ = parting; }
+  [[nodiscard]] proto::Parting parting() const { return parting_; }
+
+  /// It ends waits, and fails no call. Async-signal-safe.
+  void set_own_interrupt(bool is_set) noexcept;
+  [[nodiscard]] bool has_own_interrupt() const { return has_own_interrupt_.load(proto::relaxed); }
 
   // References to the client for messages. They are taken in bulk, so that most cost no atomic operation.
   void take_references(std::uint64_t count) {
@@ -121,6 +126,7 @@ class Endpoint {
     naps_.begin_wait();
     for (bool woken = false;; woken = true) {
       if (client_->is_interrupted()) return Status::interrupted;
+      if (has_own_interrupt()) return attempt(Look::thorough) ? Status::ok : Status::interrupted;
       const Clock::time_point now = Clock::now();
       const bool expired = deadline.is_immediate() || now >= deadline.time();
       if (expired || now >= next_check_) {
@@ -160,6 +166,7 @@ class Endpoint {
 
    private:
     proto::EndpointSlot& slot_;
+    const WakeSet* bereft_;  // somebody sleeps on it, with a notice that this wait takes away
   };
 
   template <class Attempt>
@@ -185,7 +192,7 @@ class Endpoint {
         }
       }
       if (!end) end = std::min(deadline.time(), Clock::now() + time);
-    } while (!client_->is_interrupted() && Clock::now() < *end);
+    } while (!client_->is_interrupted() && !has_own_interrupt() && Clock::now() < *end);
     spin_shorter();
     return false;
   }
@@ -220,6 +227,8 @@ class Endpoint {
   Reminder reminder_;
   std::uint32_t sleeps_ = 0;
   std::optional<WakeSet> wake_set_;
+  std::atomic<const WakeSet*> shared_wake_set_{nullptr};  // the same, for other threads
+  std::atomic<bool> has_own_interrupt_{false};
   bool is_polled_ = false;  // the user sleeps on that, and calls only when woken
   proto::Parting parting_ = proto::Parting::closed;
 };

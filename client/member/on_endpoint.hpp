@@ -23,6 +23,8 @@ class OnEndpoint : public Base {
   void post_notice() final { endpoint_.post_notice(sleeper_, proto::Bell::fifo); }
   void withdraw_notice() noexcept final { endpoint_.withdraw_notice(sleeper_); }
   [[nodiscard]] bool is_interrupted() const final { return endpoint_.client().is_interrupted(); }
+  void set_own_interrupt(bool is_set) noexcept final { endpoint_.set_own_interrupt(is_set); }
+  [[nodiscard]] bool has_own_interrupt() const final { return endpoint_.has_own_interrupt(); }
   void check() final { endpoint_.check_daemon(Clock::now()); }
   void confirm() noexcept final { endpoint_.set_parting(proto::Parting::closed); }
   void abort() noexcept final { endpoint_.set_parting(proto::Parting::aborted); }

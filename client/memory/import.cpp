@@ -32,7 +32,7 @@ Status Import::make(Deadline& deadline) {
   if (MessageAccess::is_in(original_, pool_.endpoint().client())) return Status::ok;
   parts_.resize(original_.part_count());
   borrowed_.reserve(parts_.size());
-  if (parts_.size() > 1) pool_.check_fits(total_size(original_), 1);
+  if (parts_.size() > 1) pool_.check_fits(original_.total_size(), 1);
   for (std::size_t index = 0; const std::span<const std::byte> bytes : original_.parts()) {
     if (const Status status = make_part(index++, bytes, deadline); status != Status::ok) return status;
   }

@@ -82,12 +82,6 @@ void Local::drop() noexcept {
   delete this;
 }
 
-std::uint64_t total_size(const Message& message) {
-  std::uint64_t size = 0;
-  for (const std::span<const std::byte> part : message.parts()) size += part.size();
-  return size;
-}
-
 void check_alignment(std::string_view subject, std::size_t alignment) {
   if (!std::has_single_bit(alignment) || alignment > proto::huge_page_size)
     fail(Errc::invalid_argument, subject, "cannot align to ", alignment,

@@ -44,8 +44,6 @@ class Local {
   std::mutex sharing_;  // of the parts, whose references may be on several threads
 };
 
-/// The sum of its parts.
-std::uint64_t total_size(const Message& message);
 void check_alignment(std::string_view subject, std::size_t alignment);
 
 }  // namespace shmbroker::detail

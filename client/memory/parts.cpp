@@ -169,6 +169,14 @@ std::size_t Message::part_count() const {
   return proto::part_count(control.ticket(proto::buffer_of(control, MessageAccess::handle(*this).ticket)));
 }
 
+std::uint64_t Message::total_size() const {
+  if ((fields_.traits & proto::multipart) == 0) return size();
+  if (detail::client_of(*this, "read") != nullptr) return MessageAccess::extras(*this).size;
+  std::uint64_t sum = 0;
+  for (const Message& part : fields_.local->parts()) sum += part.size();
+  return sum;
+}
+
 std::span<const std::byte> Message::next_part(std::uint64_t& cursor) const {
   if ((fields_.traits & proto::multipart) == 0) return view();
   if (detail::client_of(*this, "read") == nullptr) return fields_.local->parts().at(cursor++).bytes();

@@ -16,6 +16,10 @@ constexpr auto daemon_grace = 500ms;
 constexpr auto own_slot_grace = 2ms;
 /// How long the daemon gets to add a lease before a search through many held messages goes on.
 constexpr auto growth_grace = 20ms;
+/// The same for a modest request, and how long the pool does without after a refusal, or with no answer.
+constexpr auto modest_grace = 200ms;
+constexpr auto pause_after_refusal = 100ms;
+constexpr auto pause_after_silence = 10s;
 
 /// How long a part of a batch is held with no progress, and how long others then have to take it.
 constexpr auto batch_patience = 20ms;
@@ -41,6 +45,11 @@ Pool::Pool(Endpoint& endpoint)
   for (Round& round : rounds_) round.keep_sparse();
 }
 
+/// The last slot may be cut to its message, and the others are whole.
+bool Pool::could_hold(std::uint64_t size, std::size_t count) const {
+  return size <= largest_ && (count <= 1 || count - 1 <= (largest_ - size) / footprint(size));
+}
+
 void Pool::check_fits(std::size_t size, std::size_t count) const {
   const Client& client = endpoint_.client();
   client.require_writable("allocate");
@@ -51,8 +60,7 @@ void Pool::check_fits(std::size_t size, std::size_t count) const {
          ": a message lies within this client's reserve of ", format_size(client.reserve()),
          " or in the rest of the session's ", format_size(client.size()), "; raise either");
   }
-  // The last slot may be cut to its message, and the others are whole.
-  if (size <= largest_ && (count <= 1 || count - 1 <= (largest_ - size) / footprint(size))) return;
+  if (could_hold(size, count)) return;
   const bool capped = largest_ < client.segment_size();
   const char* whole =
       client.segment_size() < client.size() ? ": each segment of the session is " : ": the session is ";
@@ -81,19 +89,18 @@ Status Pool::allocate_aligned(std::size_t size, std::size_t alignment, Deadline&
 }
 
 Status Pool::take_blanks(std::size_t count, Deadline& deadline) {
-  const auto give_back = [&] {
-    while (!blanks_.empty()) endpoint_.client().release(next_blank());
-  };
+  const std::size_t before = blanks_.size();
+  count += before;
   Status status = Status::ok;
   try {
     blanks_.reserve(count);
     for (proto::Handle blank; blanks_.size() < count && (status = take_blank(deadline, blank)) == Status::ok;)
       blanks_.push_back(blank);
   } catch (...) {
-    give_back();
+    give_back_blanks(before);
     throw;
   }
-  if (status != Status::ok) give_back();
+  if (status != Status::ok) give_back_blanks(before);
   return status;
 }
 
@@ -158,11 +165,12 @@ Status Pool::allocate_slowly(std::size_t size, Deadline& deadline, Message& mess
 Status Pool::take_slowly_from(Round& round, std::size_t size, Deadline& deadline, Taken& taken) {
   endpoint_.client().check_fate();
   read_answer();
+  if (is_modest_) return take_if_spare(round, size, taken) ? Status::ok : Status::timeout;
   const proto::Header& header = endpoint_.client().control().header();
   const bool starved = !round.leases().empty() && header.unleased_bytes.load(relaxed) < round.starved_at;
   const bool may_grow = !starved && (want_.urgency == Urgency::none || is_answered());
   const Round::Search result = round.search(endpoint_.client(), size, !may_grow, taken);
-  if (result == Round::Search::too_long) grow(round, size);
+  if (result == Round::Search::too_long) grow(round, size, growth_grace);
   if (result == Round::Search::found && may_grow && round.wants_spreading()) post(size, Urgency::spare);
   if (result == Round::Search::found || (result == Round::Search::too_long && search(round, size, taken)))
     return Status::ok;
@@ -181,6 +189,7 @@ Status Pool::take_slowly_from(Round& round, std::size_t size, Deadline& deadline
   try {
     const Status status = ask(round, size, deadline, taken);
     round.starved_at = is_explained() && !is_answered() ? header.unleased_bytes.load(relaxed) + 1 : 0;
+    if (status == Status::timeout && keeps_asking_) return status;
     stop_waiting(status == Status::ok && round.starved_at == 0);
     return status;
   } catch (...) {
@@ -189,10 +198,28 @@ Status Pool::take_slowly_from(Round& round, std::size_t size, Deadline& deadline
   }
 }
 
-void Pool::grow(Round& round, std::size_t size) {
+bool Pool::take_if_spare(Round& round, std::size_t size, Taken& taken) {
+  if (search(round, size, taken)) return true;
+  if (Clock::now() < next_modest_want_) return false;
+  grow(round, size, modest_grace);
+  if (search(round, size, taken)) return true;
+  next_modest_want_ = Clock::now() + (is_answered() ? pause_after_refusal : pause_after_silence);
+  return false;
+}
+
+bool Pool::may_allocate(std::size_t size) {
+  read_answer();
+  if (is_answered() || want_.urgency != Urgency::waiting) return true;
+  Taken taken;
+  if (!search(rounds_[proto::group_of(size)], size, taken)) return false;
+  endpoint_.client().release(taken.handle);
+  return true;
+}
+
+void Pool::grow(Round& round, std::size_t size, Clock::duration patience) {
   const std::size_t before = round.leases().size();
   post(size, Urgency::spare);
-  Deadline grace(Clock::now() + growth_grace);
+  Deadline grace(Clock::now() + patience);
   static_cast<void>(endpoint_.wait(proto::Activity::memory, grace, 8, [&](Look) {
     read_answer();
     return is_answered();

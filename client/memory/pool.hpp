@@ -40,6 +40,9 @@ class Pool {
   /// Throws Errc::too_large if `count` messages of that size can never be held at once.
   void check_fits(std::size_t size, std::size_t count) const;
 
+  /// Whether that many messages of that size can ever be held at once.
+  [[nodiscard]] bool could_hold(std::uint64_t size, std::size_t count) const;
+
   /// Takes a bare ticket, which is pending and of no kind.
   Status take_blank(Deadline& deadline, proto::Handle& blank) {
     if (bare_.take_slot(endpoint_.client(), proto::Want::bare,
@@ -50,8 +53,11 @@ class Pool {
     blank = taken.handle;
     return status;
   }
-  /// Takes that many or none, for next_blank(). The caller uses every one.
+  /// Takes that many more or none, for next_blank(). The caller uses every one, or gives it back.
   Status take_blanks(std::size_t count, Deadline& deadline);
+  void give_back_blanks(std::size_t kept = 0) noexcept {
+    while (blanks_.size() > kept) endpoint_.client().release(next_blank());
+  }
   /// next_blank() gives the last of them.
   [[nodiscard]] std::span<const proto::Handle> blanks() const { return blanks_; }
   proto::Handle next_blank() {
@@ -59,6 +65,24 @@ class Pool {
     blanks_.pop_back();
     return blank;
   }
+
+  /// While it lives, the pool takes only memory that nobody else needs, and times out rather than wait for
+  /// that.
+  class Modesty {
+   public:
+    Modesty(Pool& pool, bool is_modest) : pool_(pool) { pool.is_modest_ = is_modest; }
+    Modesty(const Modesty&) = delete;
+    Modesty& operator=(const Modesty&) = delete;
+    ~Modesty() { pool_.is_modest_ = false; }
+
+   private:
+    Pool& pool_;
+  };
+
+  /// From now on, a Want stands after its time-out.
+  void keep_asking() { keeps_asking_ = true; }
+  /// Whether an allocation that has timed out should be tried again.
+  bool may_allocate(std::size_t size);
 
   /// For memory that this endpoint can free by itself. `shed` frees a little, or returns false.
   void on_shortage(std::function<bool()> shed) { shed_ = std::move(shed); }
@@ -87,7 +111,8 @@ class Pool {
   Status allocate_all(std::size_t size, Deadline& deadline, std::span<Message> messages);
   [[gnu::noinline]] Status allocate_slowly(std::size_t size, Deadline& deadline, Message& message);
   Status take_slowly_from(Round& round, std::size_t size, Deadline& deadline, Taken& taken);
-  void grow(Round& round, std::size_t size);
+  bool take_if_spare(Round& round, std::size_t size, Taken& taken);
+  void grow(Round& round, std::size_t size, Clock::duration patience);
   Status ask(Round& round, std::size_t size, Deadline& deadline, Taken& taken);
   bool search(Round& round, std::size_t size, Taken& taken) const {
     return round.search(endpoint_.client(), size, true, taken) == Round::Search::found;
@@ -108,6 +133,9 @@ class Pool {
   proto::Want want_;
   std::uint32_t answers_ = 0;
   std::uint64_t shortage_want_ = 0;  // the Want of the last allocation that had to ask
+  Clock::time_point next_modest_want_{};
+  bool is_modest_ = false;
+  bool keeps_asking_ = false;
 };
 
 }  // namespace shmbroker::detail

@@ -57,6 +57,8 @@ Message RegionImpl::message(std::size_t offset, std::size_t size, std::uint64_t 
   proto::Transition::complete(ticket, handle.generation, client.id());
   bytes_out_ += size;
   next_plea_.reset();
+  // A creator that sleeps on fd() has to poll once more, to ask for the blocks that lossy receivers keep.
+  if (2 * bytes_out_ >= bytes_.size() && client.control().header().lossy_links.load(relaxed) != 0) stir();
   Message message;
   MessageAccess::fill(message, endpoint(), handle, bytes_.data() + offset, extras, true);
   return message;
@@ -71,6 +73,7 @@ std::size_t RegionImpl::poll(Timeout timeout) {
     endpoint().client().check_fate();
     note_vain_look(false);
   }
+  rest();
   if (gathered_.empty() || !callback_) return gathered_.size();
   in_callback_ = true;
   try {

@@ -38,6 +38,10 @@ class OnSocket : public Base {
   [[nodiscard]] Pattern pattern() const final { return plan_.pattern; }
   int wake_fd() final { return wake_.fd(); }
   [[nodiscard]] bool is_interrupted() const final { return interruption_.is_set(); }
+  void set_own_interrupt(bool is_set) noexcept final {
+    is_set ? own_interruption_.set() : own_interruption_.clear();
+  }
+  [[nodiscard]] bool has_own_interrupt() const final { return own_interruption_.is_set(); }
   void check() final;
   void confirm() noexcept final { aborted_ = false; }
   void abort() noexcept final { aborted_ = true; }
@@ -79,6 +83,7 @@ class OnSocket : public Base {
   std::shared_ptr<Membership> session_;
   NetworkPlan plan_;
   const Interruption& interruption_;
+  Interruption own_interruption_;
   os::Fd port_guard_;
   std::shared_ptr<transports::Socket> socket_;
   transports::Peers peers_;    // as of the last look
@@ -104,6 +109,9 @@ class NetworkSender final : public OnSocket<SenderImpl> {
   Result<Message> request(Message& message, Timeout timeout) override;
   Status wait_for_receivers(std::size_t count, Timeout timeout) override;
   Status drain(std::size_t at_most, Timeout timeout) override;
+  Status mark(std::uint64_t /*number*/, Timeout /*timeout*/) override {
+    throw_needs_shmem(subject(), "marks");
+  }
   Shortfall shortfall() override;
   Shortfall finish(std::optional<Timeout> timeout) override;
 
@@ -138,7 +146,8 @@ class NetworkReceiver final : public OnSocket<ReceiverImpl> {
   Status receive(std::span<Message> messages, Timeout timeout, std::size_t& count) override;
   int fd() override;
   bool reply(Message& message) override;
-  [[nodiscard]] std::uint64_t missed() const override { return missed_; }
+  [[nodiscard]] std::uint64_t missed() override { return missed_; }
+  std::size_t senders() override;
   [[nodiscard]] std::size_t lost_receivers() const override { return 0; }
   bool is_ready(Look look) override;
   void post_notice() override {}

@@ -36,6 +36,7 @@ NetworkReceiver::~NetworkReceiver() {
 
 Status NetworkReceiver::receive(std::span<Message> messages, Timeout timeout, std::size_t& count) {
   if (is_interrupted()) return Status::interrupted;
+  stir();
   owes_reply_ = false;
   Status status = Status::ok;
   if (!fetch()) {
@@ -64,7 +65,7 @@ bool NetworkReceiver::fetch() {
     unmark(next_);
     if (!next_) continue;
     ++received_;
-    count_message(total_size(next_));
+    count_message(next_.total_size());
     if (next_.part_count() == 1 && reinterpret_cast<std::uintptr_t>(next_.bytes().data()) % alignment_ != 0)
       next_ = copy_of(next_.bytes(), alignment_, *session_);
   }
@@ -120,6 +121,13 @@ Status NetworkReceiver::report_end() {
 int NetworkReceiver::fd() {
   if (!std::exchange(watched_, true)) alarm_.set({});
   return wake_fd();
+}
+
+std::size_t NetworkReceiver::senders() {
+  // This look may use up the event of a peer that has left.
+  stir();
+  if (watched_) alarm_.set({});
+  return socket_->peers().connected();
 }
 
 bool NetworkReceiver::reply(Message& message) {

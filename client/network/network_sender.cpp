@@ -158,7 +158,8 @@ Status NetworkSender::send(std::span<Message> messages, Timeout timeout) {
 
 Status NetworkSender::send_within(Message& message, Deadline& deadline) {
   if (is_interrupted()) return Status::interrupted;
-  const std::uint64_t size = total_size(message);
+  stir();
+  const std::uint64_t size = message.total_size();
   const auto attempt = [&] { return with_subject([&] { return socket_->try_send(message); }); };
   const Status status = attempt() ? Status::ok : wait(Interest::sending, deadline, long_tick, attempt);
   is_held_back_ = status != Status::ok;
@@ -178,7 +179,7 @@ Result<Message> NetworkSender::request(Message& message, Timeout timeout) {
   const auto is_deserted = [&] { return peers_.left != 0 && peers_.connected() == 0; };
   if (is_deserted()) return Status::peer_lost;
   if (is_interrupted()) return Status::interrupted;
-  const std::uint64_t size = total_size(message);
+  const std::uint64_t size = message.total_size();
   Message reply;
   const auto attempt = [&] { return with_subject([&] { return socket_->try_send(message); }); };
   // The last peer may leave while this waits to send.

@@ -22,6 +22,7 @@ OnSocket<Base>::OnSocket(std::shared_ptr<Membership> session, NetworkPlan plan, 
                                             : Deadline(plan_.connect_timeout).time()) {
   for (const int fd : socket_->fds(interest)) wake_.add(fd);
   wake_.add(interruption_.fd());
+  wake_.add(own_interruption_.fd());
   wake_.add(alarm_.fd());
 }
 
@@ -45,17 +46,20 @@ template <class Base>
 Status OnSocket<Base>::wait(Interest interest, Deadline& deadline, Clock::duration tick,
                             const std::function<bool()>& attempt) {
   if (shares_socket()) tick = std::min(tick, short_tick);
+  this->stir();
   std::vector<pollfd> fds;
   for (;;) {
     if (is_interrupted()) return Status::interrupted;
     peers_ = socket_->peers();
     if (attempt()) return Status::ok;
+    if (has_own_interrupt()) return Status::interrupted;
     check();
     const Clock::time_point now = Clock::now();
     if (deadline.is_immediate() || now >= deadline.time()) return Status::timeout;
     if (fds.empty()) {
       for (const int fd : socket_->fds(interest)) fds.push_back({fd, POLLIN, 0});
-      for (const int fd : {interruption_.fd(), alarm_.fd()}) fds.push_back({fd, POLLIN, 0});
+      for (const int fd : {interruption_.fd(), own_interruption_.fd(), alarm_.fd()})
+        fds.push_back({fd, POLLIN, 0});
     }
     const timespec pause = os::to_timespec(std::min(deadline.time() - now, tick));
     os::sleep_cancellably([&] { ::ppoll(fds.data(), fds.size(), &pause, nullptr); });
@@ -65,7 +69,7 @@ Status OnSocket<Base>::wait(Interest interest, Deadline& deadline, Clock::durati
 template <class Base>
 void OnSocket<Base>::check_sendable(const Message& message) const {
   MessageAccess::check_usable(message, subject(), "send");
-  if (const std::uint64_t size = total_size(message); size > plan_.settings.max_size) {
+  if (const std::uint64_t size = message.total_size(); size > plan_.settings.max_size) {
     fail(Errc::too_large, subject(), "cannot send ", proto::format_exact_size(size), ": maxMessageSize is ",
          proto::format_exact_size(plan_.settings.max_size), "; raise it at both ends");
   }

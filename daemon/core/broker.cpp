@@ -217,6 +217,11 @@ Broker::Outcome Broker::serve(Caller& caller, std::uint64_t /*id*/, const proto:
     refuse(Errc::permission_denied, "only user ", session->record().uid,
            ", root or the daemon's user may purge it");
   }
+  if (request.retained) {
+    session->purge_retained(*request.retained, request.dry_run);
+    registry_.turn(*session);
+    return proto::Done{};
+  }
   if (const std::size_t clients = session->context().store.clients.size(); clients != 0 && !request.force) {
     refuse(Errc::in_use, "it has ", clients, clients == 1 ? " client" : " clients",
            "; end them, or purge with --force");

@@ -8,6 +8,7 @@ namespace shmbroker::core {
 namespace {
 constexpr std::uint32_t default_backlog = 16;
 constexpr std::uint32_t max_senders = 1U << 30U;
+constexpr std::uint32_t max_every = 1U << 30U;
 
 std::optional<std::uint32_t> in_range(std::string_view option, std::optional<std::uint64_t> value,
                                       std::uint32_t least, std::uint32_t most) {
@@ -44,15 +45,23 @@ void agree_once_set(std::string_view option, const std::optional<T>& wanted, std
 }  // namespace
 
 ChannelRecord apply_options(const ChannelRecord* existing, const proto::Open& request) {
-  const bool exists = existing != nullptr;
-  ChannelRecord channel = exists ? *existing : ChannelRecord{.name = request.channel};
-  if (request.tap && exists && channel.pattern != Pattern::broadcast)
-    proto::refuse(Errc::conflict, "it is a ", proto::name_of(channel.pattern),
-                  ", whose messages a tap would take away; tap a broadcast");
+  const bool exists = existing != nullptr && !existing->is_vacant;
+  ChannelRecord channel = existing != nullptr ? *existing : ChannelRecord{.name = request.channel};
+  channel.is_vacant = request.tap && !exists;
+  if (channel.is_vacant) {
+    if (request.await_channel.value_or(false)) return channel;
+    proto::refuse(Errc::not_found,
+                  "there is no such channel to tap; `shmctl show` lists those there are, and with the option "
+                  "`await_channel` a tap waits for it");
+  }
   if (!exists) {
-    channel.link = request.default_link.value_or(channel.link);
+    const ChannelRecord defaults;
+    channel.pattern = defaults.pattern;
+    channel.link = request.default_link.value_or(defaults.link);
     channel.capacity =
-        in_range("capacity", request.default_capacity, 1, proto::max_capacity).value_or(channel.capacity);
+        in_range("capacity", request.default_capacity, 1, proto::max_capacity).value_or(defaults.capacity);
+    channel.senders = channel.redeliver = channel.retain = std::nullopt;
+    channel.type.reset();
   }
   channel.pattern = agree("pattern", request.pattern, channel.pattern, exists);
   channel.link = agree("link", request.link, channel.link, exists);
@@ -61,6 +70,7 @@ ChannelRecord apply_options(const ChannelRecord* existing, const proto::Open& re
   agree_once_set("senders", in_range("senders", request.senders, 1, max_senders), channel.senders);
   agree_once_set("redeliver", in_range("redeliver", request.redeliver, 0, proto::max_redeliver),
                  channel.redeliver);
+  agree_once_set("retain", in_range("retain", request.retain, 0, proto::max_retain), channel.retain);
   if (!channel.senders) channel.senders = in_range("senders", request.default_senders, 1, max_senders);
   if (!channel.redeliver)
     channel.redeliver = in_range("redeliver", request.default_redeliver, 0, proto::max_redeliver);
@@ -76,26 +86,55 @@ ChannelRecord apply_options(const ChannelRecord* existing, const proto::Open& re
     proto::refuse(Errc::invalid_argument, "the pattern ", proto::name_of(channel.pattern),
                   " redelivers nothing; leave `redeliver` out, or use a queue");
   }
-  if (request.tap && !exists)
-    proto::refuse(Errc::not_found, "there is no such channel to tap; `shmctl show` lists those there are");
+  if (channel.pattern != Pattern::broadcast && channel.retain.value_or(0) != 0) {
+    proto::refuse(Errc::invalid_argument, "only a broadcast retains messages, and its pattern is ",
+                  proto::name_of(channel.pattern),
+                  "; leave `retain` out, or open it with Pattern::broadcast");
+  }
   return channel;
 }
 
-std::uint32_t backlog_of(const ChannelRecord& channel, const proto::Open& request) {
+void apply_options(EndpointRecord& endpoint, const ChannelRecord& channel, const proto::Open& request,
+                   bool has_old_sender) {
+  const bool receives = request.role == proto::Role::receiver;
+  const bool is_lossy = request.lossy.value_or(request.tap);
   const auto backlog = in_range("backlog", request.backlog, 1, proto::max_backlog);
-  if (!request.lossy.value_or(request.tap)) {
-    if (backlog || request.tap)
-      proto::refuse(Errc::invalid_argument, backlog ? "`backlog`" : "`tap`",
-                    " is for a lossy receiver; set `lossy`, or leave it out");
-    return 0;
-  }
-  if (request.role != proto::Role::receiver)
+  const auto every = in_range("every", request.every, 1, max_every);
+  const bool awaits = request.await_channel.value_or(false);
+  endpoint.wants_marks = receives && request.marks.value_or(false);
+  if (!receives && (is_lossy || request.tap))
     proto::refuse(Errc::invalid_argument, "a sender cannot be lossy; each receiver chooses that for itself");
-  if (channel.pattern != Pattern::broadcast) {
-    proto::refuse(Errc::invalid_argument, "only a broadcast has lossy receivers, and its pattern is ",
-                  proto::name_of(channel.pattern), "; open it with Pattern::broadcast");
+  if (!request.tap) {
+    if (every || awaits)
+      proto::refuse(Errc::invalid_argument, every ? "`every`" : "`await_channel`",
+                    " is for a tap; set `tap`, or leave it out");
+    if (backlog && !is_lossy)
+      proto::refuse(Errc::invalid_argument,
+                    "`backlog` is for a lossy receiver; set `lossy`, or leave it out");
+    if (is_lossy && channel.pattern != Pattern::broadcast) {
+      proto::refuse(Errc::invalid_argument, "only a broadcast has lossy receivers, and its pattern is ",
+                    proto::name_of(channel.pattern), "; open it with Pattern::broadcast, or set `tap`");
+    }
+    if (endpoint.wants_marks && channel.pattern == Pattern::request)
+      proto::refuse(Errc::invalid_argument, "requests have no marks; leave `marks` out, or use a queue");
   }
-  return backlog.value_or(std::min(default_backlog, channel.capacity));
+
+  const bool needs_side =
+      request.tap && (channel.is_vacant || channel.pattern != Pattern::broadcast || !is_lossy || every > 1U);
+  if (has_old_sender && (needs_side || channel.retain.value_or(0) != 0)) {
+    proto::refuse(
+        Errc::version_mismatch, "a sender has the library of 1.0.0, which cannot ",
+        needs_side ? "serve a tap that samples, is lossless or is not on a broadcast" : "retain messages",
+        "; upgrade that sender's library");
+  }
+  endpoint.tap = request.tap;
+  endpoint.every = needs_side || (awaits && !has_old_sender) ? every.value_or(1) : 0;
+  endpoint.is_lossless_tap = request.tap && !is_lossy;
+  if (is_lossy || request.tap)
+    endpoint.backlog =
+        backlog.value_or(needs_side ? default_backlog : std::min(default_backlog, channel.capacity));
+  endpoint.balances =
+      request.balance.value_or(false) && receives && !request.tap && channel.pattern == Pattern::queue;
 }
 
 }  // namespace shmbroker::core

@@ -4,6 +4,7 @@
 
 #include "core/channel_options.hpp"
 #include "proto/calls.hpp"
+#include "proto/retention.hpp"
 
 namespace shmbroker::core {
 
@@ -21,6 +22,7 @@ Channels::Channels(Context& context, Sweeper& sweeper)
   for (const auto& [id, channel] : store_.channels) {
     by_name_[channel.name] = id;
     unsettled_channels_.insert(id);
+    if (channel.gauge != 0) gauges_.add({channel.gauge, 1});
   }
   for (const auto& [id, endpoint] : store_.endpoints) unpublished_endpoints_.insert(id);
   for (const auto& [id, link] : store_.links) note_changed(id);
@@ -49,73 +51,89 @@ std::optional<EndpointId> Channels::open(EndpointRecord endpoint, const proto::O
   proto::check_name(proto::NameOf::channel, request.channel);
   const auto found = by_name_.find(request.channel);
   const bool exists = found != by_name_.end();
-  const ChannelRecord channel = apply_options(exists ? &store_.channels.at(found->second) : nullptr, request);
-  endpoint.backlog = backlog_of(channel, request);
-  endpoint.tap = request.tap;
-  endpoint.balances =
-      request.balance.value_or(false) && request.role == Role::receiver && channel.pattern == Pattern::queue;
-  if (!exists || dormant_.contains(found->second))
+  ChannelRecord channel = apply_options(exists ? &store_.channels.at(found->second) : nullptr, request);
+  const bool sends = request.role == Role::sender;
+  if (exists) endpoint.channel = found->second;
+  apply_options(endpoint, channel, request,
+                (sends && context_.is_old(endpoint)) || (exists && count_old_senders(endpoint.channel) != 0));
+  if (!exists || dormant_.contains(endpoint.channel))
     context_.accounts.require(context_.uid(), Resource::channels, 1);
-  const auto peers =
-      exists ? members(found->second, request.role == Role::sender ? Role::receiver : Role::sender)
-             : std::vector<EndpointId>();
-  std::size_t new_links = std::max<std::size_t>(peers.size(), 1);
-  if (request.role == Role::receiver)
-    new_links = exists && has_members(found->second, Role::receiver) ? peers.size() : 0;
-  std::uint32_t capacity = endpoint.backlog != 0 ? endpoint.backlog : channel.capacity;
-  if (channel.pattern == Pattern::broadcast) new_links = peers.size();
-  for (const EndpointId peer : peers) capacity = std::max(capacity, store_.endpoints.at(peer).backlog);
-  if (!links_.has_room(new_links, capacity)) {
+  const Wiring wiring = wiring_of(endpoint, channel);
+  if (!links_.has_room(wiring.links, wiring.capacity)) {
     proto::refuse(Errc::limit_exceeded, "the session has no room for more links: it has ",
                   store_.links.size(), " of ", proto::max_links, ", with journals of ",
                   proto::format_size(links_.charged_bytes()), " of ",
                   proto::format_size(proto::journals_size), "; use fewer endpoints or a lower capacity");
   }
 
-  if (!afford(new_links * proto::journal_bytes(capacity))) return std::nullopt;
+  if (!afford(wiring.links * proto::journal_bytes(wiring.capacity))) return std::nullopt;
 
-  endpoint.channel = exists ? found->second : store_.take_serial();
+  if (!exists) endpoint.channel = store_.take_serial();
+  if (!sends && endpoint.backlog == 0) give_gauge(channel);
   by_name_[channel.name] = endpoint.channel;
   dormant_.erase(endpoint.channel);
   store_.channels.edit(endpoint.channel) = channel;
   note_reported_ends(endpoint.channel);
+  note_progress(endpoint.channel);
+  endpoint.due_era = endpoint.era = first_era_for(endpoint);
   const EndpointId id = add_endpoint(endpoint);
-  context_.control.endpoint(id).reported.store(store_.channels.at(endpoint.channel).reported, relaxed);
-  connect(id, peers);
+  context_.control.endpoint(id).reported.store(
+      endpoint.is_side_tap() ? channel.stream_start : store_.channels.at(endpoint.channel).reported, relaxed);
+  if (sends) holdings_.forget(endpoint.channel);
+  sends ? connect_sender(id) : connect_receiver(id);
+  add_keepers(endpoint.channel);
+  if (channel.retain.value_or(0) != 0 && context_.is_old(endpoint)) {
+    context_.log(
+        Severity::warning,
+        proto::text("a receiver of channel ", proto::quote(channel.name),
+                    " has the library of 1.0.0, and so gets no retained message; upgrade that library"),
+        store_.clients.at(endpoint.client).pid);
+  }
   unpublished_endpoints_.insert(id);
-  note_change_for(endpoint.channel, request.role);
+  note_change_for(endpoint.channel, sends && !context_.is_old(endpoint) ? Role::sender : Role::receiver);
   flush();
   return id;
 }
 
 void Channels::part(EndpointId id, proto::Parting parting) {
   const EndpointRecord endpoint = store_.endpoints.at(id);
-  const bool counts = parting != proto::Parting::removed;
-  const bool failed = parting == proto::Parting::aborted;
-  if (endpoint.role == Role::receiver) note_reported_ends(endpoint.channel);
+  if (endpoint.role == Role::sender) take_mark(id, true);
+  if (endpoint.role == Role::receiver) {
+    note_reported_ends(endpoint.channel);
+    note_progress(endpoint.channel);
+  }
   if (endpoint.channel != 0) store_.channels.edit(endpoint.channel).tally += tally_of(id);
   store_.endpoints.erase(id);
   at_end_.erase(id);
+  marking_.erase(id);
   if (endpoint.channel == 0) return;
 
-  note_change_for(endpoint.channel, endpoint.role);
+  note_change_for(endpoint.channel, context_.is_old(endpoint) ? Role::receiver : endpoint.role);
+  if (endpoint.is_side_tap()) return hand_over(id, endpoint);
   ChannelRecord& channel = store_.channels.edit(endpoint.channel);
   if (channel.pattern == Pattern::request) end_calls(id, endpoint);
-  if (endpoint.role == Role::receiver) {
-    channel.received += context_.traffic_of(id);
-    if (counts) channel.owes_end = failed;
-    channel.lost_receivers += failed && endpoint.backlog == 0 ? 1 : 0;
-    hand_over(id, endpoint);
-    if (endpoint.balances) end_visit(id, endpoint.channel);
-    return;
-  }
+  if (endpoint.role == Role::sender) return part_sender(id, endpoint, parting);
+  const bool failed = parting == proto::Parting::aborted;
+  channel.received += context_.traffic_of(id);
+  if (parting != proto::Parting::removed) channel.owes_end = failed;
+  channel.lost_receivers += failed && endpoint.backlog == 0 ? 1 : 0;
+  hand_over(id, endpoint);
+  if (endpoint.balances) end_visit(id, endpoint.channel);
+}
+
+void Channels::part_sender(EndpointId id, const EndpointRecord& endpoint, proto::Parting parting) {
+  ChannelRecord& channel = store_.channels.edit(endpoint.channel);
   channel.sent += context_.traffic_of(id);
-  channel.ended_senders += counts ? 1 : 0;
-  channel.lost_senders += failed ? 1 : 0;
-  // Whoever joins a broadcast after its end waits for the next.
-  if (channel.pattern == Pattern::broadcast && !has_members(endpoint.channel, Role::sender) &&
-      channel.ended_senders - proto::Stream::unpack(channel.reported).ended >= channel.senders.value_or(1)) {
-    channel.reported = proto::Stream{channel.ended_senders, channel.lost_senders}.pack();
+  channel.ended_senders += parting != proto::Parting::removed ? 1 : 0;
+  channel.lost_senders += parting == proto::Parting::aborted ? 1 : 0;
+  note_complete(endpoint.channel);
+  if (!has_members(endpoint.channel, Role::sender)) {
+    const std::uint64_t now = proto::Stream{channel.ended_senders, channel.lost_senders}.pack();
+    if (has_enough_senders(endpoint.channel)) channel.stream_start = now;
+    // Whoever joins a broadcast after its end waits for the next.
+    if (channel.pattern == Pattern::broadcast &&
+        channel.ended_senders - proto::Stream::unpack(channel.reported).ended >= channel.senders.value_or(1))
+      channel.reported = now;
   }
   for (const LinkId link : store_.links.with(By::sender, id)) {
     LinkRecord& ended = edit_link(link);
@@ -123,14 +141,27 @@ void Channels::part(EndpointId id, proto::Parting parting) {
   }
 }
 
+void Channels::purge_retained(const std::string& name, bool dry_run) {
+  const auto found = by_name_.find(name);
+  if (found == by_name_.end() || store_.channels.at(found->second).retain.value_or(0) == 0) {
+    proto::refuse(Errc::not_found, "it has no channel ", proto::quote(name.substr(0, proto::max_name_size)),
+                  " that retains messages; `shmctl show` lists those that do");
+  }
+  if (dry_run) return;
+  settle_keepers(found->second, 0);
+  unsettled_channels_.insert(found->second);
+}
+
 std::optional<LinkId> Channels::open_redelivery(ChannelId channel, ClientId writer, std::uint32_t capacity) {
   if (store_.channels.find(channel) == nullptr || !links_.has_room(1, capacity)) return std::nullopt;
+  note_progress(channel);
   const std::vector<EndpointId> heirs = heirs_in(channel, false);
   const LinkId id = links_.create({.channel = channel,
                                    .receiver = heirs.empty() ? nobody : heirs[next_heir_++ % heirs.size()],
                                    .writer = writer,
                                    .capacity = capacity,
-                                   .redelivers = true});
+                                   .redelivers = true,
+                                   .era = store_.channels.at(channel).eras.ripe});
   note_changed(id);
   dormant_.erase(channel);
   reopen_stream(channel);
@@ -145,6 +176,7 @@ void Channels::forget(ClientId client) {
 
 bool Channels::settle() {
   flush();
+  std::erase_if(marking_, [&](EndpointId id) { return take_mark(id, false); });
   std::erase_if(unsettled_links_, [&](LinkId id) { return store_.links.find(id) == nullptr; });
   for (const LinkId id : unsettled_links_) {
     const LinkRecord& link = store_.links.at(id);
@@ -172,6 +204,18 @@ bool Channels::has_members(ChannelId channel, Role role) const {
   return store_.endpoints.count(role == Role::sender ? By::sends_on : By::receives_on, channel) != 0;
 }
 
+std::vector<EndpointId> Channels::readers(ChannelId channel) const {
+  std::vector<EndpointId> all = members(channel, Role::receiver);
+  for (const EndpointId tap : store_.endpoints.with(By::side_of, channel)) all.push_back(tap);
+  return all;
+}
+
+std::uint32_t Channels::count_old_senders(ChannelId channel) const {
+  return static_cast<std::uint32_t>(std::ranges::count_if(members(channel, Role::sender), [&](EndpointId id) {
+    return context_.is_old(store_.endpoints.at(id));
+  }));
+}
+
 LinkRecord& Channels::edit_link(LinkId id) {
   note_changed(id);
   return store_.links.edit(id);
@@ -182,7 +226,7 @@ void Channels::note_changed(LinkId id) {
   unsettled_links_.insert(id);
 }
 
-/// After an endpoint of that role has come or gone. One sender is nothing to the others.
+/// After an endpoint of that role has come or gone. One sender is nothing to the others, unless it is old.
 void Channels::note_change_for(ChannelId channel, Role role) {
   unsettled_channels_.insert(channel);
   unpublished_roles_.emplace(channel, Role::receiver);
@@ -219,12 +263,16 @@ proto::Opened Channels::describe(EndpointId id) const {
                        .lossy = endpoint.backlog != 0,
                        .memory = endpoint.memory,
                        .resumed = endpoint.resumed,
-                       .balances = endpoint.balances};
+                       .balances = endpoint.balances,
+                       .is_side_tap = endpoint.is_side_tap()};
   if (const ChannelRecord* channel = store_.channels.find(endpoint.channel)) {
     opened.link = channel->link;
     opened.capacity = channel->capacity;
     opened.pattern = channel->pattern;
     opened.lost_receivers = channel->lost_receivers;
+    opened.retain = channel->is_vacant ? 0 : channel->retain.value_or(0);
+    if (endpoint.wants_marks) opened.era = endpoint.era;
+    opened.last_mark = channel->eras.mark_before(endpoint.era).value_or(0);
     opened.cut_off = channel->lost_senders != proto::Stream::unpack(channel->reported).lost;
   }
   return opened;
@@ -236,56 +284,105 @@ EndpointId Channels::add_endpoint(EndpointRecord endpoint) {
   store_.endpoints.edit(id) = endpoint;
   proto::EndpointSlot& slot = context_.control.endpoint(id);
   slot.client.store(endpoint.client, relaxed);
-  for (proto::Word32* word :
-       {&slot.parting, &slot.activity, &slot.serving, &slot.starved, &slot.visiting, &slot.answer.count})
+  for (proto::Word32* word : {&slot.parting, &slot.activity, &slot.serving, &slot.starved, &slot.visiting,
+                              &slot.marks_asked, &slot.answer.count})
     word->store(0, relaxed);
-  for (proto::Word64* word : {&slot.link_sleeper, &slot.memory_sleeper, &slot.want, &slot.shortage.want,
-                              &slot.messages, &slot.bytes, &slot.discarded, &slot.missed, &slot.returned}) {
+  for (proto::Word64* word :
+       {&slot.link_sleeper, &slot.memory_sleeper, &slot.want, &slot.shortage.want, &slot.messages,
+        &slot.bytes, &slot.discarded, &slot.missed, &slot.returned, &slot.era}) {
     word->store(0, relaxed);
   }
   return id;
 }
 
-void Channels::connect(EndpointId id, const std::vector<EndpointId>& peers) {
+Channels::Wiring Channels::wiring_of(const EndpointRecord& endpoint, const ChannelRecord& channel) const {
+  const bool sends = endpoint.role == Role::sender;
+  const bool broadcast = channel.pattern == Pattern::broadcast;
+  Wiring wiring{0, endpoint.backlog != 0 ? endpoint.backlog : channel.capacity};
+  // The endpoints without a channel are listed under the id 0.
+  const bool exists = endpoint.channel != 0;
+  const bool has_receivers = exists && has_members(endpoint.channel, Role::receiver);
+  const std::size_t senders = exists ? store_.endpoints.count(By::sends_on, endpoint.channel) : 0;
+  if (sends) {
+    wiring.links = has_receivers || broadcast ? 0 : 1;
+    for (const EndpointId reader : exists ? readers(endpoint.channel) : std::vector<EndpointId>()) {
+      ++wiring.links;
+      wiring.capacity = std::max(wiring.capacity, store_.endpoints.at(reader).backlog);
+    }
+  } else if (has_receivers || broadcast || endpoint.is_side_tap()) {
+    wiring.links = senders;
+  }
+  if (const std::uint32_t retain = channel.retain.value_or(0); retain != 0) {
+    const bool had_keepers = exists && store_.channels.at(endpoint.channel).retain == retain;
+    wiring.links += (sends ? 1 : 0) + (had_keepers ? 0 : senders);
+    wiring.capacity = std::max(wiring.capacity, proto::keeper_capacity(retain));
+  }
+  return wiring;
+}
+
+void Channels::link(EndpointId sender, EndpointId receiver) {
+  const EndpointRecord& from = store_.endpoints.at(sender);
+  const EndpointRecord to = receiver == nobody ? EndpointRecord{} : store_.endpoints.at(receiver);
+  if (to.is_side_tap() && context_.is_old(from)) return;  // it would deal messages to the tap
+  note_changed(
+      links_.create({.channel = from.channel,
+                     .sender = sender,
+                     .receiver = receiver,
+                     .writer = from.client,
+                     .capacity = to.backlog != 0 ? to.backlog : store_.channels.at(from.channel).capacity,
+                     .lossy = to.is_lossy(),
+                     .era = from.era,
+                     .every = to.every}));
+}
+
+void Channels::connect_sender(EndpointId id) {
+  const ChannelId channel_id = store_.endpoints.at(id).channel;
+  ChannelRecord& channel = store_.channels.edit(channel_id);
+  if (drained_.erase(channel_id) != 0) channel.lost_before_stream = channel.lost_receivers;
+  for (const EndpointId reader : readers(channel_id)) {
+    link(id, reader);
+    at_end_.erase(reader);
+  }
+  if (!has_members(channel_id, Role::receiver) && channel.pattern != Pattern::broadcast) link(id, nobody);
+}
+
+void Channels::connect_receiver(EndpointId id) {
   const EndpointRecord& endpoint = store_.endpoints.at(id);
-  const bool broadcast = store_.channels.at(endpoint.channel).pattern == Pattern::broadcast;
-  const auto link = [&](EndpointId sender, EndpointId receiver) {
-    const std::uint32_t backlog = receiver == nobody ? 0 : store_.endpoints.at(receiver).backlog;
-    note_changed(
-        links_.create({.channel = endpoint.channel,
-                       .sender = sender,
-                       .receiver = receiver,
-                       .writer = store_.endpoints.at(sender).client,
-                       .capacity = backlog != 0 ? backlog : store_.channels.at(endpoint.channel).capacity,
-                       .lossy = backlog != 0}));
-  };
-  if (endpoint.role == Role::sender) {
-    ChannelRecord& channel = store_.channels.edit(endpoint.channel);
-    holdings_.forget(endpoint.channel);
-    if (drained_.erase(endpoint.channel) != 0) channel.lost_before_stream = channel.lost_receivers;
-    for (const EndpointId receiver : peers) {
-      link(id, receiver);
-      at_end_.erase(receiver);
-    }
-    if (peers.empty() && !broadcast) link(id, nobody);
-  } else if (broadcast || store_.endpoints.count(By::receives_on, endpoint.channel) > 1) {
-    for (const EndpointId sender : peers) link(sender, id);
-  } else {
-    for (const LinkId waiting : store_.links.with(By::channel, endpoint.channel)) {
-      if (!store_.links.at(waiting).deserted) edit_link(waiting).receiver = id;
-    }
+  if (has_own_copies(endpoint, store_.channels.at(endpoint.channel)) ||
+      store_.endpoints.count(By::receives_on, endpoint.channel) > 1) {
+    for (const EndpointId sender : members(endpoint.channel, Role::sender)) link(sender, id);
+    return;
+  }
+  for (const LinkId waiting : store_.links.with(By::channel, endpoint.channel)) {
+    if (!store_.links.at(waiting).deserted) edit_link(waiting).receiver = id;
+  }
+}
+
+void Channels::add_keepers(ChannelId channel) {
+  const std::uint32_t retain = store_.channels.at(channel).retain.value_or(0);
+  if (retain == 0) return;
+  std::set<EndpointId> provided;
+  for (const LinkId keeper : store_.links.with(By::keeper_of, channel))
+    provided.insert(store_.links.at(keeper).sender);
+  for (const EndpointId sender : members(channel, Role::sender)) {
+    if (provided.contains(sender)) continue;
+    note_changed(links_.create({.channel = channel,
+                                .sender = sender,
+                                .writer = store_.endpoints.at(sender).client,
+                                .capacity = proto::keeper_capacity(retain),
+                                .is_keeper = true}));
   }
 }
 
 void Channels::hand_over(EndpointId receiver, const EndpointRecord& record) {
-  const bool broadcast = store_.channels.at(record.channel).pattern == Pattern::broadcast;
+  const bool is_final = has_own_copies(record, store_.channels.at(record.channel));
   const std::vector<EndpointId> heirs =
-      broadcast ? std::vector<EndpointId>() : heirs_in(record.channel, record.balances);
+      is_final ? std::vector<EndpointId>() : heirs_in(record.channel, record.balances);
   for (const LinkId id : store_.links.with(By::receiver, receiver)) {
     LinkRecord& inherited = edit_link(id);
     if (!inherited.lossy) links_.skip_claimed(id);
     inherited.receiver = heirs.empty() ? nobody : heirs[next_heir_++ % heirs.size()];
-    inherited.retired = inherited.retired || !heirs.empty() || broadcast;
+    inherited.retired = inherited.retired || !heirs.empty() || is_final;
   }
 }
 
@@ -326,6 +423,7 @@ void Channels::end_calls(EndpointId leaver, const EndpointRecord& endpoint) {
 /// What only the endpoint knows, as a correction to the tallies of its links.
 proto::Tally Channels::tally_of(EndpointId id) const {
   const EndpointRecord& endpoint = store_.endpoints.at(id);
+  if (endpoint.is_side_tap()) return {};
   const std::uint64_t discarded = context_.control.endpoint(id).discarded.load(relaxed);
   if (endpoint.role == Role::sender) return {.addressed = discarded, .discarded = discarded};
   if (endpoint.backlog == 0) return {.received = -discarded, .discarded = discarded};
@@ -350,7 +448,8 @@ void Channels::flush() {
   endpoint_charge_.set(std::max<std::uint64_t>(endpoint_charge_.amount(), store_.endpoints.size()));
   links_.publish_removals();
   for (const auto& [channel, role] : std::exchange(unpublished_roles_, {})) {
-    for (const EndpointId id : members(channel, role)) unpublished_endpoints_.insert(id);
+    for (const EndpointId id : role == Role::sender ? members(channel, role) : readers(channel))
+      unpublished_endpoints_.insert(id);
   }
   for (const LinkId id : std::exchange(unpublished_links_, {})) {
     const LinkRecord* link = store_.links.find(id);

@@ -65,6 +65,11 @@ struct Context {
             control.endpoint(id).bytes.load(proto::relaxed)};
   }
 
+  /// Whether the endpoint's library knows no marks, keepers or side taps.
+  [[nodiscard]] bool is_old(const EndpointRecord& endpoint) const {
+    return store.clients.at(endpoint.client).revision < 2;
+  }
+
   /// Whether the client has let go of everything, as opposed to having died.
   [[nodiscard]] bool has_left(ClientId client) const {
     return control.client(client).leaving.load(proto::acquire) == 1;

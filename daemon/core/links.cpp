@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "proto/retention.hpp"
+
 namespace shmbroker::core {
 namespace {
 
@@ -23,14 +25,6 @@ void publish_end(proto::Word64& word, std::uint32_t serial, EndpointId endpoint,
     if (end.pack() == seen || word.compare_exchange_strong(seen, end.pack())) return;
   }
   throw Corruption("the end of a link keeps changing");
-}
-
-/// How many entries a lossy link's sender has published.
-std::uint64_t highest_stamp(const proto::Journal& journal) {
-  std::uint64_t head = 0;
-  for (std::uint32_t place = 0; place < std::bit_ceil(journal.capacity()); ++place)
-    head = std::max(head, journal.entry(place).stamp.load(relaxed));
-  return head;
 }
 
 /// How many entries of a lossless link are published from `tail` on.
@@ -83,7 +77,11 @@ LinkId Links::create(LinkRecord link) {
   slot.wire.store(0, relaxed);
   slot.lossy.store(link.lossy ? 1 : 0, relaxed);
   slot.open.store(0, relaxed);
-  slot.tail.store(0, relaxed);
+  slot.era.store(link.era, relaxed);
+  slot.keeps.store(0, relaxed);
+  slot.start.store(proto::Start{link.serial}.pack(), relaxed);
+  slot.every.store(link.every, relaxed);
+  for (proto::Word64* count : {&slot.tail, &slot.skipped, &slot.skipped_known}) count->store(0, relaxed);
 
   store.links.edit(id) = link;
   if (link.lossy) lossy_.insert(id);
@@ -123,12 +121,13 @@ std::uint64_t Links::count_queued(LinkId id) const {
 
 proto::Tally Links::tally(LinkId id) const {
   const LinkRecord& link = context_.store.links.at(id);
+  if (!link.is_main()) return {};
   const proto::Journal queue = journal(id);
   if (link.lossy) {
     std::uint64_t waiting = 0;
     for (std::uint32_t place = 0; place < std::bit_ceil(link.capacity); ++place)
       waiting += queue.waiting_at(place) ? 1U : 0U;
-    const std::uint64_t head = highest_stamp(queue);
+    const std::uint64_t head = queue.find_head();
     return {.addressed = head, .discarded = head - waiting};
   }
   const std::uint64_t tail = queue.slot().tail.load(proto::acquire);
@@ -157,7 +156,7 @@ bool Links::shed(std::uint32_t most, const std::function<bool(TicketId)>& is_nee
   for (const LinkId id : lossy_) {
     const proto::Journal queue = journal(id);
     const std::uint32_t size = std::bit_ceil(queue.capacity());
-    const std::uint64_t head = highest_stamp(queue);
+    const std::uint64_t head = queue.find_head();
     for (std::uint32_t step = 0, left = most; step < size && left > 0; ++step) {
       const auto handle = queue.waiting_at(head + step);
       if (!handle || !is_needed(handle->ticket)) continue;
@@ -167,6 +166,24 @@ bool Links::shed(std::uint32_t most, const std::function<bool(TicketId)>& is_nee
     }
   }
   return any;
+}
+
+std::vector<LinkId> Links::trim_keepers(ChannelId channel, std::size_t count) const {
+  const std::vector<LinkId> keepers = context_.store.links.with(By::keeper_of, channel);
+  std::vector<proto::Retained> messages;
+  for (const LinkId id : keepers) {
+    const proto::Journal keeper = journal(id);
+    const std::uint64_t head = keeper.find_head();
+    for (std::uint64_t back = 1; back <= std::min<std::uint64_t>(head, keeper.capacity()); ++back) {
+      if (const auto message = proto::retained_at(keeper, head - back)) messages.push_back(*message);
+    }
+  }
+  std::ranges::sort(messages, std::greater(), &proto::Retained::order);
+  std::set<LinkId> empty(keepers.begin(), keepers.end());
+  // The oldest first, so that a receiver that comes meanwhile finds no gap.
+  for (; messages.size() > count; messages.pop_back()) evict(messages.back().keeper, messages.back().handle);
+  for (const proto::Retained& message : messages) empty.erase(message.keeper.link());
+  return {empty.begin(), empty.end()};
 }
 
 void Links::evict(const proto::Journal& journal, proto::Handle handle) const {
@@ -185,6 +202,8 @@ void Links::publish(LinkId id) const {
   const LinkRecord& link = context_.store.links.at(id);
   const bool is_open = link.receiver != nobody && context_.store.endpoints.at(link.receiver).balances;
   context_.control.link(id).open.store(is_open ? proto::OpenLink{link.channel, link.serial}.pack() : 0);
+  if (link.is_keeper)
+    context_.control.link(id).keeps.store(proto::OpenLink{link.channel, link.serial}.pack());
   proto::LinkEnds& ends = context_.control.link_ends(id);
   publish_end(ends.receiver, link.serial, link.receiver, link.writer == nobody);
   proto::crash_point("link.publishing");
@@ -196,6 +215,7 @@ void Links::publish_removals() {
   for (const Extent journal : std::exchange(spent_journals_, {}))
     context_.host.discard(Memory::control, {proto::journals_at + journal.offset, journal.size});
   for (const LinkId id : std::exchange(removed_, {})) {
+    context_.control.link(id).keeps.store(0);
     context_.control.link_ends(id).sender.store(0);
     context_.control.link_ends(id).receiver.store(0);
   }

@@ -36,6 +36,10 @@ class Links {
   /// none.
   bool shed(std::uint32_t most, const std::function<bool(TicketId)>& is_needed) const;
 
+  /// Releases all but the newest `count` messages of a channel's keepers, and gives those that are empty
+  /// then.
+  [[nodiscard]] std::vector<LinkId> trim_keepers(ChannelId channel, std::size_t count) const;
+
   /// Whether the endpoint at that end is done with it. If it never saw the link, this takes it back.
   [[nodiscard]] static bool withdraw(proto::Word64& end);
 

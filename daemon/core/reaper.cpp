@@ -260,7 +260,8 @@ void Reaper::redeliver(ClientId client, ChannelId channel, const std::vector<Tic
     proto::Extras extras = proto::extras_of(ticket);
     ++extras.redeliveries;
     writer.publish({id, proto::state_of(ticket).generation}, extras,
-                   proto::long_send_order(ticket).value_or(proto::short_order | proto::send_order(ticket)));
+                   proto::long_send_order(ticket).value_or(proto::short_order | proto::send_order(ticket)),
+                   {context_.control.header().clock.load(proto::relaxed)});
   }
 }
 

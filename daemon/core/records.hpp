@@ -34,7 +34,9 @@ enum class By : std::uint8_t {
   receiver,
   writer,
   endpoint,
-  region
+  region,
+  side_of,
+  keeper_of
 };
 using Key = std::pair<By, std::uint32_t>;
 
@@ -88,6 +90,24 @@ struct ClientRecord {
   }
 };
 
+/// The marks of a channel cut its stream into eras, which count from 0. Each of the three below is at most the one
+/// before it.
+struct Eras {
+  std::uint64_t first = 0;
+  std::vector<std::uint64_t> marks{};  // the numbers of those that lead from `first` into the later eras
+  std::uint64_t complete = 0;          // every sender has reached it
+  std::uint64_t ripe = 0;              // no message of an earlier one is left on a queue
+  std::uint64_t passed = 0;            // where a new receiver starts
+  [[nodiscard]] std::uint64_t latest() const { return first + marks.size(); }
+  /// The number of the mark that leads into that era, unless it is forgotten or still to come.
+  [[nodiscard]] std::optional<std::uint64_t> mark_before(std::uint64_t era) const {
+    return era > first && era <= latest() ? std::optional(marks[era - first - 1]) : std::nullopt;
+  }
+  static void fields(auto& m, auto&& f) {
+    f("first", m.first); f("marks", m.marks); f("complete", m.complete); f("ripe", m.ripe); f("passed", m.passed);
+  }
+};
+
 struct ChannelRecord {
   std::string name{};
   Pattern pattern = Pattern::queue;
@@ -107,13 +127,19 @@ struct ChannelRecord {
   proto::Traffic received{};
   std::optional<std::string> type{};
   proto::Tally tally{};  // of links and endpoints that are gone
+  std::optional<std::uint32_t> retain{};
+  Eras eras{};
+  std::uint64_t stream_start = 0;  // the proto::Stream when the last sender of a whole stream left
+  bool is_vacant = false;          // only side taps are there, and the next endpoint describes it anew
+  std::uint32_t gauge = 0;         // see EndpointSlot
   static void fields(auto& m, auto&& f) {
     f("name", m.name); f("pattern", m.pattern); f("link", m.link); f("capacity", m.capacity);
     f("senders", m.senders); f("redeliver", m.redeliver); f("ended_senders", m.ended_senders);
     f("lost_senders", m.lost_senders); f("lost_receivers", m.lost_receivers); f("reported", m.reported);
     f("lost_before_stream", m.lost_before_stream); f("owes_end", m.owes_end);
     f("lost", m.lost); f("redelivered", m.redelivered); f("sent", m.sent); f("received", m.received);
-    f("type", m.type); f("tally", m.tally);
+    f("type", m.type); f("tally", m.tally); f("retain", m.retain); f("eras", m.eras);
+    f("stream_start", m.stream_start); f("is_vacant", m.is_vacant); f("gauge", m.gauge);
   }
 };
 
@@ -125,22 +151,35 @@ struct EndpointRecord {
   std::uint64_t request = 0;  // the id of the request that opened it
   MemoryId memory = 0;        // the segment where it allocates, or its region
   bool resumed = false;       // its region had a creator before
-  std::uint32_t backlog = 0;  // of a lossy receiver
+  std::uint32_t backlog = 0;  // of a lossy receiver, or a side tap
   bool tap = false;
   std::uint64_t missed = 0;   // see EndpointSlot
   bool balances = false;      // it may take from the links of others that do
+  std::uint32_t every = 0;    // of a side tap: one that its senders serve apart from the channel's receivers
+  bool is_lossless_tap = false;
+  std::uint64_t era = 0;
+  bool wants_marks = false;
+  std::uint64_t due_era = 0;  // these three are as in EndpointSlot
+  std::uint64_t due_mark = 0;
+  std::uint32_t marks_taken = 0;
+  bool has_marked = false;    // one of its marks has moved it to another era
+  [[nodiscard]] bool is_side_tap() const { return every != 0; }
+  [[nodiscard]] bool is_lossy() const { return backlog != 0 && !is_lossless_tap; }
   /// The client, and the low bits of the request.
   static std::uint32_t request_key(ClientId client, std::uint64_t request) {
     return static_cast<std::uint32_t>(request) * proto::max_clients + client;
   }
   [[nodiscard]] std::vector<Key> keys() const {
+    const By member = role == proto::Role::sender ? By::sends_on : By::receives_on;
     return {{By::client, client}, {By::request, request_key(client, request)},
-            {role == proto::Role::sender ? By::sends_on : By::receives_on, channel}};
+            {is_side_tap() ? By::side_of : member, channel}};
   }
   static void fields(auto& m, auto&& f) {
     f("serial", m.serial); f("client", m.client); f("role", m.role); f("channel", m.channel); f("request", m.request);
     f("memory", m.memory); f("resumed", m.resumed); f("backlog", m.backlog); f("tap", m.tap); f("missed", m.missed);
-    f("balances", m.balances);
+    f("balances", m.balances); f("every", m.every); f("is_lossless_tap", m.is_lossless_tap); f("era", m.era);
+    f("wants_marks", m.wants_marks); f("due_era", m.due_era); f("due_mark", m.due_mark);
+    f("marks_taken", m.marks_taken); f("has_marked", m.has_marked);
   }
 };
 
@@ -150,19 +189,26 @@ struct LinkRecord {
   EndpointId sender = nobody;
   EndpointId receiver = nobody;
   ClientId writer = nobody;  // who owns a ticket that is marked as sent here but was never published
-  bool retired = false;      // its receiver left, and the sender needs it no more
+  bool retired = false;      // its receiver left or its era ended, and the sender writes to it no more
   std::uint64_t journal = 0;
   std::uint32_t capacity = 0;
   bool lossy = false;
   bool redelivers = false;               // the daemon wrote it
   std::optional<std::uint64_t> deserted{};  // nobody will read it any more; how many entries had been read
+  std::uint64_t era = 0;
+  std::uint32_t every = 0;  // if it leads to a side tap
+  bool is_keeper = false;   // it has no receiver, and holds what its sender has retained
+  /// Whether its messages are in the channel's counts.
+  [[nodiscard]] bool is_main() const { return every == 0 && !is_keeper; }
   [[nodiscard]] std::vector<Key> keys() const {
-    return {{By::channel, channel}, {By::sender, sender}, {By::receiver, receiver}, {By::writer, writer}};
+    const By other = is_keeper ? By::keeper_of : By::side_of;
+    return {{is_main() ? By::channel : other, channel}, {By::sender, sender}, {By::receiver, receiver}, {By::writer, writer}};
   }
   static void fields(auto& m, auto&& f) {
     f("serial", m.serial); f("channel", m.channel); f("sender", m.sender); f("receiver", m.receiver);
     f("writer", m.writer); f("retired", m.retired); f("journal", m.journal); f("capacity", m.capacity);
-    f("lossy", m.lossy); f("redelivers", m.redelivers); f("deserted", m.deserted);
+    f("lossy", m.lossy); f("redelivers", m.redelivers); f("deserted", m.deserted); f("era", m.era);
+    f("every", m.every); f("is_keeper", m.is_keeper);
   }
 };
 

@@ -33,7 +33,8 @@ Session::Session(Host& node, Accounts& accounts, Treasurer& treasurer, std::uniq
       sweeper_(context_),
       channels_(context_, sweeper_),
       reaper_(context_, channels_, sweeper_),
-      unread_(context_, channels_.links()) {
+      unread_(context_, channels_.links()),
+      standstills_(context_, channels_.links()) {
   context_.control.header().capabilities.store(proto::all_capabilities);
   for (const auto& [id, client] : context_.store.clients) {
     client_charges_.try_emplace(id, accounts, client.uid);
@@ -57,6 +58,7 @@ std::optional<TimePoint> Session::turn() {
   liveness_.check_suspects(now);
   News news = attention_.take();
   lender_.look_at(news.endpoints);
+  channels_.look_for_marks(news.endpoints);
   maybe_parting_.merge(news.endpoints);
   channels_.look_at(news.links);
   behind_ = !part_endpoints(now + parting_time);
@@ -81,6 +83,7 @@ std::optional<TimePoint> Session::turn() {
   regions_.settle();
   shed_for_regions(context_, channels_.links());
   unread_.warn(now);
+  standstills_.watch(now);
   const bool asked = header.wake_all.load(relaxed) != 0 && header.wake_all.exchange(0) != 0;
   if (std::exchange(wake_all_, false) || asked) context_.wake_all();
 

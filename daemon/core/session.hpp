@@ -14,6 +14,7 @@
 #include "core/liveness.hpp"
 #include "core/reaper.hpp"
 #include "core/regions.hpp"
+#include "core/standstills.hpp"
 #include "core/unread.hpp"
 
 namespace shmbroker::core {
@@ -44,6 +45,9 @@ class Session {
   void check_settings(const proto::SessionSettings& settings) const;
   proto::Description describe();
   void make_persistent();
+  void purge_retained(const std::string& channel, bool dry_run) {
+    channels_.purge_retained(channel, dry_run);
+  }
 
   /// A client is charged for one connection whether it has one or not, so that it can always come back.
   /// That connection shares the charge. Null while one does.
@@ -71,6 +75,7 @@ class Session {
 
   std::optional<Extent> find_reserve(std::uint64_t bytes, MemoryId segment);
   [[nodiscard]] MemoryId check_segment(std::uint64_t segment) const;
+  [[nodiscard]] std::vector<proto::ChannelFacts> describe_channels();
   std::optional<EndpointId> add_endpoint(ClientId client, std::uint64_t request_id,
                                          const proto::Open& request);
 
@@ -92,6 +97,7 @@ class Session {
   Channels channels_;
   Reaper reaper_;
   Unread unread_;
+  Standstills standstills_;
   std::set<EndpointId> maybe_parting_;
   std::map<ClientId, Estate> departing_;  // dead, and holding nothing any more
   bool behind_ = false;                   // endpoints or links are left to remove

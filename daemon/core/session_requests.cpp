@@ -182,26 +182,46 @@ proto::Description Session::describe() {
       .lost = record().lost,
       .ticket_limit = record().ticket_limit,
       .discarded = record().discarded,
-      .ticket_ranges = arena_.ticket_ranges()};
+      .ticket_ranges = arena_.ticket_ranges(),
+      .capabilities = proto::all_capabilities};
   for (const auto& [id, client] : store.clients) {
     description.clients.push_back({id, client.serial, client.pid, client.uid, client.name,
                                    arena_.leased_by(id), client.cap, client.reserve.size});
   }
   for (const auto& [id, endpoint] : store.endpoints) {
-    description.endpoints.push_back({id, endpoint.client, endpoint.role, endpoint.channel, endpoint.serial,
-                                     context_.traffic_of(id), endpoint.backlog != 0});
+    const ChannelId side_of = endpoint.is_side_tap() ? endpoint.channel : 0;
+    const bool sends = endpoint.role == proto::Role::sender;
+    description.endpoints.push_back(
+        {id, endpoint.client, endpoint.role, side_of == 0 ? endpoint.channel : 0, endpoint.serial,
+         context_.traffic_of(id), endpoint.is_lossy(), endpoint.tap, side_of,
+         sends ? store.channels.at(endpoint.channel).eras.mark_before(endpoint.era + 1) : std::nullopt});
   }
-  std::map<ChannelId, std::vector<proto::LinkFacts>> links;
-  for (const auto& [id, link] : store.links) links[link.channel].push_back({id, link.sender, link.receiver});
-  const std::map<ChannelId, proto::Tally> tallies = channels_.tallies();
-  for (const auto& [id, channel] : store.channels) {
-    description.channels.push_back({id, channel.name, channel.pattern, channel.link, channel.capacity,
-                                    channel.lost, channel.redelivered, std::move(links[id]), channel.sent,
-                                    channel.received, channel.type, tallies.at(id)});
-  }
+  description.channels = describe_channels();
   for (const auto& [id, memory] : store.memories) description.memories.push_back(memory);
   host_->hand_out_view();
   return description;
+}
+
+std::vector<proto::ChannelFacts> Session::describe_channels() {
+  const Store& store = context_.store;
+  const auto links_of = [&](By by, ChannelId channel) {
+    std::vector<proto::LinkFacts> links;
+    for (const LinkId id : store.links.with(by, channel))
+      links.push_back({id, store.links.at(id).sender, store.links.at(id).receiver});
+    return links;
+  };
+  const std::map<ChannelId, proto::Tally> tallies = channels_.tallies();
+  auto standstills = standstills_.measure(context_.node.now());
+  std::vector<proto::ChannelFacts> channels;
+  for (const auto& [id, channel] : store.channels) {
+    channels.push_back(
+        {id, channel.name, channel.pattern, channel.link, channel.capacity, channel.lost, channel.redelivered,
+         links_of(By::channel, id), channel.sent, channel.received, channel.type, tallies.at(id),
+         links_of(By::side_of, id), store.links.with(By::keeper_of, id), channel.retain.value_or(0),
+         channel.senders.value_or(1), channel.eras.mark_before(channel.eras.complete), channel.gauge,
+         static_cast<std::uint64_t>(standstills[id] / std::chrono::milliseconds(1))});
+  }
+  return channels;
 }
 
 void Session::make_persistent() {

@@ -8,6 +8,8 @@ using proto::Role;
 
 /// Each session keeps the ends of so many dormant channels, outside its user's quota.
 constexpr std::size_t most_dormant = 8192;
+/// For a lossy receiver whose links end while their senders go on, or that is a side tap.
+constexpr std::size_t most_ended_backlogs = 16;
 
 /// A new receiver of a queue must not report an end that another has reported already.
 void Channels::note_reported_ends(ChannelId channel) {
@@ -26,8 +28,12 @@ void Channels::settle_link(LinkId id, Allowance& allowance) {
   if (store_.links.find(id) == nullptr) return;
   const LinkRecord& link = store_.links.at(id);
   const ChannelRecord& channel = store_.channels.at(link.channel);
+  if (link.is_keeper) {
+    unsettled_channels_.insert(link.channel);
+    return;
+  }
   const bool deserted =
-      link.receiver == nobody && (channel.pattern == Pattern::broadcast ||
+      link.receiver == nobody && (channel.pattern == Pattern::broadcast || link.every != 0 ||
                                   (channel.pattern == Pattern::request && link.sender == nobody));
   if (deserted && !link.deserted) {
     store_.links.edit(id).deserted = links_.journal(id).slot().tail.load();
@@ -40,13 +46,14 @@ void Channels::settle_link(LinkId id, Allowance& allowance) {
   if (allowance.removals == 0 || link.writer != nobody) return;
   if (!(deserted ? emptied : links_.journal(id).is_drained())) {
     if (link.lossy && !deserted) drop_older_backlogs(link.receiver, allowance);
-  } else if (Links::withdraw(context_.control.link_ends(id).receiver) && turn_visitors_away(id)) {
-    remove_link(id, allowance);
-  } else if (channel.redeliver.value_or(0) == 0 && spent_.insert(id).second) {
-    // Under `redeliver` its receiver may still die with the last message. It lets go when it comes back for
-    // more.
-    unsettled_channels_.insert(link.channel);
+    return;
   }
+  const bool is_left = Links::withdraw(context_.control.link_ends(id).receiver) && turn_visitors_away(id);
+  if (is_left && link.sender == nobody) return remove_link(id, allowance);
+  // Under `redeliver` its receiver may still die with the last message. It lets go when it comes back for
+  // more.
+  if ((is_left || !link.is_main() || channel.redeliver.value_or(0) == 0) && spent_.insert(id).second)
+    unsettled_channels_.insert(link.channel);
 }
 
 /// For a link that is drained. False while a receiver is still on it, which reports when it leaves.
@@ -72,27 +79,38 @@ void Channels::remove_link(LinkId id, Allowance& allowance) {
     note_returned(id, 0);
     returned_[store_.links.at(id).channel].erase(id);
   }
+  const proto::LinkSlot& slot = context_.control.link(id);
+  const EndpointId receiver = store_.links.at(id).receiver;
+  if (const std::uint64_t skipped = slot.skipped.load() - slot.skipped_known.load();
+      skipped != 0 && receiver != nobody) {
+    store_.endpoints.edit(receiver).missed += skipped;
+    unpublished_endpoints_.insert(receiver);
+  }
   unsettled_channels_.insert(store_.links.at(id).channel);
   spent_.erase(id);
   links_.remove(id);
   allowance.removals -= std::min<std::size_t>(allowance.removals, 1);
 }
 
-/// Senders may come and go for days while a lossy receiver is frozen, so only the newest of them keeps its
-/// backlog. The links of the others go too, unless the receiver has taken them up.
+/// Senders may come and go for days while a lossy receiver is frozen, so only the newest of them keep their
+/// backlogs. The links of the others go too, unless one of their ends still has them.
 void Channels::drop_older_backlogs(EndpointId receiver, Allowance& allowance) {
   if (!allowance.trimmed.insert(receiver).second) return;
   std::vector<LinkId> ended = store_.links.with(By::receiver, receiver);
   std::erase_if(ended, [&](LinkId id) {
     return store_.links.at(id).writer != nobody || links_.journal(id).is_drained();
   });
-  if (ended.empty()) return;
-  ended.erase(std::ranges::max_element(ended, {}, [&](LinkId id) { return store_.links.at(id).serial; }));
+  const EndpointRecord& endpoint = store_.endpoints.at(receiver);
+  const bool has_marks = store_.channels.at(endpoint.channel).eras.latest() != 0;
+  const std::size_t kept = has_marks || endpoint.is_side_tap() ? most_ended_backlogs : 1;
+  std::ranges::sort(ended, {}, [&](LinkId id) { return store_.links.at(id).serial; });
+  ended.resize(ended.size() - std::min(ended.size(), kept));
   for (const LinkId id : ended) {
     links_.discard_queue(id, allowance.discards);
-    if (!Links::withdraw(context_.control.link_ends(id).receiver) || links_.journal(id).is_drained())
+    if (store_.links.at(id).sender != nobody || !Links::withdraw(context_.control.link_ends(id).receiver) ||
+        links_.journal(id).is_drained())
       continue;
-    store_.endpoints.edit(receiver).missed += links_.tally(id).addressed;
+    store_.endpoints.edit(receiver).missed += links_.journal(id).find_head();
     unpublished_endpoints_.insert(receiver);
     remove_link(id, allowance);
   }
@@ -110,7 +128,7 @@ bool Channels::is_held(ChannelId channel) {
 /// held messages keep the channel open.
 bool Channels::is_at_end(EndpointId receiver, const Holdings::Finding* holding) const {
   const EndpointRecord& endpoint = store_.endpoints.at(receiver);
-  if (store_.channels.at(endpoint.channel).pattern == Pattern::broadcast)
+  if (has_own_copies(endpoint, store_.channels.at(endpoint.channel)))
     return !store_.links.has_any_but(spent_, By::receiver, receiver);
   // What its own client holds cannot come back to it. Several holders may each be waiting for the end before
   // they let go, so they get it together once they stand still.
@@ -126,17 +144,21 @@ void Channels::reopen_stream(ChannelId channel) {
   note_reported_ends(channel);
   ChannelRecord& record = store_.channels.edit(channel);
   if (!has_members(channel, Role::sender) &&
-      record.ended_senders == proto::Stream::unpack(record.reported).ended)
+      record.ended_senders == proto::Stream::unpack(record.reported).ended) {
     record.ended_senders += record.senders.value_or(1);
+    record.stream_start = proto::Stream{record.ended_senders, record.lost_senders}.pack();
+  }
 }
 
 void Channels::settle_stream(ChannelId id) {
   if (store_.channels.find(id) == nullptr) return;
   const ChannelRecord& channel = store_.channels.at(id);
+  settle_marks(id);
+  if (channel.retain) settle_keepers(id, *channel.retain);
   const bool is_busy = store_.links.has_any_but(spent_, By::channel, id);
   const bool is_holding = !is_busy && is_held(id);
   const std::optional<Holdings::Finding> finding = is_holding ? holdings_.of(id) : std::nullopt;
-  for (const EndpointId receiver : members(id, Role::receiver)) {
+  for (const EndpointId receiver : readers(id)) {
     if (is_at_end(receiver, finding ? &*finding : nullptr) && at_end_.insert(receiver).second)
       unpublished_endpoints_.insert(receiver);
   }
@@ -145,16 +167,47 @@ void Channels::settle_stream(ChannelId id) {
 
   if (drained_.insert(id).second) unpublished_roles_.emplace(id, Role::receiver);
   if (has_members(id, Role::sender) || has_members(id, Role::receiver) ||
-      store_.links.count(By::channel, id) != 0)
+      store_.links.count(By::channel, id) + store_.links.count(By::keeper_of, id) != 0)
     return;
+  const bool is_tapped = store_.endpoints.count(By::side_of, id) + store_.links.count(By::side_of, id) != 0;
   if (channel.pattern != Pattern::queue || !channel.owes_end ||
       channel.ended_senders == proto::Stream::unpack(channel.reported).ended)
-    return remove_channel(id);
+    return is_tapped ? vacate_channel(id) : remove_channel(id);
+  if (is_tapped) return;
+  if (channel.gauge != 0) gauges_.remove({std::exchange(store_.channels.edit(id).gauge, 0), 1});
   dormant_.insert(id);
   if (dormant_.size() > most_dormant) remove_channel(*dormant_.begin());
 }
 
+/// Each sender retains for itself, so with several the daemon drops what is too old for the channel.
+void Channels::settle_keepers(ChannelId id, std::size_t count) {
+  for (const LinkId empty : links_.trim_keepers(id, count)) {
+    if (store_.links.at(empty).writer == nobody) links_.remove(empty);
+  }
+}
+
+/// In place of its removal: the next senders and receivers must not notice that a tap has stayed.
+void Channels::vacate_channel(ChannelId id) {
+  if (store_.channels.at(id).is_vacant) return;
+  ChannelRecord& channel = store_.channels.edit(id);
+  channel.is_vacant = channel.owes_end = true;
+  channel.reported = channel.stream_start = proto::Stream{channel.ended_senders, channel.lost_senders}.pack();
+  channel.eras.passed = channel.eras.ripe = channel.eras.complete = channel.eras.latest();
+  settle_marks(id);
+}
+
+void Channels::give_gauge(ChannelRecord& channel) {
+  const std::uint64_t vacancy = gauges_.first_outside(1);
+  if (channel.gauge != 0 || vacancy > proto::max_gauges) return;
+  gauges_.add({vacancy, 1});
+  channel.gauge = static_cast<std::uint32_t>(vacancy);
+  proto::Gauge& gauge = context_.control.gauge(channel.gauge - 1);
+  gauge.period.store(0, relaxed);
+  for (proto::Word64& weight : gauge.buckets) weight.store(0, relaxed);
+}
+
 void Channels::remove_channel(ChannelId id) {
+  if (const std::uint32_t gauge = store_.channels.at(id).gauge; gauge != 0) gauges_.remove({gauge, 1});
   drained_.erase(id);
   dormant_.erase(id);
   holdings_.forget(id);
@@ -165,39 +218,54 @@ void Channels::remove_channel(ChannelId id) {
 }
 
 void Channels::publish_endpoints(const std::set<EndpointId>& ids) const {
-  struct Receivers {
-    std::uint32_t counted = 0;
+  struct Members {
+    std::uint32_t counted = 0;  // of the receivers
     std::uint32_t balancing = 0;
+    std::uint32_t old_senders = 0;
+    std::uint64_t oldest_era = 0;
   };
-  std::map<ChannelId, Receivers> receivers;
+  std::map<ChannelId, Members> all;
   for (const EndpointId id : ids) {
     const EndpointRecord* const found = store_.endpoints.find(id);
     if (found == nullptr || found->channel == 0) continue;
     const EndpointRecord& endpoint = *found;
     const ChannelRecord& channel = store_.channels.at(endpoint.channel);
-    if (const auto [count, is_new] = receivers.try_emplace(endpoint.channel); is_new) {
+    const bool is_new = !all.contains(endpoint.channel);
+    Members& there = all[endpoint.channel];
+    if (is_new) {
       for (const EndpointId one : members(endpoint.channel, Role::receiver)) {
-        count->second.counted += store_.endpoints.at(one).tap ? 0U : 1U;
-        count->second.balancing += store_.endpoints.at(one).balances ? 1U : 0U;
+        there.counted += store_.endpoints.at(one).tap ? 0U : 1U;
+        there.balancing += store_.endpoints.at(one).balances ? 1U : 0U;
       }
+      there.old_senders = count_old_senders(endpoint.channel);
+      there.oldest_era = oldest_era_in_use(endpoint.channel);
     }
     proto::EndpointSlot& slot = context_.control.endpoint(id);
     slot.senders.store(channel.senders.value_or(channel.pattern == Pattern::request ? 0 : 1), relaxed);
     slot.redeliver.store(channel.redeliver.value_or(0), relaxed);
     slot.lost_in_stream.store(channel.lost_receivers - channel.lost_before_stream, relaxed);
-    slot.rivals.store(endpoint.balances ? receivers[endpoint.channel].balancing - 1 : 0, relaxed);
+    slot.rivals.store(endpoint.balances ? there.balancing - 1 : 0, relaxed);
     slot.missed.store(endpoint.missed, relaxed);
     std::uint64_t returned = 0;
     if (const auto links = returned_.find(endpoint.channel); links != returned_.end()) {
       for (const auto& [link, count] : links->second) returned += count;
     }
     slot.returned.store(returned, relaxed);
+    slot.open_senders.store(
+        static_cast<std::uint32_t>(store_.endpoints.count(By::sends_on, endpoint.channel)), relaxed);
+    slot.old_senders.store(there.old_senders, relaxed);
+    slot.gauge.store(channel.gauge, relaxed);
+    slot.complete_era.store(channel.eras.complete, relaxed);
+    slot.due_mark.store(endpoint.due_mark, relaxed);
+    slot.due_era.store(endpoint.due_era, proto::release);
+    slot.may_mark.store(endpoint.era < there.oldest_era + proto::max_marks ? 1 : 0, relaxed);
+    slot.marks_taken.store(endpoint.marks_taken, proto::release);  // after the links, for OutLinks::refresh
     slot.epoch.fetch_add(1);  // pairs with the acquire in Endpoint::has_changed
     // After the epoch, so that whoever acts on these counts also sees the links behind them.
-    slot.receivers.store(receivers[endpoint.channel].counted, proto::release);
+    slot.receivers.store(there.counted, proto::release);
     slot.lost_receivers.store(channel.lost_receivers, proto::release);
-    const bool drained = at_end_.contains(id) ||
-                         (channel.pattern != Pattern::broadcast && drained_.contains(endpoint.channel));
+    const bool drained =
+        at_end_.contains(id) || (!has_own_copies(endpoint, channel) && drained_.contains(endpoint.channel));
     slot.stream.store(proto::Stream{channel.ended_senders, channel.lost_senders, drained}.pack(),
                       proto::release);
     context_.wake(id);

@@ -10,8 +10,8 @@ void Unread::warn(TimePoint now) {
   std::map<ChannelId, std::optional<TimePoint>> unread;
   for (const auto& [id, link] : context_.store.links) {
     const ChannelRecord& channel = context_.store.channels.at(link.channel);
-    if (link.receiver != nobody || channel.pattern != Pattern::queue || channel.received.messages != 0 ||
-        links_.journal(id).is_drained())
+    if (link.receiver != nobody || !link.is_main() || channel.pattern != Pattern::queue ||
+        channel.received.messages != 0 || links_.journal(id).is_drained())
       continue;
     const auto known = since_.find(link.channel);
     unread.try_emplace(link.channel, known == since_.end() ? now : known->second);
@@ -33,7 +33,7 @@ void Unread::warn(TimePoint now) {
 std::string Unread::describe_idle_channel() const {
   std::set<ChannelId> idle;
   for (const auto& [id, endpoint] : context_.store.endpoints) {
-    if (endpoint.role == proto::Role::receiver &&
+    if (endpoint.role == proto::Role::receiver && !endpoint.is_side_tap() &&
         context_.store.channels.at(endpoint.channel).ended_senders == 0)
       idle.insert(endpoint.channel);
   }
@@ -47,7 +47,7 @@ std::string Unread::describe_idle_channel() const {
 void Unread::report_losses() const {
   std::map<ChannelId, std::uint64_t> queued;
   for (const auto& [id, link] : context_.store.links) {
-    if (!link.lossy && !link.deserted) queued[link.channel] += links_.count_queued(id);
+    if (link.is_main() && !link.lossy && !link.deserted) queued[link.channel] += links_.count_queued(id);
   }
   for (const auto& [id, count] : queued) {
     if (count == 0) continue;

@@ -13,7 +13,7 @@ enum class Errc {
   invalid_argument = 1,  ///< A bad name, size or option, or an empty message.
   no_daemon,             ///< No daemon answered within the time-out.
   daemon_lost,           ///< The daemon has ended, and the session with it.
-  version_mismatch,      ///< The library and the daemon have no protocol in common.
+  version_mismatch,      ///< The daemon or a peer is of a release that lacks what was asked for.
   protocol_error,        ///< A control message was malformed.
   not_found,             ///< There is no such session, channel, user or group.
   permission_denied,     ///< The session or the daemon's socket is not open to this user.
@@ -24,7 +24,7 @@ enum class Errc {
   limit_exceeded,        ///< A quota, the node's budget or a fixed limit is used up.
   read_only,             ///< The message is not writable, or the client is read-only.
   closed,                ///< The object was closed or moved from.
-  interrupted,           ///< Session::interrupt() was called.
+  interrupted,           ///< interrupt() was called, on the Session or on this object.
   timeout,               ///< Result::value() was called on a time-out.
   end_of_stream,         ///< Result::value() was called at the end of the stream.
   peer_lost,             ///< Result::value() was called after a sender was lost.
@@ -34,6 +34,7 @@ enum class Errc {
   system,                ///< A system call failed.
   unavailable,  ///< The machine lacks the huge pages, NUMA node, locking or plugin that was asked for.
   unreachable,  ///< Nobody has answered at a channel's network address.
+  mark,         ///< Result::value() was called at a mark.
 };
 
 SHMBROKER_API const std::error_category& error_category() noexcept;

@@ -80,6 +80,8 @@ class SHMBROKER_API Message {
   [[nodiscard]] static Message join(std::span<Message> parts);
   /// 1 for an ordinary message, and 0 for an empty one.
   [[nodiscard]] std::size_t part_count() const;
+  /// The sum of its parts' sizes.
+  [[nodiscard]] std::uint64_t total_size() const;
   /// The bytes of each part, for a range-based for.
   [[nodiscard]] Parts parts() const;
   /// Empties this message into one for each part. `parts` has part_count() elements.

@@ -32,6 +32,12 @@ struct ClientInfo {
   bool is_stopped = false;              ///< By a signal or a debugger, as far as this process can see.
 };
 
+/// The time from send to receive, within about a fifth. A sample counts half after each 5 seconds.
+struct Latency {
+  std::chrono::duration<double, std::micro> p50{};
+  std::chrono::duration<double, std::micro> p99{};
+};
+
 struct ChannelInfo {
   std::string name{};
   Pattern pattern = Pattern::queue;
@@ -54,6 +60,16 @@ struct ChannelInfo {
   /// As sent_messages, but a broadcast counts once for each receiver. At rest, this is received_messages +
   /// queued_messages + discarded_messages.
   std::uint64_t addressed_messages = 0;
+  std::optional<Latency> latency{};  ///< Empty with no sample.
+  /// The age of the oldest message that waits for a lossless receiver, or 0. It may be up to 2 s too low.
+  std::chrono::duration<double> oldest_queued{};
+  bool is_stalled = false;  ///< A message has waited for 2 s, in which its receiver has taken none.
+  std::uint64_t taps = 0;   ///< Of the receivers.
+  std::uint64_t retain = 0;
+  std::uint64_t retained_messages = 0;
+  std::uint64_t retained_bytes = 0;
+  std::uint64_t expected_senders = 1;        ///< ChannelOptions::senders.
+  std::optional<std::uint64_t> last_mark{};  ///< The latest that every sender has set.
 };
 
 /// A Sender or a Receiver.
@@ -66,6 +82,8 @@ struct EndpointInfo {
   std::uint64_t bytes = 0;
   std::uint64_t queued_messages = 0;  ///< From it or for it.
   bool is_lossy = false;
+  alignas(8) bool is_tap = false;
+  std::optional<std::uint64_t> owed_mark{};  ///< Another sender has set it, and it waits for this one.
 };
 
 /// A segment or a region, and what was obtained for it.
@@ -146,6 +164,8 @@ struct PurgeOptions {
   std::optional<bool> force{};         ///< Also a session in use. Its clients get Errc::purged.
   std::optional<bool> dry_run{};       ///< Makes every check and removes nothing.
   std::optional<std::string> owner{};  ///< Default: the caller.
+  /// Removes only the messages that this channel retains. The session and its clients go on.
+  std::optional<std::string> retained{};
 };
 
 namespace detail {

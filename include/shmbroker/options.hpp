@@ -70,8 +70,8 @@ using ProgressNotice = std::function<void(std::uint64_t done_bytes, std::uint64_
 using LogHandler = std::function<void(std::string_view line)>;
 
 /// An option that is left out takes the existing channel's value, or else the configuration's, or else the
-/// default. `pattern`, `link`, `capacity`, `senders`, `redeliver` and `type` describe the channel, and one
-/// that differs from the existing channel is an error. The others belong to each endpoint.
+/// default. `pattern`, `link`, `capacity`, `senders`, `redeliver`, `type` and `retain` describe the channel,
+/// and one that differs from the existing channel is an error. The others belong to each endpoint.
 struct ChannelOptions {
   std::optional<Pattern> pattern{};       ///< Default: queue.
   std::optional<Link> link{};             ///< Default: zeromq.
@@ -85,9 +85,12 @@ struct ChannelOptions {
   std::optional<std::size_t> redeliver{};
   /// For a receiver of a broadcast: it never holds a sender back, and misses the oldest messages instead.
   std::optional<bool> lossy{};
-  /// How many of a sender's newest messages wait for a lossy receiver. Default: 16, or the capacity if less.
+  /// How many of a sender's messages wait for a lossy receiver or a tap. Default: 16, or on a broadcast the
+  /// capacity if that is less.
   std::optional<std::size_t> backlog{};
-  /// A lossy receiver that senders do not count. Opening throws Errc::not_found if there is no channel.
+  /// A receiver that only looks, on a channel of any pattern: it takes no message from the others, and
+  /// senders do not count it. It is lossy unless `lossy` is false. docs/runs.md says when a sender copies for
+  /// it.
   std::optional<bool> tap{};
   /// What the messages hold; Producer and Consumer fill it in. The first endpoint that gives a value sets it.
   std::optional<std::string> type{};
@@ -100,6 +103,15 @@ struct ChannelOptions {
   /// and they take what waits for it. Default: true, unless `framing` is every_handle.
   std::optional<bool> balance{};
   alignas(8) std::optional<Framing> framing{};  ///< For a receiver. Default: to_wake.
+  /// For a receiver: it gets Status::mark between the messages from before a mark and those from after it.
+  std::optional<bool> marks{};
+  /// For a tap: it waits for a channel that does not exist yet. Default: opening throws Errc::not_found.
+  std::optional<bool> await_channel{};
+  /// A broadcast keeps its last so many messages, up to 1024, and each new receiver gets those first.
+  /// The first endpoint that gives a value sets it. Default: 0.
+  std::optional<std::size_t> retain{};
+  std::optional<std::size_t>
+      every{};  ///< For a tap: it gets one of so many messages of each sender. Default: 1.
 };
 
 /// `size`, `users`, `group`, `prefault`, `lock`, `huge_pages` and `numa_nodes` describe the session: they

@@ -27,7 +27,7 @@ class SHMBROKER_API Poller {
   Poller& operator=(Poller&& other) noexcept;
   ~Poller();
 
-  void add(Receiver& receiver, std::uint64_t tag);  ///< Ready with a message or the end of a stream.
+  void add(Receiver& receiver, std::uint64_t tag);  ///< Ready with a message, a mark or the end.
   void add(Sender& sender, std::uint64_t tag);      ///< Ready with room for a message.
   void add(Region& region, std::uint64_t tag);      ///< Ready with a block to report.
   /// Ready with one of `events` (POLLIN, POLLOUT), an error or a hang-up. Remove it before closing it.
@@ -40,9 +40,14 @@ class SHMBROKER_API Poller {
   void remove(int fd) noexcept;
 
   /// Waits for one, then fills the front of `tags` and returns the count. If more are ready than fit, they
-  /// take turns. Status::interrupted comes from the session of any member, as does Errc::daemon_lost.
+  /// take turns. Status::interrupted comes from the session of any member, as does Errc::daemon_lost. A
+  /// member that is interrupted by itself counts as ready.
   Result<std::size_t> wait(std::span<std::uint64_t> tags);
   Result<std::size_t> try_wait(std::span<std::uint64_t> tags, Timeout timeout);
+
+  /// A descriptor for poll or epoll. It is readable from the time that a member may be ready until try_wait
+  /// has returned Status::timeout. Do not read or close it.
+  [[nodiscard]] int fd();
 
  private:
   detail::PollerImpl* impl_ = nullptr;

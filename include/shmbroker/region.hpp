@@ -47,6 +47,16 @@ class SHMBROKER_API Region {
   /// Waits for a block first. Returns 0 after the time-out. Throws Errc::interrupted.
   std::size_t poll(Timeout timeout);
 
+  /// A descriptor for poll or epoll. It is readable from the time that poll() may have a block to report
+  /// until it has been called. Do not read or close it, and do not also put the region into a Poller.
+  [[nodiscard]] int fd();
+
+  /// Ends every wait of this object alone, and each later one, until resume(). A call that need not wait
+  /// still succeeds. Any thread or signal handler may call these two, but not while the object is moved or
+  /// closed.
+  void interrupt() noexcept;
+  void resume() noexcept;
+
   /// Whether an earlier creator had this region, whose bytes are as that one left them.
   [[nodiscard]] bool is_resumed() const;
   /// The blocks that poll() has yet to report, an earlier creator's included, in order of offset.

@@ -14,7 +14,8 @@ enum class [[nodiscard]] Status {
   timeout,
   end_of_stream,  ///< Every sender has closed, and the channel is drained.
   peer_lost,      ///< As end_of_stream, but a sender died: the stream may be cut off.
-  interrupted,    ///< Session::interrupt() was called.
+  interrupted,    ///< interrupt() was called, on the Session or on this object.
+  mark,           ///< Every sender has set a mark. Only with ChannelOptions::marks.
 };
 
 /// The enumerator's name.

@@ -65,6 +65,29 @@ class SHMBROKER_API Sender {
   Result<Message> request(Message&& message);
   Result<Message> try_request(Message& message, Timeout timeout);
 
+  /// Ends a run: receivers that ask for marks get `number` after all that this sender has sent, and before
+  /// all that it sends next. Every sender of the channel has to set each mark, or leave. docs/runs.md has the
+  /// rules. It waits for the daemon, and while it is 1,024 marks ahead of a receiver. Once it returns, the
+  /// mark is set even if this process dies. Throws Errc::invalid_argument with Pattern::request,
+  /// Errc::conflict on a network, and Errc::version_mismatch if the daemon or another sender of the channel
+  /// is of release 1.0.0.
+  void mark(std::uint64_t number);
+  Status try_mark(std::uint64_t number, Timeout timeout);
+  /// The last that it has set. Until the first, that of the mark which this sender started behind, or 0.
+  [[nodiscard]] std::uint64_t last_mark() const;
+
+  /// A descriptor for poll or epoll. It is readable while a send may succeed, until a try_send or a
+  /// try_allocate has timed out, and again once that call may succeed. From this call on, the daemon goes on
+  /// looking for memory after a try_allocate has timed out. Do not read or close it, and do not also put the
+  /// sender into a Poller.
+  [[nodiscard]] int fd();
+
+  /// Ends every wait of this object alone, and each later one, until resume(). A call that need not wait
+  /// still succeeds. Any thread or signal handler may call these two, but not while the object is moved or
+  /// closed.
+  void interrupt() noexcept;
+  void resume() noexcept;
+
   /// Waits until the channel has `count` receivers. Lossy ones count, and taps do not.
   void wait_for_receivers(std::size_t count);
   Status try_wait_for_receivers(std::size_t count, Timeout timeout);

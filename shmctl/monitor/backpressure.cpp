@@ -26,7 +26,9 @@ bool is_for_memory(WaitReason reason) {
 }
 
 /// Durations come in whole seconds, so this one is the first to prove a wait of any length.
-bool is_long(const WaiterInfo& waiter) { return waiter.duration >= std::chrono::seconds(2); }
+constexpr std::chrono::seconds long_wait{2};
+
+bool is_long(const WaiterInfo& waiter) { return waiter.duration >= long_wait; }
 
 /// A creator that waits for its blocks, and where those can have gone.
 struct Starvation {
@@ -105,9 +107,32 @@ std::map<std::string, std::string> find_backlogs(const SessionInfo& session, boo
       backlogs[channel] = "a region is short of blocks, and " + amount;
     } else if (short_of_memory && depth.bytes >= used_in_segments(session) / 4) {
       backlogs[channel] = "memory is short, and " + amount;
+    } else if (depth.oldest >= long_wait) {
+      backlogs[channel] =
+          "a message has waited for " + format_duration(depth.oldest) + " on " + quote(channel);
     }
   }
   return backlogs;
+}
+
+/// A receiver that waits although messages are queued for it waits for a mark, so the fault is that of a
+/// sender which owes one.
+void excuse_marks(const SessionInfo& session, const std::map<std::string, std::string>& backlogs,
+                  std::set<std::uint32_t>& waiting, Bottlenecks& found) {
+  std::set<std::string> blocked;
+  for (const WaiterInfo& waiter : session.waiters) {
+    if (waiter.reason == WaitReason::message && backlogs.contains(waiter.channel))
+      blocked.insert(waiter.channel);
+  }
+  for (const EndpointInfo& sender : session.endpoints) {
+    if (!sender.owed_mark || !blocked.contains(sender.channel)) continue;
+    found.clients[sender.client] =
+        quote(sender.channel) + " waits for its mark " + std::to_string(*sender.owed_mark);
+    for (const WaiterInfo& waiter : session.waiters) {
+      if (waiter.reason == WaitReason::message && waiter.channel == sender.channel)
+        waiting.insert(waiter.client);
+    }
+  }
 }
 
 }  // namespace
@@ -126,10 +151,11 @@ std::map<std::string, Depth> depths_of(const SessionInfo& session) {
       depths[channel.name] = {fill(queued, channel.capacity, senders), queued,
                               channel.queued_bytes / at_least_one(channel.queued_messages) * queued};
     } else {
-      depths[channel.name] = {
-          fill(channel.queued_messages, channel.capacity, senders * at_least_one(channel.receivers)),
-          channel.queued_messages, channel.queued_bytes};
+      depths[channel.name] = {fill(channel.queued_messages, channel.capacity,
+                                   senders * at_least_one(channel.receivers - channel.taps)),
+                              channel.queued_messages, channel.queued_bytes};
     }
+    depths[channel.name].oldest = channel.oldest_queued;
   }
   return depths;
 }
@@ -174,11 +200,12 @@ Bottlenecks find_bottlenecks(const SessionInfo& session) {
         found.clients.try_emplace(endpoint.client, backlogs.at(endpoint.channel));
     }
   };
-  // A wait for memory or a reply is an excuse, unless nobody else is to blame.
+  // A wait for memory or a reply is an excuse, unless nobody else is to blame. So is a wait for a mark.
   std::set<std::uint32_t> waiting = held_up;
   for (const WaiterInfo& waiter : session.waiters) {
     if (is_for_memory(waiter.reason) || waiter.reason == WaitReason::reply) waiting.insert(waiter.client);
   }
+  excuse_marks(session, backlogs, waiting, found);
   mark_receivers(waiting);
   if (found.clients.empty() && found.unread_channels.empty()) mark_receivers(held_up);
   return found;

@@ -16,6 +16,7 @@ struct Depth {
   double fill = 0;  // the share of the room, from 0 to 1
   std::uint64_t messages = 0;
   std::uint64_t bytes = 0;
+  std::chrono::duration<double> oldest{};
 };
 
 /// By channel.

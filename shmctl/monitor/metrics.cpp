@@ -34,6 +34,11 @@ class Exposition {
     greatest = std::max(greatest, value);
   }
 
+  void add(const std::string& name, const char* help, const std::string& labels, Seconds time) {
+    series(name, help, labels) += static_cast<std::uint64_t>(time.count() * 1e9);
+    metrics_["shmbroker_" + name].is_in_nanoseconds = true;
+  }
+
   [[nodiscard]] std::string text() const {
     std::string text;
     for (const auto& [name, metric] : metrics_) {
@@ -42,7 +47,7 @@ class Exposition {
       for (const auto& [labels, value] : metric.values) {
         text += name;
         if (!labels.empty()) text.append("{").append(labels, 1).append("}");
-        text.append(" ").append(std::to_string(value)).append("\n");
+        text.append(" ").append(std::to_string(value)).append(metric.is_in_nanoseconds ? "e-9\n" : "\n");
       }
     }
     return text;
@@ -52,6 +57,7 @@ class Exposition {
   struct Metric {
     const char* help = "";
     std::map<std::string, std::uint64_t> values;
+    bool is_in_nanoseconds = false;
   };
 
   std::uint64_t& series(const std::string& name, const char* help, const std::string& labels) {
@@ -101,6 +107,16 @@ void add_channel(Exposition& out, const ChannelInfo& channel, const std::string&
   add("capacity_messages", "What each link of the channel holds.", channel.capacity);
   add("senders", "Open senders.", channel.senders);
   add("receivers", "Open receivers.", channel.receivers);
+  add("retained_messages", "Messages kept for receivers that come later.", channel.retained_messages);
+  add("retained_bytes", "Payload kept for receivers that come later.", channel.retained_bytes);
+  add("stalled", "1 if a message has waited for 2 s, in which its receiver has taken none.",
+      channel.is_stalled ? 1 : 0);
+  out.add("channel_oldest_queued_seconds", "The age of the oldest queued message.", labels,
+          channel.oldest_queued);
+  if (!channel.latency) return;
+  out.add("channel_latency_p50_seconds", "The median of the recent times from send to receive.", labels,
+          channel.latency->p50);
+  out.add("channel_latency_p99_seconds", "The 99th percentile of those times.", labels, channel.latency->p99);
 }
 
 /// By name, since a pid as a label would make new series at each restart of a client.

@@ -78,6 +78,25 @@ std::string format_count(double count) {
 
 std::string format_bytes(double bytes) { return format_size(static_cast<std::uint64_t>(bytes)); }
 
+std::string format_duration(Seconds time) {
+  double count = time.count();
+  std::string_view unit = " s";
+  for (const std::string_view next : {" ms", " us", " ns"}) {
+    if (count >= 0.9995) break;
+    count *= 1000;
+    unit = next;
+  }
+  std::ostringstream text;
+  text << std::fixed << std::setprecision(count >= 9.95 ? 0 : 1) << count << unit;
+  return text.str();
+}
+
+std::array<std::string, 3> describe_delays(const ChannelInfo& channel) {
+  return {channel.latency ? format_duration(channel.latency->p50) : "-",
+          channel.latency ? format_duration(channel.latency->p99) : "-",
+          channel.oldest_queued.count() == 0 ? "-" : format_duration(channel.oldest_queued)};
+}
+
 std::string counted(std::uint64_t count, const std::string& noun) {
   return std::to_string(count) + " " + noun + (count == 1 ? "" : "s");
 }

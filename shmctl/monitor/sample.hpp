@@ -1,6 +1,7 @@
 // A look at the node, and the rates between two looks.
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <map>
 #include <string>
@@ -52,6 +53,10 @@ struct Rates {
 /// "0", "0.5", "950", "12.3k" or "4.1M".
 std::string format_count(double count);
 std::string format_bytes(double bytes);
+/// "850 ns", "12 us", "3.4 ms" or "75 s".
+std::string format_duration(Seconds time);
+/// The cells for p50, p99 and the oldest queued message.
+std::array<std::string, 3> describe_delays(const shmbroker::ChannelInfo& channel);
 /// "1 client", "2 clients".
 std::string counted(std::uint64_t count, const std::string& noun);
 

@@ -128,16 +128,19 @@ class View {
     std::vector<Row> rows;
     for (const ChannelInfo& channel : session.channels) {
       const Rate rate = rates ? rates->received.at(channel.name) : Rate{};
-      rows.push_back({bottlenecks.unread_channels.contains(channel.name),
-                      {channel.name, to_string(channel.senders), to_string(channel.receivers),
-                       rates ? format_count(rate.messages) : "-", rates ? format_bytes(rate.bytes) : "-",
-                       bar(8, depths.at(channel.name).fill), to_string(channel.queued_messages),
-                       format_size(channel.queued_bytes), to_string(channel.capacity),
-                       to_string(channel.lost_messages), to_string(channel.discarded_messages)}});
+      const auto [p50, p99, oldest] = describe_delays(channel);
+      rows.push_back(
+          {bottlenecks.unread_channels.contains(channel.name) || channel.is_stalled,
+           {channel.name, to_string(channel.senders), to_string(channel.receivers),
+            rates ? format_count(rate.messages) : "-", rates ? format_bytes(rate.bytes) : "-",
+            bar(8, depths.at(channel.name).fill), to_string(channel.queued_messages),
+            format_size(channel.queued_bytes), to_string(channel.capacity), to_string(channel.lost_messages),
+            to_string(channel.discarded_messages), p50, p99, oldest}});
     }
     add_table({"CHANNEL", ">SENDERS", ">RECEIVERS", ">MSG/S", ">BYTES/S", "QUEUE", ">QUEUED", ">BYTES",
-               ">CAPACITY", ">LOST", ">DISCARDED"},
-              {"CAPACITY", "BYTES", "DISCARDED", "SENDERS", "RECEIVERS", "LOST", "BYTES/S", "QUEUE"},
+               ">CAPACITY", ">LOST", ">DISCARDED", ">P50", ">P99", ">OLDEST"},
+              {"CAPACITY", "BYTES", "DISCARDED", "SENDERS", "RECEIVERS", "P50", "OLDEST", "LOST", "P99",
+               "BYTES/S", "QUEUE"},
               std::move(rows));
   }
 

@@ -4,6 +4,7 @@
 
 #include <shmbroker/text.hpp>
 
+#include "monitor/sample.hpp"
 #include "table.hpp"
 
 namespace shmctl {
@@ -31,17 +32,37 @@ void add_some(std::vector<std::string>& all, std::vector<std::string> more) {
 std::vector<std::string> unread_queues(const SessionInfo& session) {
   // The other half of a typing error.
   const auto idle = std::ranges::find_if(session.channels, [](const ChannelInfo& channel) {
-    return channel.receivers != 0 && channel.senders == 0 && channel.sent_messages == 0;
+    return channel.receivers != channel.taps && channel.senders == 0 && channel.sent_messages == 0;
   });
   std::vector<std::string> warnings;
   for (const ChannelInfo& channel : session.channels) {
-    const bool is_unread = channel.receivers == 0 && (channel.queued_messages != 0 || channel.senders != 0) &&
+    const bool is_unread = channel.retain == 0 &&
+                           channel.receivers == (channel.pattern == Pattern::broadcast ? 0 : channel.taps) &&
+                           (channel.queued_messages != 0 || channel.senders != 0) &&
                            (channel.pattern == Pattern::queue || channel.received_messages == 0);
     if (!is_unread) continue;
     warnings.push_back("nobody receives from " + quote(channel.name) +
                        (idle == session.channels.end()
                             ? ""
                             : ", and nobody sends to " + quote(idle->name) + "; is one name mistyped?"));
+  }
+  return warnings;
+}
+
+std::vector<std::string> stalled_channels(const SessionInfo& session) {
+  std::vector<std::string> warnings;
+  for (const ChannelInfo& channel : session.channels) {
+    if (!channel.is_stalled || channel.receivers == channel.taps) continue;
+    std::string warning = quote(channel.name) + " has stalled: a message has waited for " +
+                          format_duration(channel.oldest_queued);
+    const auto late = std::ranges::find_if(session.endpoints, [&](const EndpointInfo& endpoint) {
+      return endpoint.channel == channel.name && endpoint.owed_mark;
+    });
+    if (late != session.endpoints.end()) {
+      warning += ", and " + with_pid(*std::ranges::find(session.clients, late->client, &ClientInfo::id)) +
+                 " has yet to set mark " + std::to_string(late->owed_mark.value_or(0));
+    }
+    warnings.push_back(warning);
   }
   return warnings;
 }
@@ -71,7 +92,8 @@ std::vector<std::string> leaked_shares(const SessionInfo& session) {
 
 std::vector<std::string> warnings_of(const SessionInfo& session) {
   std::vector<std::string> warnings;
-  for (const auto find : {unread_queues, stopped_clients, leaked_shares}) add_some(warnings, find(session));
+  for (const auto find : {unread_queues, stalled_channels, stopped_clients, leaked_shares})
+    add_some(warnings, find(session));
   return warnings;
 }
 

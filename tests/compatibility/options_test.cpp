@@ -24,9 +24,9 @@ bool ends_with(Field Struct::*field) {
 }  // namespace
 
 TEST_CASE("no option struct ends in padding, from which a later release would read a new field") {
-  CHECK(ends_with(&ChannelOptions::framing));
+  CHECK(ends_with(&ChannelOptions::every));
   CHECK(ends_with(&NodeOptions::connect_timeout));
-  CHECK(ends_with(&PurgeOptions::owner));
+  CHECK(ends_with(&PurgeOptions::retained));
   CHECK(ends_with(&RegionOptions::on_progress));
   CHECK(ends_with(&SessionOptions::on_log));
   CHECK(ends_with(&workers::Job::collect));

@@ -2,7 +2,7 @@ add_custom_target(fuzzers)
 
 # A fuzzer is guided by the code that it reaches in these targets, and in its own sources.
 add_compile_options(-fsanitize=fuzzer-no-link)
-foreach(target client_network shmbroker_core shmbroker_proto timeframe_core)
+foreach(target client_network shmbroker_core shmbroker_proto shmctl_mcap timeframe_core)
   target_compile_options(${target} PRIVATE -fsanitize=fuzzer-no-link)
 endforeach()
 
@@ -20,6 +20,7 @@ endfunction()
 shmbroker_fuzzer(config 5000 shmbroker_core)
 shmbroker_fuzzer(control 1000 shmbroker_core)
 shmbroker_fuzzer(cleanup 500 shmbroker_core)
+shmbroker_fuzzer(recording 20000 shmctl_mcap)
 
 # The parsers are hidden in the shared libraries, so these link their objects.
 get_target_property(sdk shmbroker LINK_LIBRARIES)

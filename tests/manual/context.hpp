@@ -4,7 +4,10 @@
 #include <poll.h>
 
 #include <array>
+#include <iostream>
 
+#include <shmbroker/block_allocator.hpp>
+#include <shmbroker/ordered_merge.hpp>
 #include <shmbroker/shmbroker.hpp>
 #include <shmbroker/timeframe.hpp>
 

@@ -44,6 +44,10 @@ class Arguments {
     if (options.backlog) options.lossy = true;
     if (text("balance")) options.balance = text("balance") == "true";
     if (text("framing")) options.framing = Framing::every_handle;
+    if (text("marks")) options.marks = true;
+    if (text("tap")) options.tap = true, options.lossy = text("tap") == "lossy";
+    options.senders = number("senders");
+    options.retain = number("retain");
     return options;
   }
 
@@ -68,6 +72,7 @@ class Actor {
         {"take", [&] { repeat(given, [&] { held_.push_back(in_.receive().value()); }); }},
         {"expect", [&] { repeat(given, [&] { expect(in_.receive().value()); }); }},
         {"forward", [&] { repeat(given, [&] { out_.send(in_.receive().value()); }); }},
+        {"mark", [&] { out_.mark(given.number("number").value_or(1)); }},
         {"check", [&] { std::ranges::for_each(held_, number_of); }},
         {"share", [&] { repeat(given, [&] { held_.push_back(held_.back().share()); }); }},
         {"slice", [&] { held_.push_back(held_.back().slice(0, 8)); }},
@@ -123,6 +128,7 @@ class Actor {
     };
     if (verb == "framed") return std::to_string(session_.counter(Counter::zeromq_handles));
     if (verb == "missed") return std::to_string(in_.missed());
+    if (verb == "status") return std::string(to_string(in_.receive().status()));
     if (verb == "next") return std::to_string(number_of(in_.receive().value()));
     verbs.at(verb)();
     return "ok";

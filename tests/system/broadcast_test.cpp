@@ -197,15 +197,13 @@ TEST_CASE("options that do not suit the pattern are refused") {
   CHECK(out.receivers() == 0);
 }
 
-TEST_CASE("shmctl tap shows a live broadcast and refuses anything else") {
+TEST_CASE("shmctl tap shows a live broadcast and names what does not exist") {
   Fixture fixture;
   const auto tap = [](Words words) {
     words.insert(words.begin(), {program("shmctl"), "tap"});
     return words;
   };
   Sender out = fixture.sender({.pattern = broadcast});
-  const Sender queue = fixture.sender({}, "q");
-  CHECK_HAS(run(tap({"s", "q"})).errors, "it is a queue");
   CHECK_HAS(run(tap({"s", "none"})).errors, "no such channel");
   CHECK_HAS(run(tap({"none", "c"})).errors, "no such session");
 

@@ -1,6 +1,6 @@
 add_executable(torture
   audit.cpp block_audit.cpp broadcast_audit.cpp call_audit.cpp crew.cpp debt_audit.cpp inspector.cpp ledger.cpp
-  main.cpp producer.cpp queue_audit.cpp receivers.cpp replay.cpp torturer.cpp worker.cpp)
+  main.cpp producer.cpp queue_audit.cpp receivers.cpp replay.cpp run_cast.cpp run_torture.cpp torturer.cpp worker.cpp)
 target_link_libraries(torture PRIVATE test_support shmbroker_proto)
 add_dependencies(torture keeper shmbrokerd shmctl)
 
@@ -10,6 +10,7 @@ if(SHMBROKER_SANITIZE)
 endif()
 foreach(link ring zeromq)
   add_test(NAME "a short torture on the ${link} link" COMMAND torture --link ${link} ${length})
+  add_test(NAME "a short torture of runs on the ${link} link" COMMAND torture --cast runs --link ${link} ${length})
 endforeach()
 
 # The test passes if the torture fails with those words. It prints "torture:" only when it fails.
@@ -34,6 +35,11 @@ torture_must_find("a reply to the wrong request" wrong-reply "a reply went to th
 torture_must_find("a block that is reported twice" block-twice "was reported to producer [0-9]+ when it was not out")
 torture_must_find("a block that is never reported" block-unreported "was never reported")
 torture_must_find("a damaged payload" damage "the payload is damaged")
+foreach(plant drop reorder broadcast-gap)
+  add_test(NAME "the torture finds a ${plant} in runs" COMMAND torture --cast runs --kills 0 --plant ${plant})
+  set_tests_properties("the torture finds a ${plant} in runs" PROPERTIES
+    PASS_REGULAR_EXPRESSION "(never arrived|on the wrong side of a mark|a gap in the calibrations).*")
+endforeach()
 torture_must_fail("the torture finds a leak" leak "torture: memory leaked")
 
 foreach(remains share parts)

@@ -9,28 +9,30 @@
 //   audit.hpp      the checks, with one file for each pattern
 //   plants.hpp     faults that are committed on purpose
 //
+// With `--cast runs` it tortures marks, retained messages, taps and descriptors instead: see run_cast.hpp.
+//
 // The seed fixes the random choices. Where a kill lands is up to the scheduler.
 #include <iostream>
 #include <map>
 
 #include "audit.hpp"
+#include "run_cast.hpp"
 #include "torturer.hpp"
 
 namespace {
 
 [[noreturn]] void throw_usage() {
   std::string text =
-      "usage: torture [--link ring|zeromq] [--kills N] [--daemon-kills N] [--seed N] [--plant NAME]\nplants:";
+      "usage: torture [--cast messages|runs] [--link ring|zeromq] [--kills N] [--daemon-kills N] [--seed N] "
+      "[--plant NAME]\nplants:";
   for (const auto& [name, plant] : torture::plant_names) text.append(" ").append(name);
   throw std::invalid_argument(text);
 }
 
 torture::Settings parse_settings(int argc, char** argv) {
-  std::map<std::string, std::string> options{{"--link", "ring"},
-                                             {"--kills", "10000"},
-                                             {"--daemon-kills", "0"},
-                                             {"--seed", "1"},
-                                             {"--plant", "none"}};
+  std::map<std::string, std::string> options{{"--cast", "messages"}, {"--link", "ring"},
+                                             {"--kills", "10000"},   {"--daemon-kills", "0"},
+                                             {"--seed", "1"},        {"--plant", "none"}};
   for (int i = 1; i < argc; i += 2) {
     if (!options.contains(argv[i]) || i + 1 == argc) throw_usage();
     options[argv[i]] = argv[i + 1];
@@ -39,20 +41,23 @@ torture::Settings parse_settings(int argc, char** argv) {
   const auto* const plant = std::ranges::find_if(
       torture::plant_names, [&](const auto& entry) { return entry.first == options["--plant"]; });
   if ((link != "ring" && link != "zeromq") || plant == torture::plant_names.end()) throw_usage();
+  if (options["--cast"] != "messages" && options["--cast"] != "runs") throw_usage();
   for (const auto& [name, value] : options) std::cout << name << ' ' << value << ' ';
   std::cout << std::endl;
   return {.link = link == "ring" ? shmbroker::Link::ring : shmbroker::Link::zeromq,
           .kills = std::stoull(options["--kills"]),
           .daemon_kills = std::stoull(options["--daemon-kills"]),
           .seed = static_cast<std::uint32_t>(std::stoul(options["--seed"])),
-          .plant = plant->second};
+          .plant = plant->second,
+          .of_runs = options["--cast"] == "runs"};
 }
 
 }  // namespace
 
 int main(int argc, char** argv) try {
-  torture::Torturer torturer(parse_settings(argc, argv));
-  torture::print(std::cout, torturer.run());
+  const torture::Settings settings = parse_settings(argc, argv);
+  settings.of_runs ? torture::runs::run_all(settings)
+                   : torture::print(std::cout, torture::Torturer(settings).run());
   return 0;
 } catch (const std::exception& error) {
   std::cerr << "torture: " << error.what() << '\n';

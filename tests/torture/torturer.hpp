@@ -17,6 +17,7 @@ struct Settings {
   std::uint64_t daemon_kills = 0;
   std::uint32_t seed = 1;
   Plant plant = Plant::none;
+  bool of_runs = false;
 };
 
 class Torturer {

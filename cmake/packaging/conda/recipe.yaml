@@ -26,6 +26,7 @@ requirements:
     - nlohmann_json
     - nng
     - spdlog
+    - libdeflate
     - zeromq
   run_exports:
     - ${{ pin_subpackage('shmbroker', upper_bound='x') }}

@@ -16,6 +16,8 @@ scenarios=(
   what_a_killed_receiver_held_is_counted_as_lost
   what_a_killed_receiver_held_is_redelivered
   a_stream_goes_on_through_restarts_of_the_daemon
+  marks_and_taps_leave_an_old_receiver_its_messages
+  what_an_old_sender_cannot_serve_is_refused
   shmctl_copies_a_file
   shmctl_shows_who_holds_what
 )
@@ -176,6 +178,28 @@ a_stream_goes_on_through_restarts_of_the_daemon() {
   tell producer "sender channel=later link=$link" send
   tell consumer "receiver channel=later" expect
   session_has lost_messages 0
+}
+
+marks_and_taps_leave_an_old_receiver_its_messages() {
+  client producer "$build" "sender link=$link"
+  client consumer "$second" receiver
+  client onlooker "$build" "receiver tap=lossless"
+  tell producer "send count=3" "mark number=1" "send count=3" "mark number=2" send close
+  tell consumer "expect count=7"
+  tell onlooker "expect count=7"
+  answers consumer next "end_of_stream*"
+}
+
+what_an_old_sender_cannot_serve_is_refused() {
+  client producer "$build" "sender link=$link"
+  client onlooker "$build" "receiver tap=lossy"
+  client elder "$old" sender send
+  answers producer mark "version_mismatch*cannot set marks*"
+  answers onlooker next "version_mismatch*shows this tap nothing*"
+  answers onlooker "receiver tap=lossy" "version_mismatch*"
+  client consumer "$second" receiver expect
+  tell producer "sender channel=kept pattern=broadcast retain=1"
+  answers elder "sender channel=kept" "version_mismatch*cannot retain*"
 }
 
 shmctl_copies_a_file() {

@@ -27,6 +27,7 @@ class Shmbroker(CMakePackage):
     depends_on("libzmq@4.3:")
     depends_on("cli11@2.3:", type="build", when="+programs")
     depends_on("spdlog@1.8:", when="+programs")
+    depends_on("libdeflate", when="+programs")
     depends_on("libfabric@1.9: fabrics=tcp", when="+ofi")
 
     def cmake_args(self) -> list:
