@@ -31,11 +31,12 @@ TEST_CASE("top marks the stage that holds the pipeline back, and not those that 
   const Daemon daemon;
   Pipeline pipeline;
   pipeline.forward(2);
+  pipeline.sink.tell("take count=2");  // or it would be the one that stalls
   CHECK(marked() == Words{"stage"});
   CHECK_HAS(look(), "bottleneck: \"stage\" (pid " + std::to_string(pipeline.stage.pid()) +
                         "): its queue on \"raw\" is full");
 
-  pipeline.forward(6);
+  pipeline.forward(8);
   CHECK(marked() == Words{"sink"});
   pipeline.sink.tell("leave");
   CHECK(marked() == Words{"cooked"});

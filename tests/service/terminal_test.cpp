@@ -56,8 +56,9 @@ TEST_CASE("top fits a terminal of any size, and scrolls") {
   const Daemon daemon;
   Pipeline pipeline;
   pipeline.forward(2);
+  pipeline.sink.tell("take count=2");  // or it would be the one that stalls
   const Session wordy = Session::open("s", {.client_name = "日本語の名前-" + std::string(150, 'x')});
-  const Screen screen(120, 30);
+  const Screen screen(140, 30);
   screen.type(top);
   REQUIRE(screen.shows("CAPACITY"));
   CHECK(screen.shows("! stage"));
@@ -78,7 +79,7 @@ TEST_CASE("top fits a terminal of any size, and scrolls") {
 
   screen.tmux({"resize-window", "-x", "2", "-y", "1"});
   screen.tmux({"resize-window", "-x", "80", "-y", "24"});
-  pipeline.forward(6);
+  pipeline.forward(8);
   CHECK(screen.shows("! sink"));
 }
 

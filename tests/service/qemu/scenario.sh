@@ -47,7 +47,7 @@ is_replaced() {
 # Bytes and channels are compared for the user whose session is at rest. Endpoints are charged at their peak,
 # which a restart forgets.
 facts() {
-  shmctl show parked --json --owner carol &&
+  shmctl show parked --json --owner carol | grep -Ev '"(oldest_queued_seconds|stalled)"' && # those go with the time
     shmctl metrics | grep -E -e '_limit' -e '^shmbroker_user_(committed_bytes\{|resource_used.*"channels",)uid="1003"' \
       -e '^shmbroker_user_resource_used.*"(sessions|clients|fds)",uid="100."'
 }
