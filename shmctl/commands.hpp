@@ -42,6 +42,7 @@ struct TapArguments {
   std::size_t bytes = 16;
   bool json = false;
   bool raw = false;
+  bool waits = false;
 };
 int tap(const TapArguments& arguments);
 
@@ -50,6 +51,7 @@ struct RecordArguments {
   std::vector<std::string> channels;
   std::optional<double> seconds;
   bool lossless = false;
+  bool omits_marks = false;
   bool keep_going = false;
 };
 int record(const RecordArguments& arguments);

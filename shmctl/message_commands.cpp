@@ -127,6 +127,7 @@ void add_record(CLI::App& app, RecordArguments& arguments, int& status) {
       ->check(number_within(1e-3, 1e9, "a number of seconds, from 0.001"));
   add_every(command, arguments.source.channel_options);
   command.add_flag("--lossless", arguments.lossless, "Hold the senders back, rather than miss messages");
+  command.add_flag("--no-marks", arguments.omits_marks, "Leave marks out, so that it never waits for one");
   command.add_flag("--keep-going", arguments.keep_going, "Do not end when the streams of all channels have");
   add_size(command, "--size", arguments.source.session_options.size,
            "The session's size. Default: as it is, else your quota");
@@ -175,6 +176,7 @@ void add_tap(CLI::App& app, TapArguments& arguments, int& status) {
           ->check(CLI::Range(0, 1 << 20));
   CLI::Option* json = command.add_flag("--json", arguments.json, "Print a line of JSON for each");
   command.add_flag("--raw", arguments.raw, "Write the payloads as they are")->excludes(json)->excludes(bytes);
+  command.add_flag("--await-channel", arguments.waits, "Wait for a channel that does not exist yet");
   add_every(command, arguments.source.channel_options);
   add_owner(command, arguments.source.session_options);
   command.callback([&] { status = tap(arguments); });

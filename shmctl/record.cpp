@@ -74,7 +74,7 @@ class Recorder {
                          session->receiver(name, {.lossy = !arguments.lossless,
                                                   .backlog = recorder_backlog,
                                                   .tap = true,
-                                                  .marks = true,
+                                                  .marks = !arguments.omits_marks,
                                                   .await_channel = true,
                                                   .every = arguments.source.channel_options.every})});
       poller_.add(tracks_.back().in, 0);
@@ -83,7 +83,7 @@ class Recorder {
     for (Track& track : tracks_) {
       const ChannelInfo& channel = *std::ranges::find(info.channels, track.channel.name, &ChannelInfo::name);
       if (channel.senders != 0) describe(track, info);
-      track.has_ended = channel.senders == 0 && channel.retained_messages != 0;
+      track.has_ended = channel.senders == 0 && channel.retained_messages != 0 && !arguments.seconds;
       if (channel.senders == 0 && !track.has_ended)
         std::cerr << "shmctl: waiting for a sender on " << quote(channel.name) << '\n';
     }
@@ -250,6 +250,7 @@ int record(const RecordArguments& arguments) {
   TransferArguments source = arguments.source;
   source.session_options = as_onlooker(source.session_options);
   TransferSession session(source, "record");
+  obey_second_signal();
   Recorder recorder(arguments, session);
   const std::string name = quote(source.file);
   std::optional<mcap::Writer> file;
@@ -267,9 +268,11 @@ int record(const RecordArguments& arguments) {
             << recorder.missed() << '\n';
   if (!arguments.lossless || recorder.missed() == 0) return 0;
   throw std::runtime_error(
-      "the recording is not lossless, because a sender had yet to set a mark, or could not make copies: it "
-      "is read-only, or its session, cap or "
-      "quota has no room for a message twice; raise that, or record a broadcast");
+      "the recording is not lossless. Either a sender had yet to set a mark: give --no-marks. Or it could "
+      "not "
+      "make copies, because it is read-only or has no room for a message twice: raise its session's size, "
+      "its "
+      "cap or the quota, or record a broadcast");
 }
 
 }  // namespace shmctl

@@ -60,8 +60,10 @@ int tap(const TapArguments& arguments) {
         "--raw would write binary data to the terminal; redirect it to a file or a pipe");
   const auto print = [&](const std::string& text) { output.write(std::as_bytes(std::span(text))); };
   TransferSession session(source, "tap");
-  Receiver in = session->receiver(source.channel,
-                                  {.wait = Wait::block, .tap = true, .every = source.channel_options.every});
+  Receiver in = session->receiver(source.channel, {.wait = Wait::block,
+                                                   .tap = true,
+                                                   .await_channel = arguments.waits,
+                                                   .every = source.channel_options.every});
   if (!arguments.raw && !arguments.json) print("       SIZE  PARTS    MISSED  START\n");
 
   std::uint64_t seen = 0;

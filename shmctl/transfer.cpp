@@ -7,14 +7,23 @@
 #include <cstdlib>
 #include <iostream>
 
+#include "os/fd.hpp"
+
 namespace shmctl {
 namespace {
 
 std::atomic<shmbroker::Session*> current_session{nullptr};
 std::atomic<int> signalled{0};
+std::atomic<bool> insists_on_second{false};
 
+/// A signal often comes twice, from the terminal and from a parent. One that comes later is from a user who
+/// has waited in vain, as for a write to a full pipe.
 void on_signal(int signal) {
-  signalled = signal;
+  using shmbroker::os::Clock;
+  static std::atomic<Clock::rep> first{0};
+  const Clock::duration now = Clock::now().time_since_epoch();
+  if (signalled.exchange(signal) == 0) first = now.count();
+  if (now - Clock::duration(first) > std::chrono::seconds(1) && insists_on_second) obey_signal();
   if (shmbroker::Session* session = current_session) session->interrupt();
 }
 
@@ -93,6 +102,8 @@ void close_whole(shmbroker::Sender& out) {
 void announce(const std::string& what) {
   if (::isatty(STDERR_FILENO) != 0) std::cerr << what << '\n';
 }
+
+void obey_second_signal() { insists_on_second = true; }
 
 bool is_signalled() { return signalled != 0; }
 

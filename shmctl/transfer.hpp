@@ -37,6 +37,8 @@ shmbroker::SessionOptions as_onlooker(shmbroker::SessionOptions options);
 void check_signals();
 /// If one has come, dies of it, so that a shell loop stops as well. Call it after the cleanup.
 void obey_signal();
+/// From now on a signal that is repeated after a second does so at once.
+void obey_second_signal();
 
 /// A line on standard error, if that is a terminal.
 void announce(const std::string& what);

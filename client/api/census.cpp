@@ -163,6 +163,23 @@ bool is_stopped(std::uint32_t pid) {
   return name_end != std::string::npos && (line[name_end + 2] == 'T' || line[name_end + 2] == 't');
 }
 
+struct LinkOfChannel {
+  enum Kind : std::uint8_t { main, side, keeper };
+
+  /// For a ticket that waits on the link `id`.
+  void count(proto::Control control, proto::LinkId id, const proto::Ticket& ticket) const {
+    if (kind != side) {
+      ++(kind == main ? channel->queued_messages : channel->retained_messages);
+      (kind == main ? channel->queued_bytes : channel->retained_bytes) += proto::extras_of(ticket).size;
+    }
+    if (kind != keeper && control.link(id).lossy.load(relaxed) == 0)
+      channel->oldest_queued = std::max(channel->oldest_queued, age_in_queue(control, id, ticket));
+  }
+
+  ChannelInfo* channel = nullptr;
+  Kind kind = main;
+};
+
 }  // namespace
 
 SessionInfo take_census(const proto::Description& description, proto::Control control) {
@@ -180,8 +197,7 @@ SessionInfo take_census(const proto::Description& description, proto::Control co
   info.channels.reserve(description.channels.size());
   std::map<proto::ClientId, ClientInfo*> clients;
   std::map<std::uint32_t, ChannelInfo*> channels;
-  std::map<proto::LinkId, ChannelInfo*> links;
-  std::map<proto::LinkId, ChannelInfo*> keepers_of;
+  std::map<proto::LinkId, LinkOfChannel> links;
   std::map<proto::LinkId, std::uint64_t> queued;
   const auto channel_of = [&](const proto::EndpointFacts& endpoint) {
     return channels[endpoint.side_of != 0 ? endpoint.side_of : endpoint.channel];
@@ -211,8 +227,12 @@ SessionInfo take_census(const proto::Description& description, proto::Control co
                                                                  .retain = facts.retain,
                                                                  .expected_senders = facts.senders,
                                                                  .last_mark = facts.last_mark});
-    for (const proto::LinkFacts& link : facts.links) links[link.id] = channels[facts.id];
-    for (const proto::LinkId keeper : facts.keepers) keepers_of[keeper] = channels[facts.id];
+    for (const proto::LinkFacts& link : facts.links)
+      links[link.id] = {channels[facts.id], LinkOfChannel::main};
+    for (const proto::LinkFacts& link : facts.side_links)
+      links[link.id] = {channels[facts.id], LinkOfChannel::side};
+    for (const proto::LinkId keeper : facts.keepers)
+      links[keeper] = {channels[facts.id], LinkOfChannel::keeper};
   }
   for (const proto::EndpointFacts& endpoint : description.endpoints) {
     ChannelInfo* channel = channel_of(endpoint);
@@ -234,23 +254,14 @@ SessionInfo take_census(const proto::Description& description, proto::Control co
     const proto::Ticket& ticket = control.ticket(id);
     const proto::TicketState state = proto::state_of(ticket);
     if (!is_message(state.phase)) return;
-    const std::uint64_t size = proto::extras_of(ticket).size;
     ++info.live_messages;
     if (state.phase == Phase::sent) {
       ++queued[state.owner];
-      if (ChannelInfo* channel = links[state.owner]) {
-        ++channel->queued_messages;
-        channel->queued_bytes += size;
-        if (control.link(state.owner).lossy.load(relaxed) == 0)
-          channel->oldest_queued =
-              std::max(channel->oldest_queued, age_in_queue(control, state.owner, ticket));
-      } else if (ChannelInfo* retaining = keepers_of[state.owner]) {
-        ++retaining->retained_messages;
-        retaining->retained_bytes += size;
-      }
+      if (const auto link = links.find(state.owner); link != links.end())
+        link->second.count(control, state.owner, ticket);
     } else if (ClientInfo* client = clients[state.owner]) {
       ++client->held_messages;
-      client->held_bytes += size;
+      client->held_bytes += proto::extras_of(ticket).size;
       keepers[state.owner].count(control, id, *client);
       client->oldest_held = std::max(client->oldest_held, age(ticket.since, control));
     }

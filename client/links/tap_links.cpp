@@ -35,7 +35,7 @@ void TapLink::pass(std::uint64_t count) {
     return;
   }
   const std::uint64_t after_turn = count - until_next_ - 1;
-  const std::uint64_t more_turns = after_turn < every_ ? 0 : after_turn / every_;
+  const std::uint64_t more_turns = after_turn < every_ ? 0 : after_turn / std::max<std::uint64_t>(every_, 1);
   until_next_ = every_ - 1 - (after_turn - more_turns * every_);
   count_missed(1 + more_turns);
 }

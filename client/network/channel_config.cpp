@@ -39,6 +39,8 @@ constexpr auto file_keys = proto::spellings("fairMQOptions");
 constexpr auto options_keys = proto::spellings("devices", "device");
 constexpr auto device_keys = proto::spellings("id", "key", "channels", "channel", "transport");
 constexpr auto channel_keys = proto::spellings("name", "sockets", "socket", "numSockets");
+constexpr auto program_options = proto::spellings("pattern", "capacity", "backlog", "tap", "balance",
+                                                  "framing", "marks", "retain", "every");
 using Keys = std::span<const std::string_view>;
 
 bool has(Keys keys, std::string_view key) { return std::ranges::count(keys, key) != 0; }
@@ -57,6 +59,9 @@ class Slips {
 
   void check(const std::string& where, std::string_view key, Keys known, Keys more = {}) {
     if (has(known, key) || has(more, key) || key.find_first_of("_#/") == 0) return;
+    if (has(program_options, key) && told_.emplace(key).second)
+      return warn_(
+          proto::text(where, ": ", quote(key), " is ignored; the program gives that in ChannelOptions"));
     std::vector<std::string_view> all(known.begin(), known.end());
     all.insert(all.end(), more.begin(), more.end());
     const std::string_view meant = proto::near_miss(key, all);
@@ -89,7 +94,8 @@ std::vector<const Json*> list_at(const Json& object, const std::string& thing) {
   std::vector<const Json*> things;
   for (const std::string& key : {thing, thing + "s"}) {
     const auto found = object.find(key);
-    if (found == object.end()) continue;
+    // Boost writes an empty list as "".
+    if (found == object.end() || found->is_null() || *found == Json("")) continue;
     within(quote(key), [&] {
       if (!found->is_array()) return things.push_back(&as_object(*found));
       for (const Json& element : *found) things.push_back(&as_object(element));
@@ -176,9 +182,28 @@ void read_device(const Json& device, const std::string& where, Slips& slips, Cha
   }
 }
 
+/// Whether it starts with a key of a channel and "=".
+bool starts_with_field(std::string_view text) {
+  const std::string_view key = text.substr(0, text.find('='));
+  return key.size() < text.size() && (has(socket_keys, key) || has(channel_keys, key));
+}
+
+void require_one_field(std::string_view field) {
+  for (std::size_t at = 0; (at = field.find_first_of(" \t", at)) != std::string_view::npos;) {
+    if (starts_with_field(field.substr(++at)))
+      refuse(Errc::invalid_argument, quote(field.substr(0, 64)),
+             " has several fields; write commas between them");
+  }
+  if (field.find("://") < field.find('=')) {
+    refuse(Errc::invalid_argument, quote(field.substr(0, 64)),
+           " is an address with no key; write address= before each, with commas between");
+  }
+}
+
 /// Each address makes a sub-channel. The name is the value of `name`, or stands first: alone, or before a
 /// colon.
 void read_string(std::string_view text, const std::string& where, Slips& slips, ChannelConfig& config) {
+  for (const std::string_view field : split_at(text, ",")) require_one_field(field);
   std::string name;
   if (const std::size_t colon = text.find_first_of(":=,");
       colon != std::string_view::npos && text[colon] == ':' && text.find('=') < text.find(',')) {
@@ -220,13 +245,19 @@ void read_string(std::string_view text, const std::string& where, Slips& slips, 
 }
 
 /// Channels are parted by semicolons, by line ends, and as on FairMQ's command line by a blank before
-/// `name=`.
+/// `name=` or `CHANNEL:KEY=`.
 std::vector<std::string_view> split_channels(std::string_view text) {
   std::vector<std::string_view> channels;
   for (std::string_view rest : split_at(text, ";\n")) {
-    for (std::size_t at = 0; (at = rest.find(" name=", at)) != std::string_view::npos; ++at) {
-      if (trimmed(rest.substr(0, at)).ends_with(',')) continue;
-      channels.push_back(rest.substr(0, at));
+    for (std::size_t at = 0; (at = rest.find_first_of(" \t", at)) != std::string_view::npos; ++at) {
+      const std::string_view before = trimmed(rest.substr(0, at));
+      const std::string_view next = rest.substr(at + 1);
+      const std::size_t colon = next.find_first_of(":=, \t");
+      const bool is_prefixed = colon != std::string_view::npos && next[colon] == ':' &&
+                               starts_with_field(next.substr(colon + 1)) &&
+                               before.find('=') != std::string_view::npos;
+      if (before.empty() || before.ends_with(',') || (!next.starts_with("name=") && !is_prefixed)) continue;
+      channels.push_back(before);
       rest.remove_prefix(std::exchange(at, 0) + 1);
     }
     channels.push_back(rest);

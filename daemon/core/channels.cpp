@@ -129,7 +129,11 @@ void Channels::part_sender(EndpointId id, const EndpointRecord& endpoint, proto:
   note_complete(endpoint.channel);
   if (!has_members(endpoint.channel, Role::sender)) {
     const std::uint64_t now = proto::Stream{channel.ended_senders, channel.lost_senders}.pack();
-    if (has_enough_senders(endpoint.channel)) channel.stream_start = now;
+    if (has_enough_senders(endpoint.channel)) {
+      if (proto::Stream::unpack(channel.stream_start).lost == channel.lost_senders)
+        channel.eras.ended = channel.eras.latest();
+      channel.stream_start = now;
+    }
     // Whoever joins a broadcast after its end waits for the next.
     if (channel.pattern == Pattern::broadcast &&
         channel.ended_senders - proto::Stream::unpack(channel.reported).ended >= channel.senders.value_or(1))

@@ -127,6 +127,7 @@ class Channels {
   [[nodiscard]] std::uint64_t first_era_for(const EndpointRecord& endpoint) const;
   /// False if it has to wait for room for the sender's new links.
   bool take_mark(EndpointId id, bool is_parting);
+  void insert_mark(ChannelId channel, std::uint64_t era, std::uint64_t number);
   [[nodiscard]] bool is_repetition(EndpointId id, std::uint64_t number) const;
   void note_complete(ChannelId channel);
   void note_progress(ChannelId channel);

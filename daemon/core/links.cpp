@@ -200,6 +200,7 @@ bool Links::withdraw(proto::Word64& end) {
 
 void Links::publish(LinkId id) const {
   const LinkRecord& link = context_.store.links.at(id);
+  context_.control.link(id).era.store(link.era);
   const bool is_open = link.receiver != nobody && context_.store.endpoints.at(link.receiver).balances;
   context_.control.link(id).open.store(is_open ? proto::OpenLink{link.channel, link.serial}.pack() : 0);
   if (link.is_keeper)

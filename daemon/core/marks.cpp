@@ -4,6 +4,8 @@
 // messages of one era. A receiver that asks for marks reads no link of a later era than its own. It is told
 // of the next mark once every sender has set it, and no message from before it can reach that receiver any
 // more.
+#include <span>
+
 #include "core/channels.hpp"
 
 namespace shmbroker::core {
@@ -49,10 +51,12 @@ bool Channels::take_mark(EndpointId id, bool is_parting) {
   if (channel.eras.marks.size() > proto::max_marks + proto::max_endpoints + remembered_marks)
     throw Corruption("a sender has set too many marks");
 
-  // A mark that no other sender has set comes after all that they have.
-  std::uint64_t era = sender.era + 1;
-  while (channel.eras.mark_before(era).value_or(number) != number) ++era;
-  const bool is_new = era > channel.eras.latest();
+  // The marks that others have set, and this sender has not. A new one goes among them by its number.
+  const auto ahead = std::span(channel.eras.marks).subspan(sender.era - channel.eras.first);
+  const bool is_new = std::ranges::count(ahead, number) == 0;
+  const auto place = std::ranges::find_if(
+      ahead, [&](std::uint64_t other) { return is_new ? other > number : other == number; });
+  const std::uint64_t era = sender.era + 1 + static_cast<std::uint64_t>(place - ahead.begin());
   const bool moves = !is_new || !is_repetition(id, number);
   if (moves && !is_parting) {
     const Wiring wiring = wiring_of(sender, channel);
@@ -65,11 +69,18 @@ bool Channels::take_mark(EndpointId id, bool is_parting) {
   EndpointRecord& changed = store_.endpoints.edit(id);
   changed.marks_taken = asked;
   unpublished_endpoints_.insert(id);
-  if (!moves) return true;
+  if (!moves) {
+    context_.log(
+        Severity::info,
+        proto::text("a new sender on channel ", proto::quote(channel.name), " has repeated mark ", number,
+                    ", which does nothing; if that was another run, give each run a new number"),
+        store_.clients.at(sender.client).pid);
+    return true;
+  }
 
+  if (is_new) insert_mark(sender.channel, era, number);
   changed.era = era;
   changed.has_marked = true;
-  if (is_new) store_.channels.edit(sender.channel).eras.marks.push_back(number);
   unsettled_channels_.insert(sender.channel);
   if (is_parting) return true;
   for (const LinkId link : store_.links.with(By::sender, id)) {
@@ -82,13 +93,30 @@ bool Channels::take_mark(EndpointId id, bool is_parting) {
   return true;
 }
 
+/// It leads into `era`. Senders that have skipped it are further on, so their eras count one higher. No
+/// receiver has got so far.
+void Channels::insert_mark(ChannelId channel, std::uint64_t era, std::uint64_t number) {
+  Eras& eras = store_.channels.edit(channel).eras;
+  eras.marks.insert(eras.marks.begin() + static_cast<std::ptrdiff_t>(era - 1 - eras.first), number);
+  if (era == eras.latest()) return;
+  for (const EndpointId sender : members(channel, Role::sender)) {
+    if (store_.endpoints.at(sender).era >= era) ++store_.endpoints.edit(sender).era;
+  }
+  for (const By kind : {By::channel, By::side_of}) {
+    for (const LinkId link : store_.links.with(kind, channel)) {
+      if (store_.links.at(link).era >= era) ++edit_link(link).era;
+    }
+  }
+}
+
 /// A stage that has just started may pass on a mark that its own sender has started behind.
 bool Channels::is_repetition(EndpointId id, std::uint64_t number) const {
   const EndpointRecord& sender = store_.endpoints.at(id);
   const bool is_stream_of_its_own =
       context_.traffic_of(id).messages != 0 && store_.endpoints.count(By::sends_on, sender.channel) == 1;
-  return !sender.has_marked && !is_stream_of_its_own &&
-         std::ranges::count(store_.channels.at(sender.channel).eras.marks, number) != 0;
+  const Eras& eras = store_.channels.at(sender.channel).eras;
+  const auto recent = std::span(eras.marks).subspan(std::max(eras.ended, eras.first) - eras.first);
+  return !sender.has_marked && !is_stream_of_its_own && std::ranges::count(recent, number) != 0;
 }
 
 void Channels::note_complete(ChannelId channel) {

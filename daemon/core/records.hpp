@@ -98,6 +98,7 @@ struct Eras {
   std::uint64_t complete = 0;          // every sender has reached it
   std::uint64_t ripe = 0;              // no message of an earlier one is left on a queue
   std::uint64_t passed = 0;            // where a new receiver starts
+  std::uint64_t ended = 0;             // in which a stream last ended with no sender lost
   [[nodiscard]] std::uint64_t latest() const { return first + marks.size(); }
   /// The number of the mark that leads into that era, unless it is forgotten or still to come.
   [[nodiscard]] std::optional<std::uint64_t> mark_before(std::uint64_t era) const {
@@ -105,6 +106,7 @@ struct Eras {
   }
   static void fields(auto& m, auto&& f) {
     f("first", m.first); f("marks", m.marks); f("complete", m.complete); f("ripe", m.ripe); f("passed", m.passed);
+    f("ended", m.ended);
   }
 };
 

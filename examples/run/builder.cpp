@@ -10,13 +10,15 @@ int main() {
     Sender out = session.sender("events", {.redeliver = 3});
     std::map<std::uint64_t, std::vector<Message>> incomplete;
     for (;;) {
-      if (Result<Message> fragment = in.receive()) {
+      if (Result<Message> fragment = in.try_receive(std::chrono::seconds(5))) {
         const auto event = incomplete.try_emplace(run::read<run::Fragment>(fragment->bytes()).event).first;
         event->second.push_back(std::move(*fragment));
         if (event->second.size() == run::cards) out.send(Message::join(incomplete.extract(event).mapped()));
       } else if (fragment.status() == Status::mark) {
         incomplete.clear();  // the writer reports them as gaps
         out.mark(in.last_mark());
+      } else if (fragment.status() == Status::timeout) {
+        incomplete.clear();  // a card has dropped out, and the others need their memory back
       } else {
         return;
       }

@@ -12,7 +12,7 @@ int main(int argc, char** argv) {
     const std::string card = argv[1];
     BlockAllocator blocks(session, 4 << 20, {.name = "card " + card});
     Sender out = session.sender("fragments", {.senders = run::cards});
-    for (std::uint64_t number = 1; number <= std::stoull(argv[2]); out.mark(number++)) {
+    for (std::uint64_t number = out.last_mark() + 1; number <= std::stoull(argv[2]); out.mark(number++)) {
       for (std::uint64_t event = 0; event < run::events_per_run; ++event) {
         const run::Fragment fragment{number, event, event % 100 + std::stoull(card)};
         out.send(run::filled(blocks.allocate(1024 + event % 7 * 1024), fragment));

@@ -1,6 +1,7 @@
 // The part of the MCAP format that recordings use. docs/recording.md says what the records hold.
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <map>
@@ -24,6 +25,8 @@ enum class Op : std::uint8_t {
   metadata_index = 0x0d,
   data_end = 0x0f,
 };
+inline constexpr std::array every_op{Op::header,     Op::footer,   Op::channel,        Op::message, Op::chunk,
+                                     Op::statistics, Op::metadata, Op::metadata_index, Op::data_end};
 
 // In bytes. Each record starts with its Op and its length.
 constexpr std::uint64_t record_prefix = 9;

@@ -94,6 +94,13 @@ std::optional<Item> Reader::next() {
 }
 
 std::optional<Item> Reader::interpret(Op op, std::uint64_t body, std::uint64_t size) {
+  if (op == Op::header) {
+    Fields fields = fields_at(body, size);
+    fields.text();
+    is_ours_ = fields.text().starts_with("shmbroker ");
+  }
+  // Other programs write records that mean nothing to us.
+  if (is_ours_ && std::ranges::count(every_op, op) == 0) throw_damaged("a record is of an unknown kind");
   if (op == Op::message) return read_message(body, size);
   if (op == Op::channel && !is_in_summary_) return read_channel(fields_at(body, size));
   if (op == Op::data_end) is_in_summary_ = true;
@@ -124,6 +131,8 @@ void Reader::enter_chunk(std::uint64_t body, std::uint64_t size) {
   const auto unpacked_size = fields.number<std::uint64_t>();
   const auto checksum = fields.number<std::uint32_t>();
   if (const std::string_view compression = fields.text(); !compression.empty()) {
+    if (compression.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789") != std::string_view::npos)
+      throw_damaged("a chunk names an impossible compression");
     throw Unreadable("has the compression " + shmbroker::quote(compression) +
                      ", which shmctl does not read; make a copy with `mcap compress --compression none`");
   }

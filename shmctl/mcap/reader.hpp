@@ -72,6 +72,7 @@ class Reader {
   std::map<std::uint16_t, Known> channels_;
   std::uint64_t messages_ = 0;
   Notes missed_;
+  bool is_ours_ = false;
   bool is_in_summary_ = false;
   bool has_ended_ = false;
   bool is_cut_off_ = false;

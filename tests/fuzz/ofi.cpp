@@ -27,7 +27,7 @@ struct CheckingExchange final : transports::ofi::Exchange {
   }
   std::weak_ptr<const os::Area> find_area(const std::byte* /*byte*/) override { return {}; }
   void deliver(Message message) override {
-    require(detail::total_size(message) <= max_size + 64);
+    require(message.total_size() <= max_size + 64);
     for (const std::span<const std::byte> part : message.parts())
       require(std::ranges::count(part, std::byte{FakeFabric::filling}) == std::ssize(part));
   }

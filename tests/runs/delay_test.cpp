@@ -90,3 +90,14 @@ TEST_CASE("the sample alert rules are valid, and name metrics that exist") {
   SKIP_UNLESS(run({"sh", "-c", "command -v promtool"}).status == 0, "promtool is not installed");
   CHECK(run({"promtool", "check", "rules", rules}).status == 0);
 }
+
+TEST_CASE("a tap that holds the senders back stalls its channel") {
+  const Daemon daemon;
+  Session session = Session::open("s");
+  Receiver in = session.receiver("c");
+  const Receiver tap = session.receiver("c", {.lossy = false, .tap = true});
+  Sender out = session.sender("c");
+  send_numbers(out, 0, 1);
+  CHECK(next_word(in) == "0");
+  CHECK(eventually([] { return channel_info().is_stalled; }));
+}

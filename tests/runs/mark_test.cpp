@@ -67,6 +67,54 @@ TEST_CASE("the sender of the next run may open early, and a queue keeps marks fo
   CHECK(story(in, 5) == "0 #1 1 #2 end_of_stream");
 }
 
+TEST_CASE("a sender for the next run says so with the mark of this one, before or after the others") {
+  Fixture test;
+  Receiver in = test.receiver({.marks = true});
+  Sender first = test.sender();
+  const bool is_late = GENERATE(true, false);
+  if (is_late) first.mark(1);
+  Sender second = test.sender();
+  second.mark(1);
+  send_numbers(second, 1, 1);
+  if (!is_late) first.mark(1);
+  first.close();
+  CHECK(story(in, 2) == "#1 1");
+}
+
+TEST_CASE("a sender that skips a mark passes it with its next, whoever is first") {
+  Fixture test;
+  Receiver in = test.receiver({.pattern = GENERATE(Pattern::queue, broadcast), .marks = true});
+  Sender steady = test.sender();
+  Sender skipper = test.sender();
+  const auto skip = [&] {
+    skipper.mark(2);
+    send_numbers(skipper, 3, 1);
+    skipper.mark(3);
+  };
+  const bool skips_first = GENERATE(true, false);
+  if (skips_first) skip();
+  steady.mark(1);
+  send_numbers(steady, 2, 1);
+  steady.mark(2);
+  steady.mark(3);
+  if (!skips_first) skip();
+  CHECK(story(in, 5) == "#1 2 #2 3 #3");
+  CHECK(has_nothing(in));
+}
+
+TEST_CASE("after a stream has ended well, the next may use the same numbers") {
+  Fixture test;
+  Receiver in = test.receiver({.marks = true});
+  for (int stream = 0; stream < 2; ++stream) {
+    std::array senders{test.sender(), test.sender()};
+    for (const std::uint64_t run : {1U, 2U}) {
+      for (Sender& out : senders) out.mark(run);
+    }
+    senders = {};
+    CHECK(story(in, 3) == "#1 #2 end_of_stream");
+  }
+}
+
 TEST_CASE("each receiver of a queue gets each mark, and no message on the wrong side of it") {
   Fixture test;
   constexpr std::uint64_t runs = 30;
@@ -77,6 +125,7 @@ TEST_CASE("each receiver of a queue gets each mark, and no message on the wrong 
   std::atomic<std::uint64_t> in_place = 0;
   std::atomic<std::uint64_t> marks = 0;
   std::vector<std::jthread> threads;
+  threads.reserve(receivers.size());
   for (Receiver& in : receivers) {
     threads.emplace_back([&] {
       for (std::uint64_t run = 0;;) {

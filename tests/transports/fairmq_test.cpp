@@ -65,6 +65,10 @@ TEST_CASE("a string's name may stand before a colon, and a blank may part two ch
   CHECK(session.sub_channels("a") == 2);
   for (const char* name : {"b", "c:d", "e", "f", "g"}) CHECK(session.sub_channels(name) == 1);
   CHECK_HAS(ERROR_OF(open_with({"a:name=b"})).what(), "two names");
+  CHECK_HAS(ERROR_OF(open_with({"name=a type=push"})).what(), "write commas");
+  CHECK_HAS(ERROR_OF(open_with({"name=a,address=tcp://a:1;tcp://b:2"})).what(), "address with no key");
+  const Session parted = open_with({"a:type=push  b:type=pull\tname=c d,type=pull"});
+  CHECK((parted.sub_channels("a") == 1 && parted.sub_channels("b") == 1 && parted.sub_channels("c d") == 1));
 }
 
 TEST_CASE("numSockets gives that many sub-channels, and the whole channel still has each message once") {

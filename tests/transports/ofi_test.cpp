@@ -116,8 +116,11 @@ TEST_CASE("ofi carries parts from anywhere in a segment, a region and private me
 TEST_CASE("an ofi listener keeps no descriptor of a connection that never greets") {
   const Wire wire("ofi/tcp");
   Session session = open_with({wire.end("pull", "bind", "", "in"), wire.end("push", "connect", "", "out")});
-  const auto count_fds = [] {
-    return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
+  const auto count_fds = [] {  // but for the files of /proc that the listener's thread reads now and then
+    return std::ranges::count_if(std::filesystem::directory_iterator("/proc/self/fd"), [](const auto& entry) {
+      std::error_code closed;
+      return !std::filesystem::read_symlink(entry, closed).string().starts_with("/proc/") && !closed;
+    });
   };
   session.receiver("in").close();
   const auto when_closed = count_fds();
