@@ -11,6 +11,7 @@ build_packages=(g++:c++:gcc-c++:gxx_linux-64 cmake:cmake:cmake:cmake ninja-build
 plugin_packages=(libnng-dev:nng/nng.h:nng-devel:nng libfabric-dev:rdma/fabric.h:libfabric-devel:libfabric)
 catch=catch2:catch2:catch-devel:catch2
 python=python3-venv:python3:python3:python
+python_packages=("$python" python3-dev:python3:python3-devel:python)
 ccache=ccache:ccache:ccache:ccache
 deb_packages=(dpkg-dev:dpkg-shlibdeps file:file:file)
 service_test_packages=("${deb_packages[@]}" cpio:cpio:cpio graphviz:dot:graphviz iproute2:ip:iproute
@@ -121,7 +122,9 @@ need() {
 need_python() {
   local folder=$tools/python
   [[ -x $folder/bin/pip ]] || python3 -m venv "$folder"
-  "$folder/bin/pip" install --quiet --disable-pip-version-check "$@" >&2
+  [[ -e $folder/has-$(sha256sum <<<"$*" | cut -c-16) ]] ||
+    "$folder/bin/pip" install --quiet --disable-pip-version-check "$@" >&2 || return 1
+  touch "$folder/has-$(sha256sum <<<"$*" | cut -c-16)"
   PATH=$folder/bin:$PATH
 }
 

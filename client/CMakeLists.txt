@@ -20,8 +20,9 @@ client_layer(channel broadcast_sender.cpp delivery.cpp in_links.cpp link_receive
 client_layer(network addresses.cpp channel_config.cpp membership.cpp mismatch.cpp network_receiver.cpp
   network_sender.cpp on_socket.cpp port_guard.cpp session_log.cpp socket_fields.cpp sockets.cpp zeromq_gate.cpp
   zeromq_loans.cpp zeromq_peers.cpp zeromq_socket.cpp)
-client_layer(api census.cpp delays.cpp node.cpp poller.cpp receiver.cpp region.cpp routes.cpp sender.cpp session.cpp
-  text.cpp typed.cpp)
+client_layer(api array.cpp census.cpp delays.cpp node.cpp poller.cpp receiver.cpp region.cpp routes.cpp sender.cpp session.cpp
+  text.cpp typed.cpp wait_check.cpp)
+client_layer(c channels.cpp failure.cpp messages.cpp regions.cpp sessions.cpp)
 
 add_library(shmbroker SHARED)
 add_library(shmbroker::shmbroker ALIAS shmbroker)

@@ -35,13 +35,15 @@ std::string Fd::path() const { return "/proc/thread-self/fd/" + std::to_string(g
 int poll_until(int fd, short events, Clock::time_point deadline) {
   pollfd entry{.fd = fd, .events = events, .revents = 0};
   int result = 0;
+  Clock::time_point end;
   do {
-    const auto now = Clock::now();
-    const timespec left = to_timespec(deadline > now ? deadline - now : Clock::duration::zero());
     sleep_cancellably([&] {
-      result = ::ppoll(&entry, 1, deadline == Clock::time_point::max() ? nullptr : &left, nullptr);
+      const auto now = Clock::now();
+      end = end_of_sleep(now, deadline);
+      const timespec left = to_timespec(end > now ? end - now : Clock::duration::zero());
+      result = ::ppoll(&entry, 1, end == Clock::time_point::max() ? nullptr : &left, nullptr);
     });
-  } while (result < 0 && errno == EINTR);
+  } while (result < 0 ? errno == EINTR : result == 0 && end != deadline);
   check(result, "poll");
   return entry.revents;
 }

@@ -95,6 +95,17 @@ class Journal {
     return entry(tail).stamp.load(acquire) <= tail;
   }
 
+  /// How many entries of a lossless link are published from `tail` on.
+  [[nodiscard]] std::uint64_t count_from(std::uint64_t tail) const {
+    std::uint64_t count = 0;
+    for (std::uint64_t step = mask_ + 1; step != 0; step /= 2) {
+      // A later stamp is of a sender that has gone round since the tail was read.
+      const std::uint64_t last = tail + count + step - 1;
+      if (entry(last).stamp.load(relaxed) > last) count += step;
+    }
+    return count;
+  }
+
   /// How many entries have been published. It reads the whole ring.
   [[nodiscard]] std::uint64_t find_head() const {
     std::uint64_t head = 0;

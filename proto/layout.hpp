@@ -64,7 +64,7 @@ enum class Capability : std::uint32_t {
   withdrawals = 2,  // it reads ClientSlot::withdrawn, and Parting::removed of a sender or a receiver
   discards = 4,     // it reads EndpointSlot::discarded
   misses = 8,       // it writes EndpointSlot::missed and returned
-  runs = 16,        // it knows marks, retained messages, side taps and gauges, and counts senders
+  runs = 16,        // it knows marks, retained messages, side taps and gauges, and counts senders and queues
 };
 constexpr std::uint32_t all_capabilities = 31;
 
@@ -195,6 +195,7 @@ struct LinkSlot {
   Word64 keeps;              // daemon: OpenLink, if it is a keeper
   Word64 start;              // either end: Start
   Word32 every;              // daemon: the option of a side tap, or 0 if it leads to none
+  Word32 queue_of;           // daemon: its channel, if its messages wait for a lossless receiver, or else 0
   alignas(128) Word64 tail;  // receivers: how many entries they have consumed
 
   alignas(64) Word64 skipped;  // sender: samples that a side tap had no room for

@@ -62,6 +62,8 @@ std::optional<std::chrono::steady_clock::time_point> Receiver::last_sent() const
 
 std::size_t Receiver::senders() const { return Entered(impl_)->senders(); }
 
+std::uint64_t Receiver::queued() const { return Entered(impl_)->queued(); }
+
 void Receiver::interrupt() noexcept { detail::set_own_interrupt(impl_, true); }
 
 void Receiver::resume() noexcept { detail::set_own_interrupt(impl_, false); }

@@ -27,6 +27,7 @@ struct Route {
   SocketType type;
   proto::Open request;  // the options of both the program and the configuration
   Wait wait;
+  bool in_order;
 };
 
 Pattern pattern_of(SocketType type) {
@@ -80,13 +81,14 @@ std::vector<Route> plan(const Membership& session, Role role, std::string_view c
     request.default_redeliver = socket.redeliver;
     request.default_capacity = role == Role::sender ? socket.send_buffer : socket.receive_buffer;
     const Wait wait = given[&ChannelOptions::wait].value_or(socket.wait.value_or(Wait::adaptive));
+    const bool in_order = given[&ChannelOptions::in_order].value_or(false);
     const std::vector<transports::Address> addresses = resolve_addresses(socket);
     for (const transports::Address& address : addresses)
-      routes.push_back({socket, address, type, request, wait});
+      routes.push_back({socket, address, type, request, wait, in_order});
     if (!addresses.empty()) continue;
     if (socket.transport != Transport::shmem || type == SocketType::pair)
       refuse(Errc::invalid_argument, "it has no address; add one, such as address=tcp://127.0.0.1:5555");
-    routes.push_back({socket, std::nullopt, type, request, wait});
+    routes.push_back({socket, std::nullopt, type, request, wait, in_order});
   }
   if (std::ranges::any_of(routes, [&](const Route& route) {
         return pattern_of(route.type) != pattern_of(routes.front().type);
@@ -95,6 +97,8 @@ std::vector<Route> plan(const Membership& session, Role role, std::string_view c
            "its sockets are of different patterns; give them one type, or open each by `sub_channel`");
   if (routes.size() > 1 && role == Role::receiver && given[&ChannelOptions::marks].value_or(false))
     refuse(Errc::conflict, "each of its sockets has marks of its own; open each by `sub_channel`");
+  if (routes.size() > 1 && routes.front().in_order)
+    refuse(Errc::conflict, "each of its sockets has an order of its own; open each by `sub_channel`");
   return routes;
 }
 
@@ -115,7 +119,12 @@ Opening open_in_memory(Client& client, const Route& route, const std::string& su
   if (route.type == SocketType::pair)
     request.channel +=
         (request.role == Role::sender) == route.address->binds ? " from bind" : " from connect";
-  return open_endpoint(client, request, subject);
+  if (route.in_order && (request.pattern.value_or(Pattern::queue) != Pattern::queue || request.tap))
+    refuse(Errc::conflict, "`in_order` is for the senders and receivers of a queue; leave it out");
+  if (route.in_order) request.pattern = Pattern::queue;
+  Opening opening = open_endpoint(client, request, subject);
+  opening.in_order = route.in_order;
+  return opening;
 }
 
 NetworkPlan plan_network(const Route& route, const std::string& subject) {
@@ -125,6 +134,7 @@ NetworkPlan plan_network(const Route& route, const std::string& subject) {
     refuse(Errc::conflict, "only shmem redelivers; give it transport=shmem, or leave `redeliver` out");
   if (const std::string_view option = option_for_runs(request); !option.empty())
     throw_needs_shmem(subject, option);
+  if (route.in_order) throw_needs_shmem(subject, "`in_order`");
   if (request.tap && pattern_of(route.type) != Pattern::broadcast)
     throw_needs_shmem(subject, "taps on a queue or on requests");
   const bool lossy = socket.lossy.value_or(socket.transport == Transport::nanomsg &&

@@ -8,6 +8,7 @@
 
 #include "client/base/beacon.hpp"
 #include "client/base/deadline.hpp"
+#include "client/base/errors.hpp"
 #include "client/base/forks.hpp"
 
 namespace shmbroker::detail {
@@ -101,6 +102,8 @@ class Pollable {
   virtual void confirm() noexcept = 0;
   /// Makes its peers see the coming destruction as a failure.
   virtual void abort() noexcept = 0;
+  /// Of a sender or a receiver.
+  virtual std::uint64_t queued() { throw_needs_shmem(subject(), "counts of queued messages"); }
   // Of one sub-channel.
   [[nodiscard]] virtual Odometer odometer() const { return {}; }
   virtual void set_reminder(const Reminder& /*reminder*/) {}

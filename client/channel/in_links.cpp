@@ -13,7 +13,7 @@ constexpr std::size_t looks_per_visit = 256;
 InLinks::InLinks(Endpoint& endpoint, Delivery& delivery, Framing framing, std::uint64_t era)
     : endpoint_(endpoint), delivery_(delivery), era_(era), visitor_(endpoint) {
   // Frames for a frozen lossy receiver would pile up in the sender, so it always reads the journal.
-  if (endpoint.opened().link != Link::zeromq || endpoint.opened().lossy) return;
+  if (endpoint.opened().link != Link::zeromq || endpoint.opened().lossy || endpoint.is_in_order()) return;
   awaits_frames_ = framing == Framing::every_handle;
   inlet_.emplace(endpoint, awaits_frames_ ? proto::Wiring::accepted : proto::Wiring::on_demand);
   if (awaits_frames_) endpoint.yield_to_zeromq();
@@ -21,6 +21,8 @@ InLinks::InLinks(Endpoint& endpoint, Delivery& delivery, Framing framing, std::u
 
 std::size_t InLinks::collect(std::span<Message> messages, Look look) {
   refresh_if_due();
+  if (endpoint_.is_in_order()) [[unlikely]]
+    return collect_in_order(messages);
   if (redeliveries_ != 0) [[unlikely]] {
     if (const std::size_t count = collect_redelivered(messages)) return count;
   }
@@ -35,6 +37,44 @@ std::size_t InLinks::collect(std::span<Message> messages, Look look) {
     count = collect_from_rivals(messages);
   if (count == 0 && inlet_) inlet_->connect_links(look);
   return count;
+}
+
+std::size_t InLinks::collect_in_order(std::span<Message> messages) {
+  std::size_t count = 0;
+  std::optional<Front> eldest = find_eldest();
+  while (eldest && count < messages.size()) {
+    // A link that was empty may have got an older one since. All that are older show by the second look.
+    if (links_.size() > 1 || endpoint_.slot().rivals.load(proto::relaxed) != 0 || endpoint_.has_changed()) {
+      refresh_if_due();
+      if (const auto again = find_eldest(); std::exchange(eldest, again) != again) continue;
+    }
+    if (take(*eldest, messages[count]) && ++count == messages.size()) break;
+    eldest = find_eldest();
+  }
+  if (count != 0) return count;
+  visitor_.leave();
+  // Rivals may have read one of its links to the end.
+  if (std::ranges::any_of(links_, [](const InLink& link) { return link.closing; })) refresh();
+  return 0;
+}
+
+std::optional<Front> InLinks::find_eldest() {
+  std::optional<Front> eldest;
+  for (const InLink& link : links_) consider_front(link.reader.journal(), eldest);
+  visitor_.consider_fronts(eldest);
+  return eldest;
+}
+
+/// False if a rival was quicker.
+bool InLinks::take(const Front& front, Message& message) {
+  const auto own = std::ranges::find(links_, front.link, [](const InLink& one) { return one.end.link(); });
+  InLink* const link = own != links_.end() ? &*own : visitor_.visit(front.link);
+  if (link == nullptr) return false;
+  link->reader = proto::JournalReader(link->reader.journal(), true);
+  const bool is_taken = link->reader.next() == front.sequence && link->reader.has_next() &&
+                        delivery_.deliver(*link, link->reader.peek(), message);
+  acknowledge(*link);
+  return is_taken;
 }
 
 std::size_t InLinks::collect_from_rivals(std::span<Message> messages) {
@@ -154,6 +194,7 @@ InLink& InLinks::eldest_sibling(InLink& link) {
 
 bool InLinks::has_entry(Look look) {
   refresh_if_due();
+  if (endpoint_.is_in_order()) return find_eldest() || visitor_.has_entry();
   const auto any_journal_has_one = [&] {
     return std::ranges::any_of(links_, [](const InLink& link) { return link.reader.has_next(); });
   };
@@ -194,6 +235,7 @@ void InLinks::refresh() {
                  });
   const auto released = std::erase_if(links_, [&](InLink& link) {
     link.closing = link.end.is_closing();
+    if (endpoint_.is_in_order()) link.reader = proto::JournalReader(link.reader.journal(), true);
     if (link.closing && inlet_) inlet_->remove(link.end.link());
     if (!link.closing || link.reader.has_next()) return false;
     delivery_.note_skipped(link);
@@ -214,7 +256,7 @@ void InLinks::refresh() {
   redeliveries_ = static_cast<std::size_t>(std::ranges::count_if(links_, &InLink::is_redelivery));
   rotation_.fit(links_.size());
   if (!links_.empty() && redeliveries_ == 0 && !awaits_frames_ && delivery_.is_ordinary() &&
-      std::ranges::none_of(links_, &InLink::has_siblings))
+      !endpoint_.is_in_order() && std::ranges::none_of(links_, &InLink::has_siblings))
     mode_ = Mode::direct;
 }
 

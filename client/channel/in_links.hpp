@@ -78,6 +78,9 @@ class InLinks {
       refresh();
   }
   void refresh();
+  std::size_t collect_in_order(std::span<Message> messages);
+  std::optional<Front> find_eldest();
+  bool take(const Front& front, Message& message);
   std::size_t collect_redelivered(std::span<Message> messages);
   std::size_t collect_awaited(Inlet& inlet, std::span<Message> messages, Look look);
   std::size_t collect_from_rivals(std::span<Message> messages);

@@ -3,6 +3,7 @@
 namespace shmbroker::detail {
 
 Status QueueSender::make_room(std::span<Message>& run, Deadline& deadline) {
+  if (endpoint_.is_in_order()) run = run.first(1);
   const bool may_spin = !endpoint_.yields() && endpoint_.spins() && !deadline.is_immediate();
   std::size_t room = choose_link(run.size(), may_spin);
   if (room == 0) [[unlikely]] {

@@ -74,6 +74,11 @@ void Spread<Base>::abort() noexcept {
 }
 
 template <class Base>
+std::uint64_t Spread<Base>::queued() {
+  return sum_of(ends_, &Base::queued);
+}
+
+template <class Base>
 Status Spread<Base>::wait(Deadline& deadline) {
   for (;;) {
     if (is_interrupted()) return Status::interrupted;

@@ -27,6 +27,7 @@ class Spread : public Base {
   void check() final;
   void confirm() noexcept final;
   void abort() noexcept final;
+  std::uint64_t queued() final;
 
  protected:
   /// Waits until is_ready().

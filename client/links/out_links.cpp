@@ -161,6 +161,7 @@ void OutLinks::adopt_offered() {
           links_.push_back(
               {std::move(end), proto::JournalWriter(journal), slot.lossy.load(proto::relaxed) != 0});
           links_.back().is_behind = is_behind;
+          if (endpoint_.is_in_order()) links_.back().stopwatch.time_all();
         } else {
           taps_.add({std::move(end), journal, endpoint_.slot().messages.load(proto::relaxed)})
               .count_missed(is_behind ? 1 : 0);

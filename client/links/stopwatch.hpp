@@ -16,6 +16,9 @@ inline std::uint64_t nanoseconds_now() {
 
 class Stopwatch {
  public:
+  /// From now on it times each message, which is then published alone.
+  void time_all() { longest_stride_log_ = 0; }
+
   /// Counts that many messages. False if the first is to be timed, as is the first in each second, in case a
   /// burst has ended.
   bool lets_pass(std::uint32_t count, std::uint32_t clock) {
@@ -28,13 +31,12 @@ class Stopwatch {
 
  private:
   static constexpr std::uint64_t shortest_gap = 64'000;  // in nanoseconds
-  static constexpr std::uint32_t longest_stride_log = 13;
 
   [[gnu::noinline]] std::uint64_t take_time(std::uint32_t clock) {
     const std::uint64_t now = nanoseconds_now();
     const auto passed = static_cast<std::uint32_t>(std::max((1 << stride_log_) - 2 - untimed_, 1));
     const std::uint64_t gaps = (now - std::exchange(last_, now)) / shortest_gap;
-    stride_log_ = gaps == 0 ? std::min(stride_log_ + 1, longest_stride_log)
+    stride_log_ = gaps == 0 ? std::min(stride_log_ + 1, longest_stride_log_)
                             : stride_log_ - std::min(stride_log_, log_of(gaps));
     untimed_ = (1 << stride_log_) - 1;
     clock_ = clock;
@@ -47,6 +49,7 @@ class Stopwatch {
   std::int32_t untimed_ = 0;  // how many more may go without
   std::uint32_t clock_ = 0;
   std::uint32_t stride_log_ = 0;
+  std::uint32_t longest_stride_log_ = 13;
   std::uint64_t last_ = 0;
 };
 

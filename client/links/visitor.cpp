@@ -19,6 +19,17 @@ InLink* Visitor::visit_next() {
   return nullptr;
 }
 
+void Visitor::consider_fronts(std::optional<Front>& eldest) {
+  if (is_stale_) find_hosts();
+  for (const Host& host : hosts_) {
+    if (host.is_open()) consider_front(host.journal, eldest);
+  }
+}
+
+InLink* Visitor::visit(proto::LinkId link) {
+  return move_to(*std::ranges::find(hosts_, link, [](const Host& host) { return host.journal.link(); }));
+}
+
 void Visitor::find_hosts() {
   is_stale_ = false;
   hosts_.clear();

@@ -8,6 +8,7 @@
 #include <optional>
 #include <vector>
 
+#include "client/links/fronts.hpp"
 #include "client/links/in_link.hpp"
 
 namespace shmbroker::detail {
@@ -29,6 +30,11 @@ class Visitor {
   bool has_entry();
   /// Visits the next link in turn that has an entry, or ends the visit and gives null.
   InLink* visit_next();
+  /// As consider_front, for each link of its rivals.
+  void consider_fronts(std::optional<Front>& eldest);
+  /// Visits one of those, or gives null if it has been closed.
+  InLink* visit(proto::LinkId link);
+  void leave() noexcept;
   /// Null between visits.
   [[nodiscard]] InLink* visited() { return visited_ ? &*visited_ : nullptr; }
 
@@ -43,7 +49,6 @@ class Visitor {
 
   void find_hosts();
   InLink* move_to(const Host& host);
-  void leave() noexcept;
 
   Endpoint& endpoint_;
   std::vector<Host> hosts_;

@@ -3,6 +3,7 @@
 #include <poll.h>
 
 #include "os/futex.hpp"
+#include "proto/journal.hpp"
 
 namespace shmbroker::detail {
 namespace {
@@ -25,6 +26,7 @@ Endpoint::Endpoint(Client& client, const Opening& opening, Wait wait)
     : client_(&client),
       role_(opening.role),
       is_inner_(opening.role == proto::Role::allocator),
+      is_in_order_(opening.in_order),
       subject_(opening.subject),
       opened_(opening.opened),
       slot_(&client.control().endpoint(opened_.endpoint)),
@@ -54,6 +56,19 @@ void Endpoint::note_change() {
     --epoch_;  // every later call fails as well
     throw;
   }
+}
+
+std::uint64_t Endpoint::count_queued() const {
+  client_->require_runs(subject_, "a count of queued messages");
+  const proto::Control control = client_->control();
+  const std::uint32_t limit = std::min(control.header().link_limit.load(), proto::max_links);
+  std::uint64_t count = 0;
+  for (proto::LinkId id = 0; id < limit; ++id) {
+    if (control.link(id).queue_of.load() != opened_.channel) continue;
+    if (const auto journal = proto::Journal::find(control, id))
+      count += journal->count_from(journal->slot().tail.load(proto::acquire));
+  }
+  return count;
 }
 
 WakeSet& Endpoint::wake_set() {
@@ -91,7 +106,7 @@ void Endpoint::sleep(const Waiting& waiting, std::uint32_t futex, Clock::time_po
   } else {
     os::sleep_cancellably([&] {
       os::futex_wait(client_->control().client(client_->id()).futex, futex,
-                     proto::futex_bit(opened_.endpoint), until);
+                     proto::futex_bit(opened_.endpoint), os::end_of_sleep(now, until));
     });
   }
   waiting.sleeper.store(0, relaxed);

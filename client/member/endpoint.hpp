@@ -24,6 +24,7 @@ struct Opening {
   proto::Role role;
   std::string subject;
   proto::Opened opened;
+  bool in_order = false;  // see ChannelOptions
 };
 Opening open_endpoint(Client& client, const proto::Open& request, const std::string& subject);
 
@@ -42,6 +43,9 @@ class Endpoint {
   [[nodiscard]] proto::EndpointSlot& slot() const { return *slot_; }
   [[nodiscard]] const proto::Opened& opened() const { return opened_; }
   [[nodiscard]] const std::string& subject() const { return subject_; }
+  [[nodiscard]] bool is_in_order() const { return is_in_order_; }
+  /// How many messages wait in the whole channel for lossless receivers.
+  [[nodiscard]] std::uint64_t count_queued() const;
 
   void set_parting(proto::Parting parting) { parting_ = parting; }
   [[nodiscard]] proto::Parting parting() const { return parting_; }
@@ -136,6 +140,7 @@ class Endpoint {
       }
       if (wait_ == Wait::spin && !naps_.is_due(now)) {
         if (spin(deadline, pauses, yields, attempt)) return Status::ok;
+        os::run_wait_check();
         continue;
       }
       const std::uint32_t futex = prepare_sleep(waiting);
@@ -210,6 +215,7 @@ class Endpoint {
   Client* client_;
   proto::Role role_;
   bool is_inner_;  // the client owns it, so it must not keep the client
+  bool is_in_order_;
   std::string subject_;
   proto::Opened opened_;
   proto::EndpointSlot* slot_;

@@ -28,6 +28,7 @@ class OnEndpoint : public Base {
   void check() final { endpoint_.check_daemon(Clock::now()); }
   void confirm() noexcept final { endpoint_.set_parting(proto::Parting::closed); }
   void abort() noexcept final { endpoint_.set_parting(proto::Parting::aborted); }
+  std::uint64_t queued() final { return endpoint_.count_queued(); }
   [[nodiscard]] Odometer odometer() const final {
     return {&endpoint_.slot().messages, &endpoint_.slot().bytes};
   }

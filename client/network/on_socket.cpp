@@ -61,7 +61,7 @@ Status OnSocket<Base>::wait(Interest interest, Deadline& deadline, Clock::durati
       for (const int fd : {interruption_.fd(), own_interruption_.fd(), alarm_.fd()})
         fds.push_back({fd, POLLIN, 0});
     }
-    const timespec pause = os::to_timespec(std::min(deadline.time() - now, tick));
+    const timespec pause = os::to_timespec(std::min(os::end_of_sleep(now, deadline.time()) - now, tick));
     os::sleep_cancellably([&] { ::ppoll(fds.data(), fds.size(), &pause, nullptr); });
   }
 }

@@ -27,17 +27,6 @@ void publish_end(proto::Word64& word, std::uint32_t serial, EndpointId endpoint,
   throw Corruption("the end of a link keeps changing");
 }
 
-/// How many entries of a lossless link are published from `tail` on.
-std::uint64_t count_from(const proto::Journal& journal, std::uint64_t tail) {
-  std::uint64_t count = 0;
-  for (std::uint64_t step = std::bit_ceil(journal.capacity()); step != 0; step /= 2) {
-    // A later stamp is of a sender that has gone round since the tail was read.
-    const std::uint64_t last = tail + count + step - 1;
-    if (journal.entry(last).stamp.load(relaxed) > last) count += step;
-  }
-  return count;
-}
-
 }  // namespace
 
 Links::Links(Context& context, Sweeper& sweeper)
@@ -77,6 +66,7 @@ LinkId Links::create(LinkRecord link) {
   slot.wire.store(0, relaxed);
   slot.lossy.store(link.lossy ? 1 : 0, relaxed);
   slot.open.store(0, relaxed);
+  slot.queue_of.store(0, relaxed);
   slot.era.store(link.era, relaxed);
   slot.keeps.store(0, relaxed);
   slot.start.store(proto::Start{link.serial}.pack(), relaxed);
@@ -116,7 +106,7 @@ void Links::skip_claimed(LinkId id) const {
 
 std::uint64_t Links::count_queued(LinkId id) const {
   const proto::Journal queue = journal(id);
-  return count_from(queue, queue.slot().tail.load(proto::acquire));
+  return queue.count_from(queue.slot().tail.load(proto::acquire));
 }
 
 proto::Tally Links::tally(LinkId id) const {
@@ -132,7 +122,7 @@ proto::Tally Links::tally(LinkId id) const {
   }
   const std::uint64_t tail = queue.slot().tail.load(proto::acquire);
   const std::uint64_t read = link.deserted.value_or(tail);
-  return {link.redelivers ? 0 : tail + count_from(queue, tail), read, tail - read};
+  return {link.redelivers ? 0 : tail + queue.count_from(tail), read, tail - read};
 }
 
 bool Links::discard_queue(LinkId id, std::size_t& allowance) const {
@@ -203,6 +193,7 @@ void Links::publish(LinkId id) const {
   context_.control.link(id).era.store(link.era);
   const bool is_open = link.receiver != nobody && context_.store.endpoints.at(link.receiver).balances;
   context_.control.link(id).open.store(is_open ? proto::OpenLink{link.channel, link.serial}.pack() : 0);
+  context_.control.link(id).queue_of.store(link.is_main() && !link.lossy ? link.channel : 0);
   if (link.is_keeper)
     context_.control.link(id).keeps.store(proto::OpenLink{link.channel, link.serial}.pack());
   proto::LinkEnds& ends = context_.control.link_ends(id);
@@ -217,6 +208,7 @@ void Links::publish_removals() {
     context_.host.discard(Memory::control, {proto::journals_at + journal.offset, journal.size});
   for (const LinkId id : std::exchange(removed_, {})) {
     context_.control.link(id).keeps.store(0);
+    context_.control.link(id).queue_of.store(0);
     context_.control.link_ends(id).sender.store(0);
     context_.control.link_ends(id).receiver.store(0);
   }

@@ -45,6 +45,7 @@ class Daemon {
   Daemon(const DaemonOptions& options, Inheritance inheritance, const Start& start)
       : supervisor_(options.supervisor_fd.value_or(-1)),
         socket_(inheritance.listener ? inheritance.socket : options.socket),
+        stays_while_used_(options.stays_while_used),
         config_file_(options.config.path),
         folder_(socket_),
         server_(loop_, folder_, start.config.limits, std::move(inheritance)),
@@ -58,7 +59,7 @@ class Daemon {
     } else {
       loop_.on_signals(signals_, set_of({SIGTERM, SIGINT}), [this](auto...) { running_ = false; });
     }
-    loop_.on_timer(grace_timer_, [this] { running_ = was_signalled_; });
+    loop_.on_timer(grace_timer_, [this] { running_ = was_signalled_ || stays_while_used_; });
     loop_.on_timer(log_timer_, [] {});
     loop_.on_timer(watchdog_timer_, [this] { feed_watchdog(); });
     feed_watchdog();
@@ -71,7 +72,7 @@ class Daemon {
     notify_ready();
     if (supervisor_) os::send_packet(supervisor_, "r");
     const bool managed = has_service_manager();
-    while (running_ && (!is_orphaned_ || server_.accounts().node_used()[core::Resource::clients] != 0)) {
+    while (running_ && (!is_orphaned_ || is_in_use())) {
       server_.set_timer();
       log_timer_.set_time(report_left_out_lines());
       if (managed) status_.follow();
@@ -91,6 +92,11 @@ class Daemon {
   }
 
  private:
+  [[nodiscard]] bool is_in_use() const {
+    return server_.accounts().node_used()[core::Resource::clients] != 0 ||
+           (stays_while_used_ && server_.has_connections());
+  }
+
   void run_once() try { loop_.run_once(); } catch (const std::exception& error) {
     throw core::Fault(
         proto::text("the daemon has failed by a fault of its own, not of a client (", error.what(),
@@ -138,6 +144,7 @@ class Daemon {
 
   os::Fd supervisor_;
   std::filesystem::path socket_;
+  bool stays_while_used_;
   std::optional<std::filesystem::path> config_file_;
   RuntimeFolder folder_;
   EventLoop loop_;

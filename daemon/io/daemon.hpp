@@ -14,6 +14,8 @@ struct DaemonOptions {
   /// of file removes the control socket's folder and exits. No ordinary signal ends it, and once
   /// it has had one it also waits for its last client.
   std::optional<int> supervisor_fd{};
+  /// After that end of file it stays for as long as any process is connected.
+  bool stays_while_used = false;
 };
 
 /// Serves until SIGTERM or SIGINT, or says why it cannot. Returns the exit status.

@@ -29,6 +29,7 @@ int main(int argc, char** argv) try {
   app.add_flag("--check-config", check_config,
                "Print the configuration in effect, or what is wrong with it, and exit");
   app.add_option("--supervisor-fd", options.supervisor_fd)->group("");         // for shmctl run
+  app.add_flag("--stay-while-used", options.stays_while_used)->group("");      // for the Python package
   app.add_option("--reload", running)->check(CLI::PositiveNumber)->group("");  // for ExecReload=
   app.set_version_flag("--version", "shmbrokerd " + std::string(sb::proto::release_name));
   try {

@@ -24,6 +24,7 @@ class Server {
   Server(EventLoop& loop, RuntimeFolder& folder, const core::Limits& limits, Inheritance inheritance);
 
   [[nodiscard]] const core::Accounts& accounts() const { return accounts_; }
+  [[nodiscard]] bool has_connections() const { return !connections_.empty(); }
   /// Takes nothing away from whoever is above a lower limit.
   void set_limits(const core::Limits& limits);
   /// For whoever asks about the node.

@@ -110,8 +110,11 @@ struct ChannelOptions {
   /// A broadcast keeps its last so many messages, up to 1024, and each new receiver gets those first.
   /// The first endpoint that gives a value sets it. Default: 0.
   std::optional<std::size_t> retain{};
-  std::optional<std::size_t>
-      every{};  ///< For a tap: it gets one of so many messages of each sender. Default: 1.
+  /// For every endpoint of a queue: a receiver takes the message that was sent first, of all that wait for it
+  /// or for those that it balances with. Each send reads the clock, and each receive looks at every link.
+  std::optional<bool> in_order{};
+  /// For a tap: it gets one of so many messages of each sender. Default: 1.
+  std::optional<std::size_t> every{};
 };
 
 /// `size`, `users`, `group`, `prefault`, `lock`, `huge_pages` and `numa_nodes` describe the session: they

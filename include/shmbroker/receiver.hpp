@@ -1,11 +1,11 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 
-#include <chrono>
-#include <optional>
 #include <shmbroker/export.hpp>
 #include <shmbroker/message.hpp>
 #include <shmbroker/result.hpp>
@@ -53,6 +53,7 @@ class SHMBROKER_API Receiver {
   [[nodiscard]] std::optional<std::chrono::steady_clock::time_point> last_sent() const;
   /// How many senders the channel has now. Throws Errc::version_mismatch under a daemon of 1.0.0.
   [[nodiscard]] std::size_t senders() const;
+  [[nodiscard]] std::uint64_t queued() const;  ///< As Sender::queued().
 
   /// A descriptor for poll or epoll. It is readable from the time that try_receive may have something to
   /// report until try_receive has returned Status::timeout. Do not read or close it.

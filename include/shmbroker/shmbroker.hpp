@@ -9,6 +9,7 @@
 //   Threads   An object belongs to one thread at a time. Session, Node and free functions are thread-safe.
 #pragma once
 
+#include <shmbroker/array.hpp>
 #include <shmbroker/error.hpp>
 #include <shmbroker/message.hpp>
 #include <shmbroker/message_resource.hpp>
@@ -22,3 +23,4 @@
 #include <shmbroker/session.hpp>
 #include <shmbroker/text.hpp>
 #include <shmbroker/typed.hpp>
+#include <shmbroker/wait_check.hpp>

@@ -1,0 +1,253 @@
+"""A queue between processes, in place of multiprocessing.Queue.
+
+Each is a session with one channel, in which receivers take what was sent first. No process holds a lock
+that its death would not release, and the session ends with the last process that has the queue.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import threading
+import time
+import weakref
+from multiprocessing import reduction
+from queue import Empty, Full
+from typing import Any, Generic, TypeVar
+
+from . import daemon
+from ._native import Message
+from .channels import Receiver, Sender, countdown
+from .errors import Closed, Timeout
+from .objects import Encoder, Piece, decode, fill, size_of
+from .session import Session
+
+T = TypeVar("T")
+
+CHANNEL = "items"
+#: So many senders never come, so the stream has no end.
+OPTIONS = {"link": "ring", "capacity": 4096, "in_order": True, "senders": 1 << 30}
+#: How long a put waits for a full link to drain, before it opens further ones.
+GRACE = 0.002
+LONGEST_PAUSE = 0.005
+
+_encoder = Encoder(reduction.ForkingPickler._extra_reducers)  # type: ignore[attr-defined]
+
+
+class Tether:
+    """A pipe. Each process that has the queue keeps its writing end, which is also the lock for `maxsize`.
+
+    A child joins the session only at its first use. So a process that drops the queue stays a member until
+    nobody has that end any more.
+    """
+
+    def __init__(self, writer: int) -> None:
+        self.writer = writer
+        self.session: Session | None = None
+
+    def cut(self) -> None:
+        session, self.session = self.session, None
+        if session is not None:
+            reader = os.open(f"/proc/self/fd/{self.writer}", os.O_RDONLY | os.O_NONBLOCK)
+            for end in list(session._ends):
+                end.close()
+            _lingering.append((reader, session))
+        os.close(self.writer)
+        leave_unused_sessions()
+
+
+_lingering: list[tuple[int, Session]] = []
+#: The lock on a pipe is the process's, so its threads need another.
+_offering = threading.RLock()
+_queues: weakref.WeakSet[Queue[Any]] = weakref.WeakSet()
+
+
+def leave_unused_sessions() -> None:
+    with contextlib.suppress(IndexError):  # another thread has taken some
+        for _ in range(len(_lingering)):
+            reader, session = _lingering.pop(0)
+            try:
+                os.read(reader, 1)
+            except BlockingIOError:
+                _lingering.append((reader, session))
+            else:
+                os.close(reader)
+                session.close()
+
+
+def _forget_parent() -> None:
+    global _offering
+    _offering = threading.RLock()
+    while _lingering:
+        os.close(_lingering.pop()[0])
+    for queue in _queues:
+        queue._reset()
+
+
+os.register_at_fork(after_in_child=_forget_parent)
+
+
+class Queue(Generic[T]):
+    """A first-in, first-out queue that threads and processes share. Pass it to a child as an argument.
+
+    With a `maxsize` above 0, put waits while so many items are queued. Further options are a Session's.
+    Arrays travel as with Sender.send_object. A killed process loses only the item that it was getting.
+    """
+
+    _sender: Sender | None
+    _receiver: Receiver | None
+
+    def __init__(self, maxsize: int = 0, **options: Any) -> None:
+        leave_unused_sessions()
+        options["socket"] = daemon.find(options.get("socket"))
+        reader, writer = os.pipe()
+        os.close(reader)
+        self._adopt(f"queue-{os.getpid()}-{os.urandom(6).hex()}", maxsize, options, writer)
+        self._session()
+
+    def put(self, obj: T, block: bool = True, timeout: float | None = None) -> None:
+        """Adds an item, which from then on outlives this process. Raises queue.Full if there is no room in time."""
+        sender = self._sender or self._open_sender()
+        pieces = _encoder.encode(obj)
+        if len(pieces) == 1 and self.maxsize <= 0:
+            try:
+                return sender.send(pieces[0], 0)
+            except (Timeout, Closed):
+                pass
+        try:
+            self._put_slowly(pieces, timeout if block else 0)
+        except Timeout:
+            raise Full from None
+
+    def get(self, block: bool = True, timeout: float | None = None) -> T:
+        """Takes the oldest item. Raises queue.Empty if none comes in time."""
+        try:
+            message = (self._receiver or self._open_receiver()).receive(timeout if block else 0)
+        except Timeout:
+            raise Empty from None
+        return decode(message)  # type: ignore[no-any-return]
+
+    def put_nowait(self, obj: T) -> None:
+        self.put(obj, False)
+
+    def get_nowait(self) -> T:
+        return self.get(False)
+
+    def allocate_array(
+        self, shape: int | tuple[int, ...], dtype: Any = float, timeout: float | None = None
+    ) -> Any:
+        """A NumPy array that put does not copy. See Sender.allocate_array."""
+        from . import arrays
+
+        return arrays.place(self._session().allocate(arrays.size_of(shape, dtype), timeout), shape, dtype)
+
+    def qsize(self) -> int:
+        """How many items are queued now."""
+        with self._opening:
+            return (self._sender or self._open_sender()).queued
+
+    def empty(self) -> bool:
+        return self.qsize() == 0
+
+    def full(self) -> bool:
+        return 0 < self.maxsize <= self.qsize()
+
+    def close(self) -> None:
+        """This process is done with it. The others go on, and get what it has put."""
+        self._finalizer()
+        self._sender = self._receiver = None
+
+    def join_thread(self) -> None:
+        """There is no thread to wait for: an item is in the queue when put returns."""
+
+    def cancel_join_thread(self) -> None:
+        """As join_thread."""
+
+    def __enter__(self) -> Queue[T]:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        self._require_open()
+        return self._name, self.maxsize, self._options, reduction.DupFd(self._tether.writer)
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        name, maxsize, options, writer = state
+        self._adopt(name, maxsize, options, writer.detach())
+
+    def _adopt(self, name: str, maxsize: int, options: dict[str, Any], writer: int) -> None:
+        os.set_inheritable(writer, False)
+        self.maxsize = maxsize
+        self._name = name
+        self._options = options
+        self._tether = Tether(writer)
+        self._finalizer = weakref.finalize(self, self._tether.cut)
+        self._finalizer.atexit = False
+        self._reset()
+        _queues.add(self)
+
+    def _reset(self) -> None:
+        self._tether.session = None
+        self._sender = self._receiver = None
+        self._opening = threading.RLock()
+
+    def _require_open(self) -> None:
+        if not self._finalizer.alive:
+            raise Closed("the queue is closed")
+
+    def _session(self) -> Session:
+        self._require_open()
+        with self._opening:
+            self._tether.session = self._tether.session or Session(self._name, **self._options)
+            return self._tether.session
+
+    def _open_sender(self) -> Sender:
+        with self._opening:
+            self._sender = self._sender or self._session().sender(CHANNEL, **OPTIONS)
+            return self._sender
+
+    def _open_receiver(self) -> Receiver:
+        with self._opening:
+            self._receiver = self._receiver or self._session().receiver(CHANNEL, **OPTIONS)
+            return self._receiver
+
+    def _put_slowly(self, pieces: list[Piece], timeout: float | None) -> None:
+        left = countdown(timeout)
+        pause = 0.0
+        while self.full():  # before it takes memory
+            pause = self._wait_for_room(pause, left())
+        allocate = self._session().allocate
+        parts = [p if isinstance(p, Message) else fill(allocate(size_of(p), left()), p) for p in pieces]
+        while not self._offer(parts):
+            pause = self._wait_for_room(pause, left())
+
+    def _wait_for_room(self, pause: float, left: float | None) -> float:
+        """Nothing tells one sender that another's item was taken, so it looks ever more rarely."""
+        if left is not None and left <= 0:
+            raise Timeout
+        time.sleep(pause if left is None else min(pause, left))
+        return min(2 * pause + 1e-5, LONGEST_PAUSE)
+
+    def _offer(self, parts: list[Message]) -> bool:
+        if self.maxsize <= 0:
+            return self._send(parts)
+        with _offering:
+            fcntl.lockf(self._tether.writer, fcntl.LOCK_EX)
+            try:
+                return not self.full() and self._send(parts)
+            finally:
+                fcntl.lockf(self._tether.writer, fcntl.LOCK_UN)
+
+    def _send(self, parts: list[Message]) -> bool:
+        with self._opening:
+            sender = self._open_sender()
+            try:
+                sender.send(parts, GRACE)
+            except Timeout:  # its links are full, and another sender has new ones
+                self._sender = None
+                sender.close()
+                self._open_sender().send(parts)
+        return True
