@@ -11,3 +11,6 @@ endfunction()
 
 add_subdirectory(timeframe)
 add_subdirectory(workers)
+if(TARGET FairMQ::FairMQ)
+  add_subdirectory(fairmq)
+endif()

@@ -26,9 +26,12 @@ constexpr std::uint32_t max_redeliver = 1000;
 constexpr std::uint64_t max_session_size = std::uint64_t{1} << 43U;
 constexpr std::uint64_t page_size = 4096;
 constexpr std::uint64_t huge_page_size = std::uint64_t{2} << 20U;
-constexpr std::uint32_t max_segments = 16;  // the lowest ids of memories; the rest are regions
+constexpr std::uint32_t max_segments =
+    16;  // that a session starts with; they have the lowest ids of memories
 constexpr std::uint32_t max_memories = Address::Memory::mask + 1;
-constexpr std::uint32_t max_parts = 1U << 16U;
+constexpr std::uint32_t max_parts = 1U << 20U;
+/// A message with more is wide. No network carries one, and release 1.0.0 reads only so many.
+constexpr std::uint32_t max_narrow_parts = 1U << 16U;
 constexpr std::uint32_t max_backlog = 1024;
 constexpr std::uint32_t max_retain = 1024;
 constexpr std::uint32_t max_marks = 1024;  // that a sender may be ahead of its receivers
@@ -64,7 +67,7 @@ enum class Capability : std::uint32_t {
   withdrawals = 2,  // it reads ClientSlot::withdrawn, and Parting::removed of a sender or a receiver
   discards = 4,     // it reads EndpointSlot::discarded
   misses = 8,       // it writes EndpointSlot::missed and returned
-  runs = 16,        // it knows marks, retained messages, side taps and gauges, and counts senders and queues
+  runs = 16,        // it knows all that the client revision 2 can ask for, and writes gauges and counts
 };
 constexpr std::uint32_t all_capabilities = 31;
 
@@ -78,6 +81,8 @@ struct Header {
   Word32 link_limit;                   // daemon: no link has this id or a higher one
   Word32 lossy_links;                  // daemon
   Word32 regions_ended;                // daemon: changes after a MemorySlot is vacated
+  Word32 old_clients;                  // daemon: how many have the library of 1.0.0
+  Word32 has_wide;                     // clients: 1 once one has made a wide message, which bars those
   alignas(128) Word32 wake_all;        // a client that cannot ring a bell sets it; the daemon clears it
   alignas(128) Word64 retained;        // senders: how many messages they have retained, which orders those
 };

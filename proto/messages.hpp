@@ -67,10 +67,15 @@ struct MemoryFacts {
   bool prepared = false;  // a client has done what those four ask for
   std::optional<std::uint32_t> creator{};  // an endpoint
   std::optional<std::uint32_t> annex_of{};  // it holds a lease that found no gap in that segment
+  bool is_added = false;  // it is a segment that came after the session's creation, and has the id of a region
+  bool is_kept = false;   // a region, with no creator
+  std::uint64_t tag = 0;
+  std::uint64_t flags = 0;
   static void fields(auto& m, auto&& f) {
     f("id", m.id); f("serial", m.serial); f("size", m.size); f("name", m.name); f("prefault", m.prefault);
     f("lock", m.lock); f("huge_pages", m.huge_pages); f("numa_node", m.numa_node); f("prepared", m.prepared);
-    f("creator", m.creator); f("annex_of", m.annex_of);
+    f("creator", m.creator); f("annex_of", m.annex_of); f("is_added", m.is_added); f("is_kept", m.is_kept);
+    f("tag", m.tag); f("flags", m.flags);
   }
 };
 
@@ -88,7 +93,7 @@ struct Joined {
   std::uint32_t client = 0;
   std::uint32_t client_serial = 0;
   std::uint64_t size = 0;
-  std::vector<MemoryFacts> segments{};
+  std::vector<MemoryFacts> segments{};  // of those that were added, only the client's own
   std::uint32_t segment = 0;  // where the client allocates
   static void fields(auto& m, auto&& f) {
     f("session", m.session); f("client", m.client); f("client_serial", m.client_serial); f("size", m.size);
@@ -220,12 +225,13 @@ struct ChannelFacts {
   std::optional<std::uint64_t> last_mark{};
   std::uint32_t gauge = 0;          // see EndpointSlot
   std::uint64_t standstill_ms = 0;  // the longest time for which a receiver that has a backlog has taken nothing
+  std::optional<std::string> label{};
   static void fields(auto& m, auto&& f) {
     f("id", m.id); f("name", m.name); f("pattern", m.pattern); f("link", m.link); f("capacity", m.capacity);
     f("lost", m.lost); f("redelivered", m.redelivered); f("links", m.links); f("sent", m.sent);
     f("received", m.received); f("type", m.type); f("tally", m.tally); f("side_links", m.side_links);
     f("keepers", m.keepers); f("retain", m.retain); f("senders", m.senders); f("last_mark", m.last_mark);
-    f("gauge", m.gauge); f("standstill_ms", m.standstill_ms);
+    f("gauge", m.gauge); f("standstill_ms", m.standstill_ms); f("label", m.label);
   }
 };
 
@@ -316,7 +322,8 @@ struct SessionSettings {
 
 /// From revision 1 on, a client flags each record that it changes before it rings the doorbell, lays a message
 /// over several slots, and can use an annex. From 2 on, its senders know marks, keepers and side taps, and its
-/// receivers fetch retained messages.
+/// receivers fetch retained messages. It also keeps the ticket of a large slot pending until its size is written,
+/// and reads wide messages.
 constexpr std::uint32_t client_revision = 2;
 
 struct Join {
@@ -332,10 +339,11 @@ struct Join {
   std::optional<std::uint64_t> segment{};
   std::optional<std::uint32_t> numa_node{};  // where it runs
   std::uint32_t revision = 0;  // of its library: see client_revision
+  std::optional<std::string> segment_name{};
   static void fields(auto& m, auto&& f) {
     f("session", m.session); f("owner", m.owner); f("settings", m.settings); f("client_name", m.client_name);
     f("cap", m.cap); f("reserve", m.reserve); f("read_only", m.read_only); f("segment", m.segment);
-    f("numa_node", m.numa_node); f("revision", m.revision);
+    f("numa_node", m.numa_node); f("revision", m.revision); f("segment_name", m.segment_name);
   }
 };
 
@@ -353,7 +361,12 @@ struct RegionSettings {
   std::uint64_t size = 0;
   std::optional<std::string> name{};
   MemorySettings memory{};
-  static void fields(auto& m, auto&& f) { f("size", m.size); f("name", m.name); f("memory", m.memory); }
+  std::optional<bool> keep{};
+  std::optional<std::uint64_t> tag{};
+  std::optional<std::uint64_t> flags{};
+  static void fields(auto& m, auto&& f) {
+    f("size", m.size); f("name", m.name); f("memory", m.memory); f("keep", m.keep); f("tag", m.tag); f("flags", m.flags);
+  }
 };
 
 /// Repeated with the same id, it gives the same endpoint.
@@ -382,6 +395,9 @@ struct Open {
   std::optional<bool> await_channel{};
   std::optional<std::uint64_t> retain{};
   std::optional<std::uint64_t> every{};
+  std::optional<std::uint64_t> buffer{};
+  std::optional<bool> transient{};
+  std::optional<std::string> label{};
   static void fields(auto& m, auto&& f) {
     f("role", m.role); f("channel", m.channel); f("pattern", m.pattern); f("link", m.link);
     f("capacity", m.capacity); f("senders", m.senders); f("redeliver", m.redeliver); f("lossy", m.lossy);
@@ -389,6 +405,7 @@ struct Open {
     f("default_link", m.default_link); f("default_capacity", m.default_capacity);
     f("default_senders", m.default_senders); f("default_redeliver", m.default_redeliver); f("balance", m.balance);
     f("marks", m.marks); f("await_channel", m.await_channel); f("retain", m.retain); f("every", m.every);
+    f("buffer", m.buffer); f("transient", m.transient); f("label", m.label);
   }
 };
 

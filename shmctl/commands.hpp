@@ -13,6 +13,7 @@ namespace shmctl {
 struct RunArguments {
   std::optional<std::string> config;
   std::vector<std::string> command;
+  bool serves_fairmq = false;
 };
 int run(const RunArguments& arguments);
 

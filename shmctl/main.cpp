@@ -45,7 +45,9 @@ int dispatch(int argc, char** argv) {
   RunArguments running;
   CLI::App& run_command = *app.add_subcommand("run", "Run a command with a private daemon that ends with it");
   run_command.add_option("--config", running.config, "The daemon's configuration")->type_name("FILE");
-  run_command.footer("Usage: shmctl run [--config FILE] -- COMMAND...\nThe exit status is the command's.");
+  run_command.add_flag("--fairmq", running.serves_fairmq, "Serve the shmem transport of its FairMQ devices");
+  run_command.footer(
+      "Usage: shmctl run [--config FILE] [--fairmq] -- COMMAND...\nThe exit status is the command's.");
   // The command's words stay as they are: CLI11 would split one that looks like a list.
   std::vector<std::string> words(argv + 1, argv + argc);
   if (!words.empty() && words.front() == "run") {

@@ -13,6 +13,7 @@
 #include <functional>
 #include <iostream>
 
+#include "fairmq_job.hpp"
 #include "os/socket.hpp"
 #include "transfer.hpp"
 
@@ -155,6 +156,8 @@ int supervise(pid_t command, PrivateDaemon& daemon, const PrivateFolder& folder,
 int run(const RunArguments& arguments) {
   static_cast<void>(std::signal(SIGCHLD, SIG_DFL));
   const PrivateFolder folder;
+  std::optional<FairMqJob> fairmq;
+  if (arguments.serves_fairmq) fairmq.emplace(fs::path(folder.socket()).replace_filename("fairmq"));
   PrivateDaemon daemon(folder.socket(), arguments.config);
   if (!daemon.wait_until_ready()) return 1;  // it has said why
 
@@ -169,8 +172,11 @@ int run(const RunArguments& arguments) {
     if (::getppid() != self) ::_exit(1);
     ::sigprocmask(SIG_SETMASK, &original, nullptr);
     ::setenv("SHMBROKER_SOCKET", folder.socket().c_str(), 1);
+    if (fairmq) fairmq->set_environment();
   });
-  return supervise(command, daemon, folder, signals);
+  const int status = supervise(command, daemon, folder, signals);
+  if (fairmq) fairmq->warn_if_unused();
+  return status;
 }
 
 }  // namespace shmctl

@@ -97,7 +97,8 @@ Json details_json(const SessionInfo& session) {
                                 {"retain", channel.retain},
                                 {"retained_messages", channel.retained_messages},
                                 {"retained_bytes", channel.retained_bytes},
-                                {"last_mark", or_null(channel.last_mark)}});
+                                {"last_mark", or_null(channel.last_mark)},
+                                {"label", or_null(channel.label)}});
   }
   return json;
 }
@@ -117,8 +118,8 @@ void print_clients(const SessionInfo& session) {
 void print_channels(const SessionInfo& session) {
   Table table({"CHANNEL", "PATTERN", "LINK", ">SENDERS", ">RECEIVERS", ">QUEUED", ">BYTES", ">CAPACITY"});
   for (const ChannelInfo& channel : session.channels) {
-    table.add({channel.name, name_of(channel.pattern), name_of(channel.link), to_string(channel.senders),
-               to_string(channel.receivers), to_string(channel.queued_messages),
+    table.add({name_and_label(channel), name_of(channel.pattern), name_of(channel.link),
+               to_string(channel.senders), to_string(channel.receivers), to_string(channel.queued_messages),
                format_size(channel.queued_bytes), to_string(channel.capacity)});
   }
   table.print();

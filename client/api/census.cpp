@@ -91,7 +91,7 @@ void count_buffers(const proto::Description& description, proto::Control control
   }
   for (const proto::MemoryFacts& facts : description.memories) {
     if (facts.annex_of) continue;
-    MemoryInfo memory{facts.id >= proto::max_segments,
+    MemoryInfo memory{facts.id >= proto::max_segments && !facts.is_added,
                       facts.name,
                       facts.size,
                       used.at(facts.id).bytes,
@@ -226,7 +226,8 @@ SessionInfo take_census(const proto::Description& description, proto::Control co
                                                                  .type = facts.type,
                                                                  .retain = facts.retain,
                                                                  .expected_senders = facts.senders,
-                                                                 .last_mark = facts.last_mark});
+                                                                 .last_mark = facts.last_mark,
+                                                                 .label = facts.label});
     for (const proto::LinkFacts& link : facts.links)
       links[link.id] = {channels[facts.id], LinkOfChannel::main};
     for (const proto::LinkFacts& link : facts.side_links)

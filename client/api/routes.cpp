@@ -1,5 +1,7 @@
 #include "client/api/routes.hpp"
 
+#include <shmbroker/config_file.hpp>
+
 #include "client/channel/broadcast_sender.hpp"
 #include "client/channel/link_receiver.hpp"
 #include "client/channel/requester.hpp"
@@ -108,6 +110,8 @@ std::string_view option_for_runs(const proto::Open& request) {
   if (request.retain.value_or(0) != 0) return "`retain`";
   if (request.every.value_or(1) != 1) return "`every`";
   if (request.await_channel.value_or(false)) return "`await_channel`";
+  if (request.buffer) return "`buffer`";
+  if (request.transient.value_or(false)) return "`transient`";
   return request.tap && request.lossy == false ? "lossless taps" : "";
 }
 
@@ -234,3 +238,14 @@ std::unique_ptr<ReceiverImpl> open_receiver(const std::shared_ptr<Membership>& s
 }
 
 }  // namespace shmbroker::detail
+
+std::string shmbroker::channel_at(std::string_view address) {
+  detail::SocketConfig socket;
+  socket.address = address;
+  return detail::about("", [&] {
+    const std::vector<transports::Address> all = detail::resolve_addresses(socket);
+    if (all.size() != 1)
+      proto::refuse(Errc::invalid_argument, proto::quote(address), " is not one address; correct it");
+    return detail::meeting_name(all.front());
+  });
+}

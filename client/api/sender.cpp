@@ -159,6 +159,8 @@ Transport Sender::transport() const { return usable(impl_).transport(); }
 
 std::size_t Sender::receivers() const { return Entered(impl_)->receivers(); }
 
+bool Sender::has_room() const { return Entered(impl_)->is_ready(detail::Look::quick); }
+
 std::uint64_t Sender::queued() const { return Entered(impl_)->queued(); }
 
 std::size_t Sender::lost_receivers() const { return Entered(impl_)->lost_receivers(); }

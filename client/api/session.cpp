@@ -80,8 +80,18 @@ Region Session::create_region(std::size_t size, ReleaseNotice callback, const Re
   const proto::Open request = detail::about(client.subject(), [&] { return detail::to_open(size, given); });
   const auto name = given[&RegionOptions::name];
   const std::string subject = client.subject() + (name ? "region " + proto::quote(*name) : "a region") + ": ";
+  if (request.region->keep || request.region->tag || request.region->flags)
+    client.require_runs(subject, "`keep`, `tag` and `flags`");
   return Region(new detail::RegionImpl(client, open_endpoint(client, request, subject), std::move(callback),
                                        given[&RegionOptions::on_progress].value_or(nullptr)));
+}
+
+void Session::each_memory(const MemoryNotice& visit) {
+  const Entered impl(impl_);
+  detail::Client& client = impl->membership()->client();
+  client.check_fate();
+  client.map_all();
+  for (const MemoryRange& range : client.memories().list(client.control())) visit(range);
 }
 
 Message Session::allocate(std::size_t size) { return try_allocate(size, Timeout::never()).value(); }

@@ -49,6 +49,8 @@ proto::SessionSettings to_settings(const Given<SessionOptions>& given) {
 
 proto::Join to_join(std::string_view name, const Given<SessionOptions>& given) {
   proto::check_name(proto::NameOf::session, name);
+  if (const auto segment = given[&SessionOptions::segment_name])
+    proto::check_name(proto::NameOf::region, *segment);
   return {.session = std::string(name),
           .owner = to_uid(given[&SessionOptions::owner]),
           .settings = to_settings(given),
@@ -59,13 +61,16 @@ proto::Join to_join(std::string_view name, const Given<SessionOptions>& given) {
           .read_only = given[&SessionOptions::read_only].value_or(false),
           .segment = given[&SessionOptions::segment],
           .numa_node = os::current_numa_node(),
-          .revision = proto::client_revision};
+          .revision = proto::client_revision,
+          .segment_name = given[&SessionOptions::segment_name]};
 }
 
 proto::Open to_open(proto::Role role, std::string_view channel, const Given<ChannelOptions>& given) {
   proto::check_name(proto::NameOf::channel, channel);
   const std::optional<std::string> type = given[&ChannelOptions::type];
   proto::check_type(type);
+  const std::optional<std::string> label = given[&ChannelOptions::label];
+  if (label) proto::check_name(proto::NameOf::channel, *label);
   const bool frames_all = known(given[&ChannelOptions::framing], "framing") == Framing::every_handle;
   const bool balance = given[&ChannelOptions::balance].value_or(!frames_all);
   if (balance && frames_all) {
@@ -89,14 +94,20 @@ proto::Open to_open(proto::Role role, std::string_view channel, const Given<Chan
           .marks = given[&ChannelOptions::marks],
           .await_channel = given[&ChannelOptions::await_channel],
           .retain = given[&ChannelOptions::retain],
-          .every = given[&ChannelOptions::every]};
+          .every = given[&ChannelOptions::every],
+          .buffer = given[&ChannelOptions::buffer],
+          .transient = given[&ChannelOptions::transient],
+          .label = label};
 }
 
 proto::Open to_open(std::uint64_t size, const Given<RegionOptions>& given) {
   proto::RegionSettings region{size,
                                given[&RegionOptions::name],
                                {given[&RegionOptions::prefault], given[&RegionOptions::lock],
-                                known(given[&RegionOptions::huge_pages], "huge_pages")}};
+                                known(given[&RegionOptions::huge_pages], "huge_pages")},
+                               given[&RegionOptions::keep],
+                               given[&RegionOptions::tag],
+                               given[&RegionOptions::flags]};
   if (region.name) proto::check_name(proto::NameOf::region, *region.name);
   if (const auto node = given[&RegionOptions::numa_node]) region.memory.numa_nodes = {*node};
   return {.role = proto::Role::creator, .region = region};

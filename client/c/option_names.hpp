@@ -23,6 +23,7 @@ void each_option(ChannelOptions& o, auto&& f) {
   f("tap", o.tap); f("type", o.type); f("segment", o.segment); f("sub_channel", o.sub_channel);
   f("alignment", o.alignment); f("balance", o.balance); f("framing", o.framing); f("marks", o.marks);
   f("await_channel", o.await_channel); f("retain", o.retain); f("in_order", o.in_order); f("every", o.every);
+  f("buffer", o.buffer); f("transient", o.transient); f("label", o.label);
 }
 void each_option(SessionOptions& o, auto&& f) {
   f("size", o.size); f("users", o.users); f("group", o.group); f("owner", o.owner);
@@ -32,10 +33,12 @@ void each_option(SessionOptions& o, auto&& f) {
   f("read_only", o.read_only); f("on_map", o.on_map); f("on_unmap", o.on_unmap);
   f("on_progress", o.on_progress); f("mq_config", o.mq_config); f("id", o.id);
   f("channel_config", o.channel_config); f("transport", o.transport); f("on_log", o.on_log);
+  f("segment_name", o.segment_name);
 }
 void each_option(RegionOptions& o, auto&& f) {
   f("name", o.name); f("prefault", o.prefault); f("lock", o.lock); f("huge_pages", o.huge_pages);
-  f("numa_node", o.numa_node); f("on_progress", o.on_progress);
+  f("numa_node", o.numa_node); f("on_progress", o.on_progress); f("keep", o.keep); f("tag", o.tag);
+  f("flags", o.flags);
 }
 void each_option(NodeOptions& o, auto&& f) { f("socket", o.socket); f("connect_timeout", o.connect_timeout); }
 void each_option(PurgeOptions& o, auto&& f) {

@@ -70,6 +70,7 @@ Client::Client(const proto::Join& request, const Given<SessionOptions>& given)
   };
   connection_.bind({joined_.session, joined_.client, joined_.client_serial}, check, withdraw);
   try {
+    if (request.segment_name) require_runs("", "`segment_name`");
     map_segments(response, request.settings.size ? os::Fit::whole : os::Fit::front,
                  given[&SessionOptions::on_progress].value_or(nullptr));
   } catch (...) {
@@ -153,6 +154,17 @@ void Client::interrupt() noexcept {
   os::futex_ring(control_.client(id()).futex, os::every_bit);
 
   errno = saved;
+}
+
+void Client::allow_wide() const {
+  require_runs(subject_, "messages of more than 65,536 parts");
+  proto::Header& header = control_.header();
+  // Pairs with Session::join. Looking first keeps a refusal from barring old clients for good.
+  if (header.old_clients.load() == 0 && header.has_wide.load() == 0) header.has_wide.store(1);
+  if (header.old_clients.load() != 0) {
+    fail(Errc::version_mismatch, subject_,
+         "a client has the library of 1.0.0, which reads 65,536 parts at most; upgrade it, or join fewer");
+  }
 }
 
 void Client::check_fate() const {

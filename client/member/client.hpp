@@ -64,7 +64,14 @@ class Client {
     if (!daemon_can(proto::Capability::runs)) throw_old_daemon(subject, feature);
   }
   [[nodiscard]] proto::MemoryId segment() const { return joined_.segment; }
-  [[nodiscard]] std::uint64_t segment_size() const { return joined_.segments.front().size; }
+  /// Of its own, or of one that the session started with.
+  [[nodiscard]] std::uint64_t segment_size(proto::MemoryId id) const {
+    return joined_.segments[place_of(id)].size;
+  }
+  /// Whether a lease there has a memory of its own.
+  [[nodiscard]] bool is_annex(proto::MemoryId id) const {
+    return id >= proto::max_segments && id != segment();
+  }
   [[nodiscard]] bool is_read_only() const { return memories_.access() == os::Access::read_only; }
   void require_writable(std::string_view verb) const;
   [[nodiscard]] Memories& memories() { return memories_; }
@@ -77,7 +84,7 @@ class Client {
   [[nodiscard]] ZmqContext& zeromq() { return zeromq_; }
 
   /// Whether the address space had room only for the front of the session.
-  [[nodiscard]] bool is_partly_mapped() const { return mapped_size_ < segment_size(); }
+  [[nodiscard]] bool is_partly_mapped() const { return mapped_size_ < segment_size(0); }
   /// For a range that a ticket names, in memory that is mapped.
   [[nodiscard]] std::byte* locate(std::uint64_t address, std::uint64_t size) const {
     std::byte* data = memories_.find(address, size);
@@ -92,6 +99,10 @@ class Client {
     if (!memories_.has(id, control_.memory(id).serial.load(proto::relaxed))) [[unlikely]]
       ask_for_region(id);
   }
+  /// Maps every segment and region, and unmaps those that have ended.
+  void map_all();
+  /// Throws unless every client can read a wide message, and keeps it so.
+  void allow_wide() const;
   /// For its creator: maps it, prepares it, and returns its size.
   std::uint64_t prepare_region(proto::MemoryId id, const ProgressNotice& on_progress);
   void commit(std::uint64_t address, std::uint64_t size);
@@ -147,6 +158,9 @@ class Client {
   class Heir;
 
   ~Client();
+  [[nodiscard]] std::size_t place_of(proto::MemoryId segment) const {
+    return std::min<std::size_t>(segment, joined_.segments.size() - 1);
+  }
   [[gnu::noinline]] void leave() noexcept {
     const os::Uncancellable whole;
     delete this;
@@ -166,7 +180,7 @@ class Client {
   std::optional<std::uint64_t> cap_;
   std::uint64_t reserve_;
   proto::Joined joined_;
-  std::uint64_t mapped_size_ = 0;  // of each segment
+  std::uint64_t mapped_size_ = 0;  // of the first segment
   std::deque<os::Fd> segment_fds_;
   os::Fd doorbell_;
   os::Fd folder_;

@@ -11,7 +11,7 @@ os::Mapping map_memory(const os::Fd& file, const proto::MemoryFacts& facts, os::
                        os::Fit fit = os::Fit::whole) {
   if (facts.id >= proto::max_memories || os::file_size(file) < facts.size)
     proto::refuse(Errc::protocol_error, "the daemon's reply does not fit its memory");
-  return {file, access, facts.prefault || facts.numa_node ? os::Fit::whole : fit};
+  return {file, access, facts.prefault || facts.numa_node || facts.is_added ? os::Fit::whole : fit};
 }
 
 const os::Fd& file_of(const Response<proto::Mapped>& response) {
@@ -31,7 +31,9 @@ void Client::map_segments(Response<proto::Joined>& response, os::Fit fit, const 
   response.fds.clear();
   response.no_forks.unlock();
 
-  Preparation preparation(on_progress, segment_size() * mappings.size());
+  std::uint64_t total = 0;
+  for (const proto::MemoryFacts& segment : joined_.segments) total += segment.size;
+  Preparation preparation(on_progress, total);
   for (std::size_t index = 0; index < mappings.size(); ++index) {
     const proto::MemoryFacts& segment = joined_.segments[index];
     if (!is_read_only()) preparation.apply(segment, mappings[index], segment_fds_[index]);
@@ -73,10 +75,17 @@ void Client::ask_for_region(proto::MemoryId id) {
   });
 }
 
+void Client::map_all() {
+  memories_.sweep(control_);
+  for (proto::MemoryId id = proto::max_segments; id < proto::max_memories; ++id) {
+    if (control_.memory(id).serial.load() != 0) map_region(id);
+  }
+}
+
 void Client::require_in_reach(std::uint64_t address, std::uint64_t size) const {
   const std::uint64_t end = proto::Address::Offset::get(address) + size;
   if (proto::Address::Memory::get(address) != 0 || end <= mapped_size_ ||
-      end > proto::round_up(segment_size(), proto::page_size))
+      end > proto::round_up(segment_size(0), proto::page_size))
     return;
   fail(Errc::limit_exceeded, subject_, "a message reaches ", proto::format_size(end),
        " into the session, and this process had address space for the first ",
@@ -90,7 +99,7 @@ void Client::throw_unmapped(std::uint64_t address, std::uint64_t size) const {
 
 void Client::commit(std::uint64_t address, std::uint64_t size) {
   const proto::MemoryId id = proto::Address::Memory::get32(address);
-  memories_.mapping(id).commit(segment_fds_.at(id), proto::Address::Offset::get(address), size);
+  memories_.mapping(id).commit(segment_fds_.at(place_of(id)), proto::Address::Offset::get(address), size);
 }
 
 }  // namespace shmbroker::detail

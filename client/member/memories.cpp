@@ -40,17 +40,32 @@ void Memories::add(const proto::MemoryFacts& facts, os::Mapping mapping) {
     return;
   remove(facts.id);
   const std::span<std::byte> bytes = mapping.bytes();
-  MemoryRange range{bytes, access_ == os::Access::read_write, facts.id >= proto::max_segments, facts.name};
+  const bool is_segment = facts.id < proto::max_segments || facts.is_added;
+  MemoryRange range{
+      bytes,      access_ == os::Access::read_write, !is_segment, facts.name, facts.serial, facts.tag,
+      facts.flags};
   if (on_map_) on_map_(range);
-  mapped_[facts.id] = {std::move(mapping), std::move(range)};
+  mapped_[facts.id] = {std::move(mapping), std::move(range), facts.annex_of ? 0 : facts.size};
   place.base.store(bytes.data(), relaxed);
   place.size.store(bytes.size(), relaxed);
   place.serial.store(facts.serial, proto::release);
 
   auto& areas = of_this_process<Areas>();
   const std::lock_guard listing(areas.mutex);
-  const bool keeps_pages = facts.id < proto::max_segments ? facts.prefault : !facts.annex_of;
+  const bool keeps_pages = is_segment ? facts.prefault : !facts.annex_of;
   areas.by_end[std::to_address(bytes.end())] = std::make_shared<os::Area>(os::Area{bytes, keeps_pages});
+}
+
+std::vector<MemoryRange> Memories::list(proto::Control control) {
+  const std::lock_guard lock(mutex_);
+  std::vector<MemoryRange> all;
+  for (const auto& [id, mapped] : mapped_) {
+    if (mapped.listed_size == 0 || (id >= proto::max_segments && !has(id, control.memory(id).serial.load())))
+      continue;
+    MemoryRange& range = all.emplace_back(mapped.range);
+    range.bytes = range.bytes.first(std::min<std::uint64_t>(range.bytes.size(), mapped.listed_size));
+  }
+  return all;
 }
 
 void Memories::sweep_now(proto::Control control) noexcept {

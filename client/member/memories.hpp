@@ -51,6 +51,9 @@ class Memories {
   /// Of one that stays mapped meanwhile.
   [[nodiscard]] const os::Mapping& mapping(proto::MemoryId id);
 
+  /// The segments, and the regions that have not ended.
+  [[nodiscard]] std::vector<MemoryRange> list(proto::Control control);
+
   /// Gives the notice, unless another thread has added the same already.
   void add(const proto::MemoryFacts& facts, os::Mapping mapping);
   /// Unmaps the regions that have ended. Nearly free if none has.
@@ -68,6 +71,7 @@ class Memories {
   struct Mapped {
     os::Mapping mapping;
     MemoryRange range;
+    std::uint64_t listed_size = 0;  // as it was asked for, or 0 for an annex
   };
 
   void sweep_now(proto::Control control) noexcept;

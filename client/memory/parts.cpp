@@ -64,6 +64,7 @@ void split_into_slices(Pool& pool, const Message& whole, std::span<Message> part
 Status join(Pool& pool, std::span<Message> parts, Deadline& deadline, Message& whole) {
   Endpoint& endpoint = pool.endpoint();
   Client& client = endpoint.client();
+  if (parts.size() > proto::max_narrow_parts) client.allow_wide();
   proto::Extras sum = sum_up(parts, endpoint);
   // A part's ticket loses its send order and its size. So one that may be redelivered gets a debt to keep
   // them.

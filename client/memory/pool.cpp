@@ -38,7 +38,8 @@ std::uint64_t footprint(std::uint64_t size) {
 
 Pool::Pool(Endpoint& endpoint)
     : endpoint_(endpoint),
-      largest_(std::min(endpoint.client().segment_size(), endpoint.client().cap().value_or(UINT64_MAX))) {
+      largest_(std::min(endpoint.client().segment_size(endpoint.opened().memory),
+                        endpoint.client().cap().value_or(UINT64_MAX))) {
   for (const proto::LeaseFacts& lease : endpoint.opened().leases)
     bare_.add(endpoint.client(), {lease.id, lease.first_ticket, lease.slots});
   if (endpoint.opened().capacity == 0 || endpoint.opened().capacity > shallow_capacity) return;
@@ -53,7 +54,8 @@ bool Pool::could_hold(std::uint64_t size, std::size_t count) const {
 void Pool::check_fits(std::size_t size, std::size_t count) const {
   const Client& client = endpoint_.client();
   client.require_writable("allocate");
-  const std::uint64_t segment = proto::round_up(client.segment_size(), proto::page_size);
+  const std::uint64_t segment_size = client.segment_size(endpoint_.opened().memory);
+  const std::uint64_t segment = proto::round_up(segment_size, proto::page_size);
   if (size <= largest_ && endpoint_.opened().memory == client.segment() &&
       size > std::max(client.reserve(), segment - client.reserve())) {
     fail(Errc::too_large, client.subject(), "cannot allocate ", format_size(size),
@@ -61,9 +63,8 @@ void Pool::check_fits(std::size_t size, std::size_t count) const {
          " or in the rest of the session's ", format_size(client.size()), "; raise either");
   }
   if (could_hold(size, count)) return;
-  const bool capped = largest_ < client.segment_size();
-  const char* whole =
-      client.segment_size() < client.size() ? ": each segment of the session is " : ": the session is ";
+  const bool capped = largest_ < segment_size;
+  const char* whole = segment_size < client.size() ? ": its segment of the session is " : ": the session is ";
   fail(Errc::too_large, client.subject(), "cannot allocate ",
        count > 1 ? proto::text(count, " messages of ") : "", proto::format_exact_size(size),
        count > 1 && size <= largest_ ? ", in slots of " + format_size(footprint(size)) : "",
@@ -281,11 +282,12 @@ bool Pool::read_answer() {
   Client& client = endpoint_.client();
   const std::uint64_t size = proto::Want::unpack(word).size;
   const bool bare = size == proto::Want::bare;
+  lease.is_annex = client.is_annex(proto::Address::Memory::get32(lease.address));
   if ((!bare && size > largest_) || lease.slots == 0 || (lease.slot_size == 0) != bare ||
-      lease.slot_size > proto::max_session_size / lease.slots || (lease.is_annex() && (bare || size == 0))) {
+      lease.slot_size > proto::max_session_size / lease.slots || (lease.is_annex && (bare || size == 0))) {
     client.throw_corrupt();
   }
-  if (!bare && !lease.is_annex()) lease.data = client.locate(lease.address, lease.slots * lease.slot_size);
+  if (!bare && !lease.is_annex) lease.data = client.locate(lease.address, lease.slots * lease.slot_size);
   (bare ? bare_ : rounds_[proto::group_of(size)]).add(client, std::move(lease));
   client.counter(Counter::leases).fetch_add(1, relaxed);
   return false;

@@ -35,7 +35,7 @@ void Round::add(Client& client, Lease lease) {
   if (lease.slots == 0 || std::uint64_t{lease.first_ticket} + lease.slots > proto::max_tickets)
     client.throw_corrupt();
   lease.tickets = &client.control().ticket(lease.first_ticket);
-  if (lease.is_annex()) begin_blocks();
+  if (lease.is_apart()) begin_blocks();
   if (has_blocks_) {
     lease.lengths.resize(lease.slots);
     lease.lengths.front() = lease.slots;
@@ -80,7 +80,7 @@ void Round::begin_blocks() {
 bool Round::try_block(Client& client, std::uint32_t now, std::size_t size, Taken& taken) {
   Lease& lease = *next_.lease;
   const std::uint32_t slot = next_.slot;
-  if (lease.aimed_at != size) aim(lease, size);
+  if (const std::size_t room = std::max<std::size_t>(size, 1); lease.aimed_at != room) aim(lease, room);
   const std::uint32_t span = lease.span;
   if (span > lease.slots - slot) [[unlikely]] {
     next_ = {after(&lease), 0};
@@ -97,7 +97,7 @@ bool Round::try_block(Client& client, std::uint32_t now, std::size_t size, Taken
 
   proto::Ticket& ticket = lease.tickets[slot];
   const std::uint64_t start = slot * lease.slot_size;
-  const std::uint8_t traits = lease.is_annex() ? proto::regional : 0;
+  const std::uint8_t traits = lease.is_apart() ? proto::regional : 0;
   const auto generation = proto::Transition::take_blank(ticket, lease.id, client.id());
   if (!generation) [[unlikely]]
     return false;
@@ -149,9 +149,9 @@ void Round::move_to(std::uint32_t slot, std::uint32_t room) {
 /// The caller holds a ticket, so the daemon cannot free that message's pages meanwhile.
 void Round::commit(Client& client, Lease& lease, std::uint64_t end, proto::Handle held) {
   const std::uint64_t whole = lease.slots * lease.slot_size;
-  end = lease.is_annex() ? whole : std::min(proto::round_up(end, commit_step), whole);
+  end = lease.is_annex ? whole : std::min(proto::round_up(end, commit_step), whole);
   try {
-    if (lease.is_annex()) {
+    if (lease.is_annex) {
       about(client.subject(),
             [&] { client.prepare_region(proto::Address::Memory::get32(lease.address), nullptr); });
       lease.data = client.locate(lease.address, whole);

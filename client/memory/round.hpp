@@ -34,7 +34,9 @@ struct Lease {
   std::uint32_t reach = 0;               // how many slots ahead to prefetch
   std::vector<std::uint32_t> lengths{};  // of the block that starts at a slot
 
-  [[nodiscard]] bool is_annex() const { return proto::Address::Memory::get(address) >= proto::max_segments; }
+  bool is_annex = false;
+  /// Whether a receiver may have yet to map it.
+  [[nodiscard]] bool is_apart() const { return proto::Address::Memory::get(address) >= proto::max_segments; }
 };
 
 struct Taken {
@@ -151,8 +153,10 @@ class Round {
   /// Gives `handle` its generation, if the ticket is free.
   static bool take(proto::Ticket& ticket, std::uint32_t lease, const Claim& claim, proto::Handle& handle) {
     const bool bare = claim.size == proto::Want::bare;
-    const auto generation = bare ? proto::Transition::take_blank(ticket, lease, claim.client)
-                                 : proto::Transition::allocate(ticket, lease, claim.client);
+    // The daemon takes back what lies behind a large message, so it must not see the size of the one before.
+    const bool is_pending = claim.size > proto::largest_classed;
+    const auto generation = is_pending ? proto::Transition::take_blank(ticket, lease, claim.client)
+                                       : proto::Transition::allocate(ticket, lease, claim.client);
     if (!generation) [[unlikely]]
       return false;
     proto::crash_point("allocate.taken");
@@ -164,6 +168,7 @@ class Round {
     } else {
       ticket.address.store(claim.address, proto::relaxed);
       ticket.extras.store(claim.size, proto::relaxed);
+      if (is_pending) proto::Transition::complete(ticket, *generation, claim.client);
     }
     return true;
   }

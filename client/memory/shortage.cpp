@@ -40,7 +40,8 @@ std::string describe_shortage(const Endpoint& endpoint, std::uint64_t want) {
                          shortage.free_bytes.load(relaxed) < wanted ? "the session is full: "
                                                                     : "the session is fragmented: ",
                          format_size(shortage.free_bytes.load(relaxed)), " of ",
-                         format_size(client.segment_size()), " is free, and the largest free block is ",
+                         format_size(client.segment_size(endpoint.opened().memory)),
+                         " is free, and the largest free block is ",
                          format_size(shortage.largest_free.load(relaxed)),
                          "; release messages (`shmctl show` tells who holds them), or raise its size");
   }

@@ -69,6 +69,9 @@ Status OnSocket<Base>::wait(Interest interest, Deadline& deadline, Clock::durati
 template <class Base>
 void OnSocket<Base>::check_sendable(const Message& message) const {
   MessageAccess::check_usable(message, subject(), "send");
+  if (message.part_count() > proto::max_narrow_parts)
+    fail(Errc::too_large, subject(), "cannot send ", message.part_count(),
+         " parts: on a network the most is ", proto::max_narrow_parts, "; join fewer");
   if (const std::uint64_t size = message.total_size(); size > plan_.settings.max_size) {
     fail(Errc::too_large, subject(), "cannot send ", proto::format_exact_size(size), ": maxMessageSize is ",
          proto::format_exact_size(plan_.settings.max_size), "; raise it at both ends");

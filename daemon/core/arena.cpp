@@ -25,7 +25,6 @@ void disown_tickets(proto::Control control, const LeaseRecord& lease) {
 }
 
 MemoryId memory_of(const LeaseRecord& lease) { return proto::Address::Memory::get32(lease.extent.offset); }
-bool is_in_annex(const LeaseRecord& lease) { return memory_of(lease) >= proto::max_segments; }
 std::uint64_t whole_cost(const LeaseRecord& lease) {
   return lease.extent.size + lease.slots * sizeof(proto::Ticket);
 }
@@ -39,11 +38,9 @@ Arena::Arena(Context& context)
       payload_(store_, {0, tickets_base}),
       tickets_(store_, extent_of(0, proto::max_tickets)),
       charge_(context.accounts, context.uid(), Resource::bytes, 0) {
-  for (const MemoryRecord& segment : segments_of(store_)) {
-    payload_.release({proto::Address::of(segment.id), proto::round_up(segment.size, proto::page_size)});
-    is_pinned_ = segment.prefault;
+  for (const auto& [id, memory] : store_.memories) {
+    if (is_segment(memory)) add_segment(memory);
   }
-  size_ = payload_.free().total();
   tickets_.release(extent_of(0, proto::max_tickets));
   // Release 1.0.0 records only the limit.
   if (tickets_.committed().total() == 0) tickets_.add_pages(extent_of(0, store_.session().ticket_limit));
@@ -57,6 +54,17 @@ Arena::Arena(Context& context)
     roll_back(lease, lease.slots);
   }
   publish();
+}
+
+void Arena::add_segment(const MemoryRecord& segment) {
+  const std::uint64_t size = proto::round_up(segment.size, proto::page_size);
+  payload_.release({proto::Address::of(segment.id), size});
+  size_ += size;
+  is_pinned_ = segment.prefault;
+}
+
+bool Arena::is_in_annex(const LeaseRecord& lease) const {
+  return memory_of(lease) >= proto::max_segments && !store_.memories.at(memory_of(lease)).is_added;
 }
 
 Fit Arena::fit(ClientId client, Shape shape) const {
@@ -124,7 +132,9 @@ LeaseId Arena::lend(EndpointId endpoint, Shape shape, const Fit& fit) {
                 .slots = shape.slots,
                 .region = lessee.role == proto::Role::creator ? std::optional(lessee.memory) : std::nullopt,
                 .group = shape.group,
-                .span = shape.span});
+                .span = shape.span,
+                .is_exact = shape.slot_size > proto::largest_classed + proto::page_size &&
+                            store_.clients.at(lessee.client).revision >= 2});
   tickets_.add_pages(extent_of(fit.first_ticket, shape.slots));
   std::uint32_t& ticket_limit = store_.edit_session().ticket_limit;
   ticket_limit = std::max(ticket_limit, fit.first_ticket + shape.slots);

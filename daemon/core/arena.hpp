@@ -42,6 +42,9 @@ class Arena {
   /// Builds the indexes from the records, and undoes a revocation that a restart cut short.
   explicit Arena(Context& context);
 
+  /// One that the store has.
+  void add_segment(const MemoryRecord& segment);
+
   /// For `nobody`, a place outside every reserve and with no cap.
   [[nodiscard]] Fit fit(ClientId client, Shape shape) const;
   /// Throws std::system_error if an annex cannot be made, and has then changed nothing.
@@ -78,6 +81,9 @@ class Arena {
   [[nodiscard]] std::uint64_t leased_by(ClientId client) const;
   /// Of the leases that the endpoint allocates that group from, with their tickets.
   [[nodiscard]] std::uint64_t cost_of(EndpointId endpoint, std::uint32_t group) const;
+
+  /// Tells the clients and the accounts what has changed.
+  void publish();
 
   /// Whether the client could be given one more annex.
   [[nodiscard]] bool can_annex(ClientId client) const;
@@ -124,6 +130,7 @@ class Arena {
   }
 
   [[nodiscard]] std::optional<std::uint64_t> place(Shape shape) const;
+  [[nodiscard]] bool is_in_annex(const LeaseRecord& lease) const;
   [[nodiscard]] bool is_protected(LeaseId id) const;
   [[nodiscard]] bool is_idle(LeaseId id) const;
   void index(LeaseId id, const LeaseRecord& lease);
@@ -131,7 +138,6 @@ class Arena {
   void roll_back(const LeaseRecord& lease, std::uint32_t slots);
   void retire_lease(LeaseId id);
   void save_pages();
-  void publish();
 
   Context& context_;
   Store& store_;

@@ -107,9 +107,19 @@ Broker::Outcome Broker::serve(Caller& caller, std::uint64_t /*id*/, const proto:
     refuse(Errc::permission_denied, "user ", owner, " has no such session that is shared with user ",
            caller.peer.uid, "; its owner must create it first, and name you in `users` or `group`");
   }
-  if (session == nullptr) session = &create(caller, request.session, request.settings, false);
+  if (request.segment_name) {
+    proto::check_name(proto::NameOf::region, *request.segment_name);
+    if (request.segment ||
+        request.settings.memory.numa_nodes.value_or(std::vector<std::uint32_t>()).size() > 1)
+      refuse(Errc::invalid_argument,
+             "`segment_name` means one segment; leave out `segment`, and give one NUMA node at most");
+  }
+  if (session == nullptr)
+    session = &create(caller, request.session, request.settings, false, request.segment_name.value_or(""));
   registry_.schedule(*session);  // ends it again if the rest fails
-  session->check_settings(request.settings);
+  session->check_settings(request.segment_name
+                              ? proto::SessionSettings{{}, request.settings.users, request.settings.group}
+                              : request.settings);
   caller.member = session->join(caller.peer, request);
   if (!caller.member) return std::nullopt;
   return *caller.member;
@@ -279,13 +289,15 @@ bool Broker::may_see(const Caller& caller, const Session& session) const {
 }
 
 Session& Broker::create(const Caller& caller, const std::string& name, const proto::SessionSettings& settings,
-                        bool persistent) {
+                        bool persistent, const std::string& segment_name) {
   const Limits& limits = accounts_.limits();
   const std::uint64_t quota = std::min(limits.of(caller.peer.uid)[Resource::bytes], limits.budget);
   SessionRecord record =
       new_session_record(name, caller.peer.uid, settings, std::max(quota, proto::page_size));
   record.persistent = persistent;
-  return registry_.create(record, plan_memories(record.size, settings.memory));
+  std::vector<MemoryRecord> segments = plan_memories(record.size, settings.memory);
+  segments.front().name = segment_name;
+  return registry_.create(record, segments);
 }
 
 }  // namespace shmbroker::core

@@ -61,7 +61,7 @@ class Broker {
   [[nodiscard]] bool is_admin(const Caller& caller) const;
   [[nodiscard]] bool may_see(const Caller& caller, const Session& session) const;
   Session& create(const Caller& caller, const std::string& name, const proto::SessionSettings& settings,
-                  bool persistent);
+                  bool persistent, const std::string& segment_name = {});
 
   Host& host_;
   Accounts accounts_;

@@ -61,7 +61,8 @@ ChannelRecord apply_options(const ChannelRecord* existing, const proto::Open& re
     channel.capacity =
         in_range("capacity", request.default_capacity, 1, proto::max_capacity).value_or(defaults.capacity);
     channel.senders = channel.redeliver = channel.retain = std::nullopt;
-    channel.type.reset();
+    channel.type = channel.label = std::nullopt;
+    channel.is_transient = false;
   }
   channel.pattern = agree("pattern", request.pattern, channel.pattern, exists);
   channel.link = agree("link", request.link, channel.link, exists);
@@ -81,6 +82,9 @@ ChannelRecord apply_options(const ChannelRecord* existing, const proto::Open& re
                   "; build both programs with one definition, or give both one name by the option `type`");
   }
   if (request.type) channel.type = request.type;
+  if (request.label) proto::check_name(proto::NameOf::channel, *request.label);
+  if (!channel.label) channel.label = request.label;
+  channel.is_transient = channel.is_transient || request.transient.value_or(false);
 
   if (channel.pattern != Pattern::queue && channel.redeliver.value_or(0) != 0) {
     proto::refuse(Errc::invalid_argument, "the pattern ", proto::name_of(channel.pattern),
@@ -128,6 +132,7 @@ void apply_options(EndpointRecord& endpoint, const ChannelRecord& channel, const
         "; upgrade that sender's library");
   }
   endpoint.tap = request.tap;
+  endpoint.buffer = in_range("buffer", request.buffer, 1, proto::max_capacity / 2).value_or(0);
   endpoint.every = needs_side || (awaits && !has_old_sender) ? every.value_or(1) : 0;
   endpoint.is_lossless_tap = request.tap && !is_lossy;
   if (is_lossy || request.tap)

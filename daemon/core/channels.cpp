@@ -11,6 +11,18 @@ namespace shmbroker::core {
 using proto::relaxed;
 using proto::Role;
 
+namespace {
+
+/// A receiver that is still to come has no `buffer`, and no client.
+std::uint32_t capacity_between(const EndpointRecord& from, const EndpointRecord& to,
+                               const ChannelRecord& channel) {
+  if (to.backlog != 0) return to.backlog;
+  const bool is_shared = from.buffer != 0 && (to.buffer != 0 || to.client == nobody);
+  return is_shared ? from.buffer + to.buffer : channel.capacity;
+}
+
+}  // namespace
+
 Channels::Channels(Context& context, Sweeper& sweeper)
     : context_(context),
       store_(context.store),
@@ -112,7 +124,23 @@ void Channels::part(EndpointId id, proto::Parting parting) {
   if (endpoint.is_side_tap()) return hand_over(id, endpoint);
   ChannelRecord& channel = store_.channels.edit(endpoint.channel);
   if (channel.pattern == Pattern::request) end_calls(id, endpoint);
-  if (endpoint.role == Role::sender) return part_sender(id, endpoint, parting);
+  endpoint.role == Role::sender ? part_sender(id, endpoint, parting) : part_receiver(id, endpoint, parting);
+  if (channel.is_transient && !has_members(endpoint.channel, Role::sender) &&
+      !has_members(endpoint.channel, Role::receiver))
+    desert(endpoint.channel);
+}
+
+/// What its links hold is discarded from now on, and whoever comes next finds no end of a stream.
+void Channels::desert(ChannelId id) {
+  ChannelRecord& channel = store_.channels.edit(id);
+  channel.reported = channel.stream_start = proto::Stream{channel.ended_senders, channel.lost_senders}.pack();
+  for (const LinkId link : store_.links.with(By::channel, id)) {
+    if (!store_.links.at(link).deserted) edit_link(link).deserted = links_.journal(link).slot().tail.load();
+  }
+}
+
+void Channels::part_receiver(EndpointId id, const EndpointRecord& endpoint, proto::Parting parting) {
+  ChannelRecord& channel = store_.channels.edit(endpoint.channel);
   const bool failed = parting == proto::Parting::aborted;
   channel.received += context_.traffic_of(id);
   if (parting != proto::Parting::removed) channel.owes_end = failed;
@@ -309,12 +337,18 @@ Channels::Wiring Channels::wiring_of(const EndpointRecord& endpoint, const Chann
   const std::size_t senders = exists ? store_.endpoints.count(By::sends_on, endpoint.channel) : 0;
   if (sends) {
     wiring.links = has_receivers || broadcast ? 0 : 1;
+    wiring.capacity = std::max(wiring.capacity, endpoint.buffer);
     for (const EndpointId reader : exists ? readers(endpoint.channel) : std::vector<EndpointId>()) {
       ++wiring.links;
-      wiring.capacity = std::max(wiring.capacity, store_.endpoints.at(reader).backlog);
+      wiring.capacity =
+          std::max(wiring.capacity, capacity_between(endpoint, store_.endpoints.at(reader), channel));
     }
-  } else if (has_receivers || broadcast || endpoint.is_side_tap()) {
+  } else if (has_receivers || broadcast || endpoint.is_side_tap() || endpoint.buffer != 0) {
     wiring.links = senders;
+    for (const EndpointId sender :
+         exists ? members(endpoint.channel, Role::sender) : std::vector<EndpointId>())
+      wiring.capacity =
+          std::max(wiring.capacity, capacity_between(store_.endpoints.at(sender), endpoint, channel));
   }
   if (const std::uint32_t retain = channel.retain.value_or(0); retain != 0) {
     const bool had_keepers = exists && store_.channels.at(endpoint.channel).retain == retain;
@@ -328,15 +362,14 @@ void Channels::link(EndpointId sender, EndpointId receiver) {
   const EndpointRecord& from = store_.endpoints.at(sender);
   const EndpointRecord to = receiver == nobody ? EndpointRecord{} : store_.endpoints.at(receiver);
   if (to.is_side_tap() && context_.is_old(from)) return;  // it would deal messages to the tap
-  note_changed(
-      links_.create({.channel = from.channel,
-                     .sender = sender,
-                     .receiver = receiver,
-                     .writer = from.client,
-                     .capacity = to.backlog != 0 ? to.backlog : store_.channels.at(from.channel).capacity,
-                     .lossy = to.is_lossy(),
-                     .era = from.era,
-                     .every = to.every}));
+  note_changed(links_.create({.channel = from.channel,
+                              .sender = sender,
+                              .receiver = receiver,
+                              .writer = from.client,
+                              .capacity = capacity_between(from, to, store_.channels.at(from.channel)),
+                              .lossy = to.is_lossy(),
+                              .era = from.era,
+                              .every = to.every}));
 }
 
 void Channels::connect_sender(EndpointId id) {
@@ -358,8 +391,13 @@ void Channels::connect_receiver(EndpointId id) {
     return;
   }
   for (const LinkId waiting : store_.links.with(By::channel, endpoint.channel)) {
-    if (!store_.links.at(waiting).deserted) edit_link(waiting).receiver = id;
+    if (store_.links.at(waiting).deserted) continue;
+    LinkRecord& inherited = edit_link(waiting);
+    inherited.receiver = id;
+    inherited.retired = inherited.retired || endpoint.buffer != 0;  // for a new one with this end's share
   }
+  if (endpoint.buffer == 0) return;
+  for (const EndpointId sender : members(endpoint.channel, Role::sender)) link(sender, id);
 }
 
 void Channels::add_keepers(ChannelId channel) {

@@ -94,6 +94,8 @@ class Channels {
   void connect_receiver(EndpointId id);
   void add_keepers(ChannelId channel);
   void part_sender(EndpointId id, const EndpointRecord& endpoint, proto::Parting parting);
+  void part_receiver(EndpointId id, const EndpointRecord& endpoint, proto::Parting parting);
+  void desert(ChannelId id);
   void hand_over(EndpointId receiver, const EndpointRecord& record);
   void end_visit(EndpointId receiver, ChannelId channel);
   void end_calls(EndpointId leaver, const EndpointRecord& endpoint);

@@ -193,7 +193,8 @@ void Links::publish(LinkId id) const {
   context_.control.link(id).era.store(link.era);
   const bool is_open = link.receiver != nobody && context_.store.endpoints.at(link.receiver).balances;
   context_.control.link(id).open.store(is_open ? proto::OpenLink{link.channel, link.serial}.pack() : 0);
-  context_.control.link(id).queue_of.store(link.is_main() && !link.lossy ? link.channel : 0);
+  context_.control.link(id).queue_of.store(link.is_main() && !link.lossy && !link.deserted ? link.channel
+                                                                                           : 0);
   if (link.is_keeper)
     context_.control.link(id).keeps.store(proto::OpenLink{link.channel, link.serial}.pack());
   proto::LinkEnds& ends = context_.control.link_ends(id);

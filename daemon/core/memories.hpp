@@ -25,4 +25,8 @@ void create_memory(SessionHost& host, Store& store, MemoryId id, MemoryRecord me
 
 std::vector<MemoryRecord> segments_of(const Store& store);
 
+inline bool is_segment(const MemoryRecord& memory) {
+  return memory.id < proto::max_segments || memory.is_added;
+}
+
 }  // namespace shmbroker::core

@@ -134,6 +134,8 @@ struct ChannelRecord {
   std::uint64_t stream_start = 0;  // the proto::Stream when the last sender of a whole stream left
   bool is_vacant = false;          // only side taps are there, and the next endpoint describes it anew
   std::uint32_t gauge = 0;         // see EndpointSlot
+  bool is_transient = false;
+  std::optional<std::string> label{};
   static void fields(auto& m, auto&& f) {
     f("name", m.name); f("pattern", m.pattern); f("link", m.link); f("capacity", m.capacity);
     f("senders", m.senders); f("redeliver", m.redeliver); f("ended_senders", m.ended_senders);
@@ -142,6 +144,7 @@ struct ChannelRecord {
     f("lost", m.lost); f("redelivered", m.redelivered); f("sent", m.sent); f("received", m.received);
     f("type", m.type); f("tally", m.tally); f("retain", m.retain); f("eras", m.eras);
     f("stream_start", m.stream_start); f("is_vacant", m.is_vacant); f("gauge", m.gauge);
+    f("is_transient", m.is_transient); f("label", m.label);
   }
 };
 
@@ -165,6 +168,7 @@ struct EndpointRecord {
   std::uint64_t due_mark = 0;
   std::uint32_t marks_taken = 0;
   bool has_marked = false;    // one of its marks has moved it to another era
+  std::uint32_t buffer = 0;   // the option
   [[nodiscard]] bool is_side_tap() const { return every != 0; }
   [[nodiscard]] bool is_lossy() const { return backlog != 0 && !is_lossless_tap; }
   /// The client, and the low bits of the request.
@@ -181,7 +185,7 @@ struct EndpointRecord {
     f("memory", m.memory); f("resumed", m.resumed); f("backlog", m.backlog); f("tap", m.tap); f("missed", m.missed);
     f("balances", m.balances); f("every", m.every); f("is_lossless_tap", m.is_lossless_tap); f("era", m.era);
     f("wants_marks", m.wants_marks); f("due_era", m.due_era); f("due_mark", m.due_mark);
-    f("marks_taken", m.marks_taken); f("has_marked", m.has_marked);
+    f("marks_taken", m.marks_taken); f("has_marked", m.has_marked); f("buffer", m.buffer);
   }
 };
 
@@ -225,13 +229,14 @@ struct LeaseRecord {
   std::uint32_t group = 0;  // of the sizes that it was made for
   std::uint32_t span = 1;   // the slots of one such message
   std::optional<std::vector<std::uint64_t>> kept{};  // once it is trimmed: starts and ends of what is left of `extent`
+  bool is_exact = false;  // its tickets never show a size that is too small, so a slot's tail can be taken back
   [[nodiscard]] std::vector<Key> keys() const {
     return {{By::client, client}, {By::endpoint, endpoint}, {By::region, region.value_or(0)}};
   }
   static void fields(auto& m, auto&& f) {
     f("client", m.client); f("endpoint", m.endpoint); f("extent", m.extent); f("slot_size", m.slot_size);
     f("first_ticket", m.first_ticket); f("slots", m.slots); f("region", m.region);
-    f("group", m.group); f("span", m.span); f("kept", m.kept);
+    f("group", m.group); f("span", m.span); f("kept", m.kept); f("is_exact", m.is_exact);
   }
 };
 

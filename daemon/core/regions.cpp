@@ -28,8 +28,11 @@ Regions::Regions(Context& context, Arena& arena, Lender& lender)
 
 bool Regions::claim(const proto::RegionSettings& settings, EndpointId creator, EndpointRecord& endpoint) {
   if (settings.name) proto::check_name(proto::NameOf::region, *settings.name);
-  const auto found = std::ranges::find_if(
-      store_.memories, [&](const auto& entry) { return entry.second.name == settings.name; });
+  if (settings.keep.value_or(false) && !settings.name)
+    refuse(Errc::invalid_argument, "nobody could take up a kept region that has no name; give it one");
+  const auto found = std::ranges::find_if(store_.memories, [&](const auto& entry) {
+    return !is_segment(entry.second) && entry.second.name == settings.name;
+  });
   endpoint.resumed = found != store_.memories.end();
   if (endpoint.resumed) {
     const MemoryRecord& region = found->second;
@@ -44,25 +47,60 @@ bool Regions::claim(const proto::RegionSettings& settings, EndpointId creator, E
              "; give that size, or remove it with `shmctl purge SESSION --region NAME`");
     }
     check_memories_match("region", {region}, settings.memory);
+    // Other clients have read these already.
+    if (settings.tag.value_or(region.tag) != region.tag)
+      refuse_conflict("region", "tag", std::to_string(*settings.tag), std::to_string(region.tag));
+    if (settings.flags.value_or(region.flags) != region.flags)
+      refuse_conflict("region", "flags", std::to_string(*settings.flags), std::to_string(region.flags));
     endpoint.memory = found->first;
   } else if (!create(settings, endpoint.memory)) {
     return false;
   }
-  store_.memories.edit(endpoint.memory).creator = creator;
+  MemoryRecord& claimed = store_.memories.edit(endpoint.memory);
+  claimed.creator = creator;
+  claimed.is_kept = settings.keep.value_or(claimed.is_kept);
   return true;
 }
 
-bool Regions::create(const proto::RegionSettings& settings, MemoryId& id) {
+std::optional<MemoryId> Regions::add_segment(const std::string& name,
+                                             const proto::SessionSettings& settings) {
+  if (!settings.size)
+    refuse(Errc::invalid_argument, "it has no segment ", proto::quote(name), "; give a `size` to add one");
+  if (*settings.size > proto::max_session_size - store_.session().size)
+    refuse(Errc::limit_exceeded, "its segments would exceed ", proto::format_size(proto::max_session_size),
+           "; make them smaller");
+  const MemoryRecord& first = store_.memories.at(0);
+  MemoryId id = 0;
+  if (!create(
+          {*settings.size, name, {first.prefault, first.lock, first.huge_pages, settings.memory.numa_nodes}},
+          id, true))
+    return std::nullopt;
+  store_.edit_session().size += *settings.size;
+  arena_.add_segment(store_.memories.at(id));
+  store_.commit();
+  arena_.publish();
+  publish();
+  return id;
+}
+
+bool Regions::create(const proto::RegionSettings& settings, MemoryId& id, bool is_added) {
   std::vector<MemoryRecord> plan = plan_memories(settings.size, settings.memory);
-  if (plan.size() != 1) refuse(Errc::invalid_argument, "a region lies on one NUMA node; make one for each");
+  if (plan.size() != 1)
+    refuse(Errc::invalid_argument, is_added ? "a named segment" : "a region",
+           " lies on one NUMA node; make one for each");
   id = store_.memories.vacancy(proto::max_segments);
   if (id == proto::max_memories) {
     refuse(Errc::limit_exceeded, "the session has ", proto::max_memories - proto::max_segments,
            " regions, which is the most; use fewer and larger ones");
   }
   context_.accounts.require(context_.uid(), Resource::fds, 1);
-  if (!lender_.afford(file_size_of(plan.front()), {"it needs", "make it smaller"})) return false;
+  if ((!is_added || plan.front().prefault) &&
+      !lender_.afford(file_size_of(plan.front()), {"it needs", "make it smaller"}))
+    return false;
+  plan.front().is_added = is_added;
   plan.front().name = settings.name.value_or("");
+  plan.front().tag = settings.tag.value_or(0);
+  plan.front().flags = settings.flags.value_or(0);
   create_memory(context_.host, store_, id, plan.front());
   return true;
 }
@@ -85,8 +123,8 @@ void Regions::settle() {
   for (auto next = store_.memories.from(proto::max_segments); next != store_.memories.end();) {
     const MemoryId id = next->first;
     const MemoryRecord& region = (next++)->second;
-    if (region.creator || arena_.has_lease_in(id) || (!region.name.empty() && store_.session().persistent) ||
-        !return_leases(id))
+    const bool is_kept = !region.name.empty() && (region.is_kept || store_.session().persistent);
+    if (region.creator || region.is_added || arena_.has_lease_in(id) || is_kept || !return_leases(id))
       continue;
     store_.memories.erase(id);
     store_.commit();
@@ -107,8 +145,7 @@ void Regions::publish() {
       slot.creator.store(memory.creator.value_or(nobody));
     if (slot.serial.load() != memory.serial) slot.serial.store(memory.serial);
     if (memory.annex_of) continue;  // the arena counts it
-    bytes += file_size_of(memory) -
-             (id < proto::max_segments ? proto::round_up(memory.size, proto::page_size) : 0);
+    bytes += file_size_of(memory) - (is_segment(memory) ? proto::round_up(memory.size, proto::page_size) : 0);
   }
   bytes_.set(bytes);
   fds_.set(store_.memories.size());

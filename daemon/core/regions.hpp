@@ -16,6 +16,8 @@ class Regions {
   /// Creates or takes up a region for the endpoint that will have the id `creator`, and fills in its record.
   /// Leaves the commit to the caller. False means: ask again next turn. Throws proto::Refusal.
   bool claim(const proto::RegionSettings& settings, EndpointId creator, EndpointRecord& endpoint);
+  /// It has the id of a region, and pages like the first segment's. Empty means: ask again next turn.
+  std::optional<MemoryId> add_segment(const std::string& name, const proto::SessionSettings& settings);
   [[nodiscard]] std::vector<proto::LeaseFacts> leases_of(MemoryId region) const;
   /// Leaves the commit to the caller.
   void part(MemoryId region, proto::Parting parting);
@@ -27,7 +29,7 @@ class Regions {
   [[nodiscard]] std::uint64_t charged_bytes() const { return bytes_.amount(); }
 
  private:
-  bool create(const proto::RegionSettings& settings, MemoryId& id);
+  bool create(const proto::RegionSettings& settings, MemoryId& id, bool is_added = false);
   bool return_leases(MemoryId region);
 
   Context& context_;

@@ -35,10 +35,18 @@ Session::Session(Host& node, Accounts& accounts, Treasurer& treasurer, std::uniq
       reaper_(context_, channels_, sweeper_),
       unread_(context_, channels_.links()),
       standstills_(context_, channels_.links()) {
+  count_old_clients();
   context_.control.header().capabilities.store(proto::all_capabilities);
   for (const auto& [id, client] : context_.store.clients) {
     client_charges_.try_emplace(id, accounts, client.uid);
   }
+}
+
+void Session::count_old_clients() const {
+  const auto count = static_cast<std::uint32_t>(std::ranges::count_if(
+      context_.store.clients, [](const auto& client) { return client.second.revision == 0; }));
+  proto::Word32& shown = context_.control.header().old_clients;
+  if (shown.load(relaxed) != count) shown.store(count);
 }
 
 void Session::look_at_everything() {
@@ -73,6 +81,7 @@ std::optional<TimePoint> Session::turn() {
   if (!behind_ && !departing_.empty()) {
     for (const auto& [client, estate] : std::exchange(departing_, {})) remove(client, estate);
   }
+  if (header.old_clients.load(relaxed) != 0) count_old_clients();
   behind_ = !channels_.settle() || behind_;
   sweeper_.step();
   behind_ = behind_ || sweeper_.is_busy();

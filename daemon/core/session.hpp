@@ -75,6 +75,10 @@ class Session {
 
   std::optional<Extent> find_reserve(std::uint64_t bytes, MemoryId segment);
   [[nodiscard]] MemoryId check_segment(std::uint64_t segment) const;
+  /// `first` are those that the session started with. Empty means: ask again next turn.
+  std::optional<MemoryId> choose_segment(const proto::Join& request, const std::vector<MemoryRecord>& first);
+  void admit_old_client() const;
+  void count_old_clients() const;
   [[nodiscard]] std::vector<proto::ChannelFacts> describe_channels();
   std::optional<EndpointId> add_endpoint(ClientId client, std::uint64_t request_id,
                                          const proto::Open& request);

@@ -22,9 +22,13 @@ std::optional<proto::Joined> Session::join(const Peer& peer, const proto::Join& 
                   " leaves no room for a reserve of ", format_size(request.reserve),
                   " or any message; raise the cap");
   }
-  const std::vector<MemoryRecord> segments = segments_of(store);
-  const auto near = std::ranges::find(segments, request.numa_node, &MemoryRecord::numa_node);
-  const MemoryId segment = check_segment(request.segment.value_or(near == segments.end() ? 0 : near->id));
+  if (request.revision == 0) admit_old_client();
+  std::vector<MemoryRecord> segments = segments_of(store);
+  const std::optional<MemoryId> chosen = choose_segment(request, segments);
+  being_joined_ = !chosen;
+  if (!chosen) return std::nullopt;
+  const MemoryId segment = *chosen;
+  if (segment >= proto::max_segments) segments.push_back(store.memories.at(segment));
   if (const std::uint64_t bytes = arena_.unpinned_bytes(); bytes != 0) {
     being_joined_ = !lender_.afford(bytes, {"prefaulting it needs", "make it smaller"});
     if (being_joined_) return std::nullopt;
@@ -60,6 +64,29 @@ std::optional<proto::Joined> Session::join(const Peer& peer, const proto::Join& 
                        .size = record().size,
                        .segments = segments,
                        .segment = segment};
+}
+
+std::optional<MemoryId> Session::choose_segment(const proto::Join& request,
+                                                const std::vector<MemoryRecord>& first) {
+  if (!request.segment_name) {
+    const auto near = std::ranges::find(first, request.numa_node, &MemoryRecord::numa_node);
+    return check_segment(request.segment.value_or(near == first.end() ? 0 : near->id));
+  }
+  for (const auto& [id, memory] : context_.store.memories) {
+    if (is_segment(memory) && memory.name == request.segment_name) return id;
+  }
+  return regions_.add_segment(*request.segment_name, request.settings);
+}
+
+/// The count is corrected at the next turn if the join fails.
+void Session::admit_old_client() const {
+  proto::Header& header = context_.control.header();
+  header.old_clients.fetch_add(1);  // pairs with Client::allow_wide
+  if (header.has_wide.load() != 0) {
+    proto::refuse(Errc::version_mismatch,
+                  "it has had a message of more than 65,536 parts, which the library of 1.0.0 cannot read; "
+                  "upgrade this program's library");
+  }
 }
 
 std::shared_ptr<Charge> Session::vacant_seat(ClientId client) const {
@@ -125,11 +152,11 @@ std::optional<proto::Opened> Session::open(ClientId client, std::uint64_t reques
 std::optional<EndpointId> Session::add_endpoint(ClientId client, std::uint64_t request_id,
                                                 const proto::Open& request) {
   const EndpointId id = channels_.make_room_for(request.role);
-  EndpointRecord endpoint{
-      .client = client,
-      .role = request.role,
-      .request = request_id,
-      .memory = check_segment(request.segment.value_or(context_.store.clients.at(client).segment))};
+  EndpointRecord endpoint{.client = client,
+                          .role = request.role,
+                          .request = request_id,
+                          .memory = request.segment ? check_segment(*request.segment)
+                                                    : context_.store.clients.at(client).segment};
   if (request.role == proto::Role::creator &&
       !regions_.claim(request.region.value_or(proto::RegionSettings{}), id, endpoint))
     return std::nullopt;
@@ -214,12 +241,26 @@ std::vector<proto::ChannelFacts> Session::describe_channels() {
   auto standstills = standstills_.measure(context_.node.now());
   std::vector<proto::ChannelFacts> channels;
   for (const auto& [id, channel] : store.channels) {
-    channels.push_back(
-        {id, channel.name, channel.pattern, channel.link, channel.capacity, channel.lost, channel.redelivered,
-         links_of(By::channel, id), channel.sent, channel.received, channel.type, tallies.at(id),
-         links_of(By::side_of, id), store.links.with(By::keeper_of, id), channel.retain.value_or(0),
-         channel.senders.value_or(1), channel.eras.mark_before(channel.eras.complete), channel.gauge,
-         static_cast<std::uint64_t>(standstills[id] / std::chrono::milliseconds(1))});
+    channels.push_back({id,
+                        channel.name,
+                        channel.pattern,
+                        channel.link,
+                        channel.capacity,
+                        channel.lost,
+                        channel.redelivered,
+                        links_of(By::channel, id),
+                        channel.sent,
+                        channel.received,
+                        channel.type,
+                        tallies.at(id),
+                        links_of(By::side_of, id),
+                        store.links.with(By::keeper_of, id),
+                        channel.retain.value_or(0),
+                        channel.senders.value_or(1),
+                        channel.eras.mark_before(channel.eras.complete),
+                        channel.gauge,
+                        static_cast<std::uint64_t>(standstills[id] / std::chrono::milliseconds(1)),
+                        channel.label});
   }
   return channels;
 }

@@ -33,7 +33,7 @@ void Channels::settle_link(LinkId id, Allowance& allowance) {
     return;
   }
   const bool deserted =
-      link.receiver == nobody && (channel.pattern == Pattern::broadcast || link.every != 0 ||
+      link.receiver == nobody && (link.deserted || channel.pattern == Pattern::broadcast || link.every != 0 ||
                                   (channel.pattern == Pattern::request && link.sender == nobody));
   if (deserted && !link.deserted) {
     store_.links.edit(id).deserted = links_.journal(id).slot().tail.load();

@@ -14,7 +14,8 @@ Extent bytes_of(const proto::Ticket& ticket, proto::Phase phase, const LeaseReco
   const std::uint64_t address = proto::address_of(ticket);
   std::uint64_t end = lease.extent.contains(address) ? address + proto::extras_of(ticket).size : start;
   if (phase == proto::Phase::pending) end = lease.extent.end();
-  return {start, std::min(std::max(end, start + lease.slot_size), lease.extent.end()) - start};
+  return {start, std::min(std::max(end, start + (lease.is_exact ? 1 : lease.slot_size)), lease.extent.end()) -
+                     start};
 }
 
 void add_pages_of(Extent bytes, std::vector<Extent>& pages) {

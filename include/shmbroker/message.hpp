@@ -66,7 +66,7 @@ class SHMBROKER_API Message {
   /// empty one.
   void acknowledge();
 
-  /// Keeps the first `size` bytes. The rest returns with the message.
+  /// Keeps the first `size` bytes. If it is writable, others get the pages of the rest when they need them.
   /// Throws Errc::invalid_argument if that would grow it, or if it is multipart.
   void shrink(std::size_t size);
 
@@ -75,8 +75,9 @@ class SHMBROKER_API Message {
   [[nodiscard]] Message share() const;
   [[nodiscard]] Message slice(std::size_t offset, std::size_t size) const;
 
-  /// One message of up to 65,536 parts, which arrives whole or not at all. It empties `parts`, which are
-  /// not multipart themselves; on failure they stay the caller's.
+  /// One message of up to 1,048,576 parts, which arrives whole or not at all. It empties `parts`, which are
+  /// not multipart themselves; on failure they stay the caller's. More than 65,536 throw
+  /// Errc::version_mismatch if the daemon or a client is of release 1.0.0, and cannot cross a network.
   [[nodiscard]] static Message join(std::span<Message> parts);
   /// 1 for an ordinary message, and 0 for an empty one.
   [[nodiscard]] std::size_t part_count() const;

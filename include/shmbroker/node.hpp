@@ -70,6 +70,7 @@ struct ChannelInfo {
   std::uint64_t retained_bytes = 0;
   std::uint64_t expected_senders = 1;        ///< ChannelOptions::senders.
   std::optional<std::uint64_t> last_mark{};  ///< The latest that every sender has set.
+  std::optional<std::string> label{};
 };
 
 /// A Sender or a Receiver.
@@ -89,7 +90,7 @@ struct EndpointInfo {
 /// A segment or a region, and what was obtained for it.
 struct MemoryInfo {
   bool is_region = false;
-  std::string name{};  ///< Of a region that has one.
+  std::string name{};  ///< Of one that has a name.
   std::uint64_t size_bytes = 0;
   std::uint64_t used_bytes = 0;  ///< In buffers that are held or queued.
   std::uint64_t buffers = 0;

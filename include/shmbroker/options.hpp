@@ -60,7 +60,10 @@ struct MemoryRange {
   std::span<const std::byte> bytes{};
   bool is_writable = false;
   bool is_region = false;
-  std::string name{};  ///< Of a region that has one.
+  std::string name{};        ///< Of one that has a name.
+  std::uint64_t serial = 0;  ///< No other memory of the session has had it.
+  std::uint64_t tag = 0;     ///< These two are RegionOptions'.
+  std::uint64_t flags = 0;
 };
 
 /// It runs inside a call of the SDK, on that call's thread, and must not call the SDK.
@@ -115,6 +118,14 @@ struct ChannelOptions {
   std::optional<bool> in_order{};
   /// For a tap: it gets one of so many messages of each sender. Default: 1.
   std::optional<std::size_t> every{};
+  /// This end's share of each of its links. A link between two ends that give it has room for the sum, in
+  /// place of `capacity`. A sender with no receiver has room for its own share.
+  std::optional<std::size_t> buffer{};
+  /// What is still queued when the channel's last sender and receiver have left is discarded, and counted.
+  /// It holds once any endpoint has asked for it.
+  std::optional<bool> transient{};
+  /// What shmctl shows beside the channel's name. The first endpoint that gives a value sets it.
+  std::optional<std::string> label{};
 };
 
 /// `size`, `users`, `group`, `prefault`, `lock`, `huge_pages` and `numa_nodes` describe the session: they
@@ -152,6 +163,9 @@ struct SessionOptions {
   std::optional<Transport> transport{};
   /// Gets warnings about the configuration, and the lines of `rateLogging`. Default: standard error.
   std::optional<LogHandler> on_log{};
+  /// This client allocates in the segment of that name, and adds it to the session if it is not there. `size`
+  /// and one of `numa_nodes` then describe that segment, and no option of the memory has to match.
+  std::optional<std::string> segment_name{};
 };
 
 /// When a named region is taken up again, an option that is left out takes the region's value.
@@ -164,6 +178,10 @@ struct RegionOptions {
   std::optional<HugePages> huge_pages{};  ///< Implies `prefault`.
   std::optional<std::uint32_t> numa_node{};
   std::optional<ProgressNotice> on_progress{};  ///< Told how far it is, if this call prepares the memory.
+  /// A named region stays with no creator until Region::remove() or the end of its session.
+  std::optional<bool> keep{};
+  std::optional<std::uint64_t> tag{};  ///< These two mean nothing to the SDK. Every client sees them.
+  std::optional<std::uint64_t> flags{};
 };
 
 struct NodeOptions {

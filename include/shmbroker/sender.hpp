@@ -99,6 +99,8 @@ class SHMBROKER_API Sender {
   [[nodiscard]] Pattern pattern() const;
   [[nodiscard]] Transport transport() const;  ///< Of the first sub-channel that is on a network, else shmem.
   [[nodiscard]] std::size_t receivers() const;  ///< How many the channel has now.
+  /// Whether a send would succeed at once.
+  [[nodiscard]] bool has_room() const;
   /// How many messages of all senders wait in the channel. On a broadcast, each lossless receiver's count.
   /// Throws Errc::conflict on a network, and Errc::version_mismatch under a daemon of 1.0.0.
   [[nodiscard]] std::uint64_t queued() const;

@@ -5,6 +5,7 @@
 #include <new>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <shmbroker/export.hpp>
 #include <shmbroker/message.hpp>
@@ -67,6 +68,15 @@ class SHMBROKER_API Session {
     return create_region(size, std::move(callback), options, sizeof options);
   }
 
+  /// The session's segments and regions, whoever has made them. It maps those that are new to this client and
+  /// unmaps those that have ended, with the notices of SessionOptions. It waits for the daemon only if one is
+  /// new, so call it often to follow them. A region's bytes are valid until it ends.
+  [[nodiscard]] std::vector<MemoryRange> memories() {
+    std::vector<MemoryRange> all;
+    each_memory([&](const MemoryRange& range) { all.push_back(range); });
+    return all;
+  }
+
   /// As Sender::allocate, which is faster because it serves one thread. Until the session is joined, it gives
   /// private memory.
   [[nodiscard]] Message allocate(std::size_t size);
@@ -97,6 +107,7 @@ class SHMBROKER_API Session {
   Receiver receiver(std::string_view channel, const ChannelOptions& options, std::size_t options_size);
   Region create_region(std::size_t size, ReleaseNotice callback, const RegionOptions& options,
                        std::size_t options_size);
+  void each_memory(const MemoryNotice& visit);
 
   detail::OpenSession* impl_ = nullptr;
 };

@@ -30,6 +30,7 @@ const char* each_field(const ChannelInfo& i, auto&& f) {
   f("oldest_queued", i.oldest_queued); f("is_stalled", i.is_stalled); f("taps", i.taps);
   f("retain", i.retain); f("retained_messages", i.retained_messages); f("retained_bytes", i.retained_bytes);
   f("expected_senders", i.expected_senders); f("last_mark", i.last_mark);
+  f("label", i.label);
   return "ChannelInfo";
 }
 const char* each_field(const EndpointInfo& i, auto&& f) {

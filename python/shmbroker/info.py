@@ -60,6 +60,7 @@ class ChannelInfo:
     retained_bytes: int
     expected_senders: int
     last_mark: int | None
+    label: str | None
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ namespace os = shmbroker::os;
 /// Also the most that a record other than a message or a chunk is read of.
 constexpr std::size_t buffer_size = std::size_t{1} << 20U;
 constexpr std::size_t most_channel_bytes = 65536;
-constexpr std::uint32_t most_parts = 65536;
+constexpr std::uint32_t most_parts = 1U << 20U;
 constexpr std::uint64_t footer_fields = 20;
 
 }  // namespace
@@ -186,10 +186,10 @@ Item Reader::read_message(std::uint64_t body, std::uint64_t size) {
     payload_ += sizeof count + std::uint64_t{count} * 8;
     if (count == 0 || count > most_parts || payload_ > next_)
       throw_damaged("a message has an impossible count of parts");
-    Fields sizes = fields_at(payload_ - std::uint64_t{count} * 8, std::uint64_t{count} * 8);
     std::uint64_t left = next_ - payload_;
     while (item.part_sizes.size() < count) {
-      const std::uint64_t part = item.part_sizes.emplace_back(sizes.number<std::uint64_t>());
+      const auto part = fields_at(payload_ - (count - item.part_sizes.size()) * 8, 8).number<std::uint64_t>();
+      item.part_sizes.push_back(part);
       if (part > left || (item.part_sizes.size() == count && part != left))
         throw_damaged("the parts of a message do not add up to it");
       left -= part;

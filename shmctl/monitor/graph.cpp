@@ -77,7 +77,8 @@ std::map<std::string, std::string> print_channels(const SessionInfo& session,
   for (const ChannelInfo& channel : session.channels) {
     const std::string& node = nodes.emplace(channel.name, "channel" + to_string(nodes.size())).first->second;
     std::vector<std::string> lines{
-        channel.name, to_string(channel.queued_messages) + " queued, " + format_size(channel.queued_bytes),
+        name_and_label(channel),
+        to_string(channel.queued_messages) + " queued, " + format_size(channel.queued_bytes),
         name_of(channel.pattern) + ", capacity " + to_string(channel.capacity) + " per link"};
     if (channel.lost_messages != 0) lines.push_back(to_string(channel.lost_messages) + " lost");
     const bool unread = bottlenecks.unread_channels.contains(channel.name);

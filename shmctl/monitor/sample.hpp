@@ -60,4 +60,8 @@ std::array<std::string, 3> describe_delays(const shmbroker::ChannelInfo& channel
 /// "1 client", "2 clients".
 std::string counted(std::uint64_t count, const std::string& noun);
 
+inline std::string name_and_label(const shmbroker::ChannelInfo& channel) {
+  return channel.label ? *channel.label + " (" + channel.name + ")" : channel.name;
+}
+
 }  // namespace shmctl

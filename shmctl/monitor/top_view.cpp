@@ -131,7 +131,7 @@ class View {
       const auto [p50, p99, oldest] = describe_delays(channel);
       rows.push_back(
           {bottlenecks.unread_channels.contains(channel.name) || channel.is_stalled,
-           {channel.name, to_string(channel.senders), to_string(channel.receivers),
+           {name_and_label(channel), to_string(channel.senders), to_string(channel.receivers),
             rates ? format_count(rate.messages) : "-", rates ? format_bytes(rate.bytes) : "-",
             bar(8, depths.at(channel.name).fill), to_string(channel.queued_messages),
             format_size(channel.queued_bytes), to_string(channel.capacity), to_string(channel.lost_messages),

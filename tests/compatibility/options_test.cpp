@@ -24,11 +24,11 @@ bool ends_with(Field Struct::*field) {
 }  // namespace
 
 TEST_CASE("no option struct ends in padding, from which a later release would read a new field") {
-  CHECK(ends_with(&ChannelOptions::every));
+  CHECK(ends_with(&ChannelOptions::label));
   CHECK(ends_with(&NodeOptions::connect_timeout));
   CHECK(ends_with(&PurgeOptions::retained));
-  CHECK(ends_with(&RegionOptions::on_progress));
-  CHECK(ends_with(&SessionOptions::on_log));
+  CHECK(ends_with(&RegionOptions::flags));
+  CHECK(ends_with(&SessionOptions::segment_name));
   CHECK(ends_with(&workers::Job::collect));
   CHECK(ends_with(&workers::Options::session_size));
 }

@@ -66,8 +66,8 @@ TEST_CASE("a slice outside its message and a bad join are refused and lose nothi
   CHECK_HAS(ERROR_OF(Message::join(parts)).what(), "split it first");
   CHECK_HAS(ERROR_OF(parts[1].slice(0, 1)).what(), "split it first");
   CHECK_HAS(ERROR_OF(parts[1].split(std::span(parts).first(1))).what(), "part_count");
-  std::vector<Message> too_many(65537);
-  CHECK_HAS(ERROR_OF(Message::join(too_many)).what(), "65536");
+  std::vector<Message> too_many((1 << 20) + 1);
+  CHECK_HAS(ERROR_OF(Message::join(too_many)).what(), "1048576");
   CHECK((parts[0] && parts[1]));
 }
 
