@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.21)
-project(shmbroker VERSION 1.0.0 LANGUAGES CXX
+project(shmbroker VERSION 1.1.0 LANGUAGES CXX
   DESCRIPTION "Zero-copy messaging between processes through shared memory")
 
 include(CMakeDependentOption)

@@ -45,10 +45,11 @@ endfunction()
 shmbroker_test(unit_tests unit/core_test.cpp unit/properties_test.cpp unit/text_test.cpp)
 target_link_libraries(unit_tests PRIVATE shmbroker_core)
 shmbroker_test(pattern_tests
-  system/balance_test.cpp system/broadcast_test.cpp system/poller_test.cpp system/queue_test.cpp system/request_test.cpp
+  system/balance_test.cpp system/broadcast_test.cpp system/buffer_test.cpp system/poller_test.cpp system/queue_test.cpp system/request_test.cpp
   system/rivals_test.cpp system/stream_test.cpp system/typed_test.cpp)
 shmbroker_test(memory_tests
-  system/allocator_test.cpp system/growth_test.cpp system/hardware_test.cpp system/memory_test.cpp system/region_test.cpp system/sharing_test.cpp)
+  system/allocator_test.cpp system/growth_test.cpp system/hardware_test.cpp system/memory_test.cpp system/region_test.cpp
+  system/segment_test.cpp system/sharing_test.cpp)
 shmbroker_test(process_tests
   system/crash_test.cpp system/debt_test.cpp system/ending_test.cpp system/host_test.cpp
   system/sampler_test.cpp system/shmctl_test.cpp)
@@ -151,6 +152,9 @@ if(SHMBROKER_EXAMPLES)
   set_tests_properties("the workers demo works" PROPERTIES DISABLED ${under_tsan})
 endif()
 if(NOT SHMBROKER_SANITIZE)
+  if(TARGET shmbroker_fairmq) # a sanitizer has to be loaded before the kit
+    add_subdirectory(fairmq)
+  endif()
   add_subdirectory(manual)
   add_subdirectory(install)
   add_subdirectory(stepping) # a sanitizer would add thousands of instructions of its own to each call

@@ -122,6 +122,8 @@ std::size_t Session::sub_channels(std::string_view channel) const {
   return usable(impl_).membership()->config().find(channel).size();
 }
 
+int Session::keeper() { return Entered(impl_)->membership()->keeper().release(); }
+
 std::string Session::name() const { return usable(impl_).membership()->name(); }
 
 std::uint64_t Session::size() const { return usable(impl_).membership()->client().size(); }

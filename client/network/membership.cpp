@@ -35,6 +35,22 @@ Client& Membership::client() {
   return *client_.load();
 }
 
+os::Fd Membership::keeper() {
+  client().check_daemon();  // or this would make another session of the name
+  return about(session_subject(name()), [&] {
+    Connection connection(options_.socket, options_.connect_timeout);
+    Response<proto::Joined> response = connection.call(proto::Join{.session = join_.session,
+                                                                   .owner = join_.owner,
+                                                                   .client_name = "keeper",
+                                                                   .read_only = true,
+                                                                   .revision = join_.revision});
+    if (response.fds.empty()) proto::refuse(Errc::protocol_error, "the daemon's reply lacks its descriptors");
+    // A client lives as long as the lock on this description does. Its end is no death.
+    client().control().client(response.body.client).leaving.store(1);
+    return os::Fd(response.fds[0].release());
+  });
+}
+
 Result<Message> Membership::allocate(std::size_t size, std::size_t alignment, Timeout timeout,
                                      std::string& shortage) {
   Client* client = client_.load(proto::acquire);

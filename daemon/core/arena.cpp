@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "proto/crash_point.hpp"
+#include "proto/size_classes.hpp"
 #include "proto/transitions.hpp"
 
 namespace shmbroker::core {

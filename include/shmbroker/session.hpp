@@ -95,6 +95,11 @@ class SHMBROKER_API Session {
   /// How many sockets the configuration gives that channel; 0 if it does not name it.
   [[nodiscard]] std::size_t sub_channels(std::string_view channel) const;
 
+  /// A new descriptor, which keeps the session and its queued messages alive while any process has a copy of
+  /// it, with or without a client. It is close-on-exec, counts as a client, and is the caller's to close.
+  /// Waits for the daemon.
+  [[nodiscard]] int keeper();
+
   [[nodiscard]] std::string name() const;
   /// The ceiling. It waits for the daemon if the session is not yet joined.
   [[nodiscard]] std::uint64_t size() const;

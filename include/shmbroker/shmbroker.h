@@ -1,7 +1,7 @@
 /* The SDK for C11, and for languages that call C. Each function does what the C++ call of the same name does,
  * and the C++ headers have the details. docs/c.md is an introduction.
  *
- * Failure   A status below 0 is a failure, and shmb_last_error() has its text. Results are then left alone.
+ * Failure   A status below 0 is a failure, and shmb_last_error() has its text. It gives no result.
  * Options   A list of "name=value" texts that ends with NULL, or NULL for none. The names are those of C++.
  * Time-outs In seconds. 0 does not wait, and SHMB_FOREVER or any other value below 0 waits for ever.
  * Threads   A session is thread-safe. Everything else belongs to one thread at a time. */

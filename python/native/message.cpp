@@ -36,9 +36,7 @@ nb::list split(nb::handle self) {
   whole.add(self, nullptr);
   std::vector<Message> parts = briefly([&] { return whole.message().split(); });
   whole.commit();
-  nb::list list;
-  for (Message& part : parts) list.append(wrap(std::move(part)));
-  return list;
+  return wrap_all(std::move(parts));
 }
 
 nb::object join(const nb::iterable& parts) {
@@ -105,7 +103,7 @@ Message HeldMessage::take() {
 }
 
 void HeldMessage::give_back(Message taken) {
-  if (message || !taken) return;
+  if (message || !taken || is_released_) return;
   message = std::move(taken);
   reopen();
 }
@@ -126,6 +124,12 @@ nb::object wrap(Message message) {
   new (nb::inst_ptr<HeldMessage>(object)) HeldMessage(std::move(message));
   nb::inst_mark_ready(object);
   return object;
+}
+
+nb::list wrap_all(std::vector<Message> messages) {
+  nb::list list;
+  for (Message& message : messages) list.append(wrap(std::move(message)));
+  return list;
 }
 
 HeldMessage* held_in(nb::handle object) {
@@ -166,9 +170,8 @@ void bind_message(nb::module_& module) {
       .def("__bool__", [](const HeldMessage& self) { return !self.is_closed(); })
       .def("__repr__", [](const HeldMessage& self) { return to_str(describe(self)); })
       .def("__enter__", [](nb::pointer_and_handle<HeldMessage> self) { return nb::borrow(self.h); })
-      .def("__exit__", [](HeldMessage& self, const nb::args&) { self.close(); })
-      .def(
-          "release", [](HeldMessage& self) { self.close(); }, "Lets go of the buffer. Its views stay valid.")
+      .def("__exit__", [](HeldMessage& self, const nb::args&) { self.release(); })
+      .def("release", &HeldMessage::release, "Lets go of the buffer. Its views stay valid.")
       .def_prop_ro("size", reading(&Message::size), "The bytes of the first part.")
       .def_prop_ro("total_size", reading(&Message::total_size), "The bytes of all parts.")
       .def_prop_ro("part_count", reading(&Message::part_count), "1 for an ordinary message.")

@@ -16,6 +16,11 @@ class HeldMessage final : public Viewable {
   /// close() or give_back() follows.
   Message take();
   void give_back(Message taken);
+  /// Also one that another thread is sending does not come back.
+  void release() {
+    is_released_ = true;
+    close();
+  }
   void require_no_writer(std::string_view verb) const;
 
   Message message;
@@ -23,9 +28,12 @@ class HeldMessage final : public Viewable {
  private:
   [[noreturn]] void throw_closed() const override;
   void end() noexcept override { message.reset(); }
+
+  bool is_released_ = false;
 };
 
 nb::object wrap(Message message);
+nb::list wrap_all(std::vector<Message> messages);
 /// Null if it is no Message.
 HeldMessage* held_in(nb::handle object);
 

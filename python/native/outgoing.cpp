@@ -1,5 +1,7 @@
 #include "outgoing.hpp"
 
+#include <deque>
+
 #include "errors.hpp"
 
 namespace shmbroker::python {
@@ -13,7 +15,7 @@ void warn_of_copy(std::uint64_t size) {
     throw nb::python_error();
 }
 
-Message copy_of(const Message& message, const Outgoing::Allocate& allocate) {
+Message copy_of(const Message& message, const std::function<Message(std::size_t)>& allocate) {
   std::vector<Message> parts;
   for (const std::span<const std::byte> part : message.parts())
     copy_bytes(parts.emplace_back(allocate(part.size())).writable().data(), part);
@@ -39,13 +41,29 @@ Outgoing::~Outgoing() {
   std::ranges::for_each(parts_, give_back);
 }
 
-void Outgoing::add(nb::handle data, const Allocate& allocate) {
+void Outgoing::add(nb::handle data, const Allocator* allocator) {
+  const Allocate* const one = allocator == nullptr ? nullptr : &allocator->one;
   if (!nb::isinstance<nb::list>(data) && !nb::isinstance<nb::tuple>(data)) [[likely]]
-    return stage(whole_, data, allocate);
+    return stage(whole_, data, one);
   const nb::tuple all(data);  // which no other thread can change
-  if (all.size() == 1) return stage(whole_, all[0], allocate);
+  if (all.size() == 1) return stage(whole_, all[0], one);
+  std::deque<Source> sources;
+  std::vector<std::size_t> sizes;
+  for (const nb::handle part : all) {
+    if (allocator != nullptr && held_in(part) == nullptr) sizes.push_back(sources.emplace_back(part).size());
+  }
+  std::vector<Message> buffers = sizes.empty() ? std::vector<Message>() : allocator->all(sizes);
   parts_.reserve(all.size());
-  for (const nb::handle part : all) stage(parts_.emplace_back(), part, allocate);
+  std::size_t next = 0;
+  for (const nb::handle part : all) {
+    Piece& piece = parts_.emplace_back();
+    if (allocator == nullptr || held_in(part) != nullptr) {
+      stage(piece, part, one);
+      continue;
+    }
+    piece.message = std::move(buffers[next]);
+    sources[next++].copy_to(piece.message.writable().data());
+  }
   std::vector<Message> messages;
   messages.reserve(parts_.size());
   for (Piece& part : parts_) messages.push_back(std::move(part.message));
@@ -58,19 +76,20 @@ void Outgoing::add(nb::handle data, const Allocate& allocate) {
   }
 }
 
-void Outgoing::stage(Piece& piece, nb::handle data, const Allocate& allocate) {
+void Outgoing::stage(Piece& piece, nb::handle data, const Allocate* allocate) {
   HeldMessage* const held = held_in(data);
   if (held == nullptr) {
-    if (!allocate) throw nb::type_error("expected a Message; to send bytes as parts, give send() a list");
+    if (allocate == nullptr)
+      throw nb::type_error("expected a Message; to send bytes as parts, give send() a list");
     Source source(data);
-    piece.message = allocate(source.size());
+    piece.message = (*allocate)(source.size());
     return source.copy_to(piece.message.writable().data());
   }
   const Use use(*held);
-  if (!allocate) held->require_no_writer("join or split");
+  if (allocate == nullptr) held->require_no_writer("join or split");
   piece.is_copy = held->writable_views() != 0;
   if (piece.is_copy) warn_of_copy(held->message.total_size());
-  piece.message = piece.is_copy ? copy_of(held->message, allocate) : held->take();
+  piece.message = piece.is_copy ? copy_of(held->message, *allocate) : held->take();
   piece.source = nb::borrow(data);
 }
 

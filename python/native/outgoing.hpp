@@ -10,7 +10,10 @@ namespace shmbroker::python {
 /// Until commit(), its destructor gives each of the program's messages back.
 class Outgoing {
  public:
-  using Allocate = std::function<Message(std::size_t size)>;
+  struct Allocator {
+    std::function<Message(std::size_t size)> one;
+    std::function<std::vector<Message>(std::span<const std::size_t> sizes)> all;
+  };
 
   Outgoing() = default;
   Outgoing(const Outgoing&) = delete;
@@ -18,8 +21,8 @@ class Outgoing {
   ~Outgoing();
 
   /// Once: a Message, a bytes-like object, or a list or tuple of those as parts. Bytes are copied, and so is
-  /// a message that a view could change. With no `allocate`, both are errors.
-  void add(nb::handle data, const Allocate& allocate);
+  /// a message that a view could change. With no `allocator`, both are errors.
+  void add(nb::handle data, const Allocator* allocator);
   Message& message() { return whole_.message; }
   void commit();
 
@@ -30,7 +33,9 @@ class Outgoing {
     bool is_copy = false;
   };
 
-  static void stage(Piece& piece, nb::handle data, const Allocate& allocate);
+  using Allocate = std::function<Message(std::size_t size)>;
+
+  static void stage(Piece& piece, nb::handle data, const Allocate* allocate);
 
   Piece whole_;
   std::vector<Piece> parts_;

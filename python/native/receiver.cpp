@@ -44,7 +44,10 @@ class HeldReceiver final : public HeldEnd<Receiver> {
   bool reply(nb::handle data) {
     const Use use(*this);
     Outgoing outgoing;
-    outgoing.add(data, [&](std::size_t size) { return allocate_in(*session_, size, 64, std::nullopt); });
+    const Outgoing::Allocator allocator{
+        [&](std::size_t size) { return allocate_in(*session_, size, 64, std::nullopt); },
+        [&](auto sizes) { return allocate_parts_in(*session_, sizes, std::nullopt); }};
+    outgoing.add(data, &allocator);
     const bool has_arrived = without_gil([&] { return inside.reply(std::move(outgoing.message())); });
     outgoing.commit();
     return has_arrived;

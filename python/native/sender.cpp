@@ -1,4 +1,5 @@
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/vector.h>
 
 #include "options.hpp"
 #include "outgoing.hpp"
@@ -21,6 +22,17 @@ class HeldSender final : public HeldEnd<Sender> {
                          [&](auto call) { return use.wait(call, size >= large_size); });
   }
 
+  std::vector<Message> allocate_parts(Use& use, std::span<const std::size_t> sizes) {
+    const bool is_large = std::reduce(sizes.begin(), sizes.end()) >= large_size;
+    return allocate_parts_from(inside, sizes, [&](auto call) { return use.wait(call, is_large); });
+  }
+
+  void fill(Outgoing& outgoing, nb::handle data, Use& use) {
+    const Outgoing::Allocator allocator{[&](std::size_t size) { return allocate(use, size); },
+                                        [&](auto sizes) { return allocate_parts(use, sizes); }};
+    outgoing.add(data, &allocator);
+  }
+
   nb::list allocate_batch(std::size_t size, std::size_t count, Seconds timeout) {
     Use use(*this, timeout);
     std::vector<Message> messages(count);
@@ -31,15 +43,13 @@ class HeldSender final : public HeldEnd<Sender> {
         true);
     if (status == Status::timeout) throw Error(Errc::timeout, inside.explain_shortage());
     require(status, "memory");
-    nb::list list;
-    for (Message& message : messages) list.append(wrap(std::move(message)));
-    return list;
+    return wrap_all(std::move(messages));
   }
 
   void send(nb::handle data, Seconds timeout) {
     Use use(*this, timeout);
     Outgoing outgoing;
-    outgoing.add(data, [&](std::size_t size) { return allocate(use, size); });
+    fill(outgoing, data, use);
     Message& message = outgoing.message();
     const auto send = [&](std::optional<Timeout> rest) {
       if (rest) return inside.try_send(message, *rest);
@@ -53,7 +63,7 @@ class HeldSender final : public HeldEnd<Sender> {
   nb::object request(nb::handle data, Seconds timeout) {
     Use use(*this, timeout);
     Outgoing outgoing;
-    outgoing.add(data, [&](std::size_t size) { return allocate(use, size); });
+    fill(outgoing, data, use);
     Result<Message> reply(Status::ok);
     const Status status = use.wait_once([&](std::optional<Timeout> rest) {
       reply = rest ? inside.try_request(outgoing.message(), *rest)
@@ -142,6 +152,13 @@ void bind_sender(nb::module_& module) {
           },
           "size"_a, "timeout"_a = nb::none(), "alignment"_a = 64,
           "A message of `size` bytes with undefined content. It waits while the memory is in use.")
+      .def(
+          "_allocate_parts",
+          [](HeldSender& self, const std::vector<std::size_t>& sizes, Seconds timeout) {
+            Use use(self, timeout);
+            return wrap_all(self.allocate_parts(use, sizes));
+          },
+          "sizes"_a, "timeout"_a.none())
       .def("allocate_batch", &HeldSender::allocate_batch, "size"_a, "count"_a, "timeout"_a = nb::none(),
            "A list of `count` messages, or none of them. Two batches cannot block each other.")
       .def("send", &HeldSender::send, "data"_a.none(), "timeout"_a = nb::none(),

@@ -1,6 +1,7 @@
 #include "session.hpp"
 
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/vector.h>
 
 #include "options.hpp"
 
@@ -19,10 +20,23 @@ std::shared_ptr<Session> HeldSession::open() const {
   return session_;
 }
 
+namespace {
+
+auto waiting_for(Patience& patience) {
+  return [&](auto call) { return without_gil([&] { return call(patience.rest()); }); };
+}
+
+}  // namespace
+
 Message allocate_in(Session& session, std::size_t size, std::size_t alignment, Seconds timeout) {
-  return allocate_from(session, size, alignment, [&](auto call) {
-    return without_gil([&] { return call(Patience(timeout).rest()); });
-  });
+  Patience patience(timeout);
+  return allocate_from(session, size, alignment, waiting_for(patience));
+}
+
+std::vector<Message> allocate_parts_in(Session& session, std::span<const std::size_t> sizes,
+                                       Seconds timeout) {
+  Patience patience(timeout);
+  return allocate_parts_from(session, sizes, waiting_for(patience));
 }
 
 void bind_session(nb::module_& module) {
@@ -36,6 +50,19 @@ void bind_session(nb::module_& module) {
             return wrap(allocate_in(*self.open(), size, alignment, timeout));
           },
           "size"_a, "timeout"_a = nb::none(), "alignment"_a = 64, "As Sender.allocate, which is faster.")
+      .def(
+          "_allocate_parts",
+          [](const HeldSession& self, const std::vector<std::size_t>& sizes, Seconds timeout) {
+            return wrap_all(allocate_parts_in(*self.open(), sizes, timeout));
+          },
+          "sizes"_a, "timeout"_a.none())
+      .def(
+          "keeper",
+          [](const HeldSession& self) {
+            const auto session = self.open();
+            return without_gil([&] { return session->keeper(); });
+          },
+          "A new descriptor that keeps the session alive while any process has it. Close it with os.close.")
       .def(
           "interrupt", [](const HeldSession& self) { self.open()->interrupt(); },
           "Fails every wait, allocation, send and receive of this session with Interrupted, until resume().")

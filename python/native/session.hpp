@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <numeric>
 
 #include "errors.hpp"
 #include "message.hpp"
@@ -79,7 +80,34 @@ Message allocate_from(Allocator& allocator, std::size_t size, std::size_t alignm
   return message;
 }
 
+/// The parts of one message. It holds none while it waits, or senders could each wait for the other's.
+template <class Allocator, class Wait>
+std::vector<Message> allocate_parts_from(Allocator& allocator, std::span<const std::size_t> sizes,
+                                         Wait wait) {
+  // The whole may fit where the parts, each rounded up, do not.
+  constexpr int most_rounds = 100;
+  std::vector<Message> parts;
+  for (int round = 0; round < most_rounds && sizes.size() > 1; ++round) {
+    const Status status = wait([&](std::optional<Timeout>) {
+      while (parts.size() < sizes.size()) {
+        auto part =
+            allocator.try_allocate(sizes[parts.size()], std::align_val_t{64}, std::chrono::seconds(0));
+        if (!part) return part.status() == Status::timeout ? Status::ok : part.status();
+        parts.push_back(std::move(*part));
+      }
+      return Status::ok;
+    });
+    require(status, "memory");
+    if (parts.size() == sizes.size()) return parts;
+    parts.clear();
+    allocate_from(allocator, std::reduce(sizes.begin(), sizes.end()), 64, wait);
+  }
+  for (const std::size_t size : sizes) parts.push_back(allocate_from(allocator, size, 64, wait));
+  return parts;
+}
+
 Message allocate_in(Session& session, std::size_t size, std::size_t alignment, Seconds timeout);
+std::vector<Message> allocate_parts_in(Session& session, std::span<const std::size_t> sizes, Seconds timeout);
 
 void bind_session(nb::module_& module);
 void bind_sender(nb::module_& module);

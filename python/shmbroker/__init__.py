@@ -57,6 +57,9 @@ else:
             raise AttributeError(f"module 'shmbroker' has no attribute {name!r}")
         return getattr(__import__(f"shmbroker.{module}", fromlist=[name]), name)
 
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 __all__ = [
     "BadRecording",

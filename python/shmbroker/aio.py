@@ -8,10 +8,9 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
-from ._native import Message
 from .channels import countdown
 from .errors import Timeout
-from .objects import fill, size_of
+from .objects import fill, sizes_to_copy
 
 if TYPE_CHECKING:
     from .channels import Receiver, Sender
@@ -66,10 +65,6 @@ async def sleep_on(shared_fd: int, seconds: float) -> None:
 
 async def send_pieces(sender: Sender, pieces: list[Piece], timeout: float | None) -> None:
     left = countdown(timeout)
-    parts = [
-        piece
-        if isinstance(piece, Message)
-        else fill(await sender.allocate_async(size_of(piece), left()), piece)
-        for piece in pieces
-    ]
+    sizes = sizes_to_copy(pieces)
+    parts = fill(await retry(sender, lambda: sender._allocate_parts(sizes, 0), left()), pieces)
     await retry(sender, lambda: sender.send(parts, 0), left())

@@ -1,7 +1,8 @@
 """NumPy arrays in messages. Only this module imports NumPy.
 
 Each array that is handed out is a view of a hidden one, its root, whose base is a Lease. NumPy gives every
-further view that root as its base too, so the root's reference count tells how many there are.
+further ndarray view that root as its base too, so the root's reference count tells how many there are. What
+holds the handed-out array itself, as a memoryview does, is not counted.
 """
 
 from __future__ import annotations

@@ -111,11 +111,10 @@ class Sender(_native.Sender):
     def _send_pieces(self, pieces: list[Piece], timeout: float | None) -> None:
         if len(pieces) == 1:
             return self.send(pieces[0], timeout)
-        from .objects import fill, size_of
+        from .objects import fill, sizes_to_copy
 
         left = countdown(timeout)
-        parts = [p if isinstance(p, Message) else fill(self.allocate(size_of(p), left()), p) for p in pieces]
-        self.send(parts, left())
+        self.send(fill(self._allocate_parts(sizes_to_copy(pieces), left()), pieces), left())
 
 
 class Receiver(_native.Receiver):

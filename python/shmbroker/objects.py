@@ -28,11 +28,19 @@ def is_array(value: object) -> bool:
     return numpy is not None and type(value) is numpy.ndarray
 
 
-def size_of(piece: Piece) -> int:
-    return int(piece.nbytes) if is_array(piece) else memoryview(piece).nbytes
+def sizes_to_copy(pieces: list[Piece]) -> list[int]:
+    return [
+        int(p.nbytes) if is_array(p) else memoryview(p).nbytes for p in pieces if not isinstance(p, Message)
+    ]
 
 
-def fill(message: Message, piece: Piece) -> Message:
+def fill(messages: list[Message], pieces: list[Piece]) -> list[Message]:
+    """The pieces as messages. `messages` are new ones, of the sizes to copy."""
+    empty = iter(messages)
+    return [piece if isinstance(piece, Message) else copy(next(empty), piece) for piece in pieces]
+
+
+def copy(message: Message, piece: Piece) -> Message:
     if is_array(piece):
         from .arrays import copy_into
 
@@ -122,4 +130,6 @@ def decode(message: Message) -> Any:
         first, *buffers = message.split()
         return pickle.loads(first, buffers=[buffer._lease() for buffer in buffers])
     except (pickle.UnpicklingError, EOFError) as error:
+        if error.__traceback__ and error.__traceback__.tb_next:  # the object's own code has raised it
+            raise
         raise InvalidArgument(f"the message is not an object ({error}); send it with send_object") from error

@@ -6,7 +6,6 @@ that its death would not release, and the session ends with the last process tha
 
 from __future__ import annotations
 
-import contextlib
 import fcntl
 import os
 import threading
@@ -20,7 +19,7 @@ from . import daemon
 from ._native import Message
 from .channels import Receiver, Sender, countdown
 from .errors import Closed, Timeout
-from .objects import Encoder, Piece, decode, fill, size_of
+from .objects import Encoder, Piece, decode, fill, sizes_to_copy
 from .session import Session
 
 T = TypeVar("T")
@@ -31,56 +30,39 @@ OPTIONS = {"link": "ring", "capacity": 4096, "in_order": True, "senders": 1 << 3
 #: How long a put waits for a full link to drain, before it opens further ones.
 GRACE = 0.002
 LONGEST_PAUSE = 0.005
+#: The byte of the keeper that is the lock for `maxsize`. It lies far beyond those that the daemon locks.
+OFFER_LOCK = 1 << 40
 
 _encoder = Encoder(reduction.ForkingPickler._extra_reducers)  # type: ignore[attr-defined]
 
 
-class Tether:
-    """A pipe. Each process that has the queue keeps its writing end, which is also the lock for `maxsize`.
+class QueueSession(Session):
+    """It stays open for exit handlers and for the threads that outlast them."""
 
-    A child joins the session only at its first use. So a process that drops the queue stays a member until
-    nobody has that end any more.
-    """
+    _leaves_at_exit = False
 
-    def __init__(self, writer: int) -> None:
-        self.writer = writer
+
+class Hold:
+    """What a process has of a queue. It joins the session at its first use, and until then has the keeper."""
+
+    def __init__(self, keeper: int) -> None:
+        self.keeper = keeper
         self.session: Session | None = None
 
-    def cut(self) -> None:
-        session, self.session = self.session, None
-        if session is not None:
-            reader = os.open(f"/proc/self/fd/{self.writer}", os.O_RDONLY | os.O_NONBLOCK)
-            for end in list(session._ends):
-                end.close()
-            _lingering.append((reader, session))
-        os.close(self.writer)
-        leave_unused_sessions()
+    def drop(self) -> None:
+        if self.session is not None:
+            self.session.close()
+        os.close(self.keeper)
 
 
-_lingering: list[tuple[int, Session]] = []
-#: The lock on a pipe is the process's, so its threads need another.
+#: A lock on a byte of a file is the process's, so its threads need another.
 _offering = threading.RLock()
 _queues: weakref.WeakSet[Queue[Any]] = weakref.WeakSet()
-
-
-def leave_unused_sessions() -> None:
-    with contextlib.suppress(IndexError):  # another thread has taken some
-        for _ in range(len(_lingering)):
-            reader, session = _lingering.pop(0)
-            try:
-                os.read(reader, 1)
-            except BlockingIOError:
-                _lingering.append((reader, session))
-            else:
-                os.close(reader)
-                session.close()
 
 
 def _forget_parent() -> None:
     global _offering
     _offering = threading.RLock()
-    while _lingering:
-        os.close(_lingering.pop()[0])
     for queue in _queues:
         queue._reset()
 
@@ -99,24 +81,25 @@ class Queue(Generic[T]):
     _receiver: Receiver | None
 
     def __init__(self, maxsize: int = 0, **options: Any) -> None:
-        leave_unused_sessions()
         options["socket"] = daemon.find(options.get("socket"))
-        reader, writer = os.pipe()
-        os.close(reader)
-        self._adopt(f"queue-{os.getpid()}-{os.urandom(6).hex()}", maxsize, options, writer)
-        self._session()
+        name = f"queue-{os.getpid()}-{os.urandom(6).hex()}"
+        session = QueueSession(name, **options)
+        self._adopt(name, maxsize, options, session.keeper())
+        self._hold.session = session
 
     def put(self, obj: T, block: bool = True, timeout: float | None = None) -> None:
         """Adds an item, which from then on outlives this process. Raises queue.Full if there is no room in time."""
         sender = self._sender or self._open_sender()
-        pieces = _encoder.encode(obj)
-        if len(pieces) == 1 and self.maxsize <= 0:
-            try:
-                return sender.send(pieces[0], 0)
-            except (Timeout, Closed):
-                pass
         try:
-            self._put_slowly(pieces, timeout if block else 0)
+            if self.maxsize > 0:
+                return self._put_slowly(obj, None, timeout if block else 0)
+            pieces = _encoder.encode(obj)
+            if len(pieces) == 1:
+                try:
+                    return sender.send(pieces[0], 0)
+                except (Timeout, Closed):
+                    pass
+            self._put_slowly(obj, pieces, timeout if block else 0)
         except Timeout:
             raise Full from None
 
@@ -145,7 +128,7 @@ class Queue(Generic[T]):
     def qsize(self) -> int:
         """How many items are queued now."""
         with self._opening:
-            return (self._sender or self._open_sender()).queued
+            return (self._sender or self._receiver or self._open_receiver()).queued
 
     def empty(self) -> bool:
         return self.qsize() == 0
@@ -172,25 +155,25 @@ class Queue(Generic[T]):
 
     def __getstate__(self) -> tuple[Any, ...]:
         self._require_open()
-        return self._name, self.maxsize, self._options, reduction.DupFd(self._tether.writer)
+        return self._name, self.maxsize, self._options, reduction.DupFd(self._hold.keeper)
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        name, maxsize, options, writer = state
-        self._adopt(name, maxsize, options, writer.detach())
+        name, maxsize, options, keeper = state
+        self._adopt(name, maxsize, options, keeper.detach())
 
-    def _adopt(self, name: str, maxsize: int, options: dict[str, Any], writer: int) -> None:
-        os.set_inheritable(writer, False)
+    def _adopt(self, name: str, maxsize: int, options: dict[str, Any], keeper: int) -> None:
+        os.set_inheritable(keeper, False)
         self.maxsize = maxsize
         self._name = name
         self._options = options
-        self._tether = Tether(writer)
-        self._finalizer = weakref.finalize(self, self._tether.cut)
+        self._hold = Hold(keeper)
+        self._finalizer = weakref.finalize(self, self._hold.drop)
         self._finalizer.atexit = False
         self._reset()
         _queues.add(self)
 
     def _reset(self) -> None:
-        self._tether.session = None
+        self._hold.session = None
         self._sender = self._receiver = None
         self._opening = threading.RLock()
 
@@ -201,8 +184,8 @@ class Queue(Generic[T]):
     def _session(self) -> Session:
         self._require_open()
         with self._opening:
-            self._tether.session = self._tether.session or Session(self._name, **self._options)
-            return self._tether.session
+            self._hold.session = self._hold.session or QueueSession(self._name, **self._options)
+            return self._hold.session
 
     def _open_sender(self) -> Sender:
         with self._opening:
@@ -214,13 +197,13 @@ class Queue(Generic[T]):
             self._receiver = self._receiver or self._session().receiver(CHANNEL, **OPTIONS)
             return self._receiver
 
-    def _put_slowly(self, pieces: list[Piece], timeout: float | None) -> None:
+    def _put_slowly(self, obj: T, pieces: list[Piece] | None, timeout: float | None) -> None:
         left = countdown(timeout)
         pause = 0.0
-        while self.full():  # before it takes memory
+        while self.full():  # before it takes memory, or makes an array read-only
             pause = self._wait_for_room(pause, left())
-        allocate = self._session().allocate
-        parts = [p if isinstance(p, Message) else fill(allocate(size_of(p), left()), p) for p in pieces]
+        pieces = pieces or _encoder.encode(obj)
+        parts = fill(self._session()._allocate_parts(sizes_to_copy(pieces), left()), pieces)
         while not self._offer(parts):
             pause = self._wait_for_room(pause, left())
 
@@ -235,11 +218,11 @@ class Queue(Generic[T]):
         if self.maxsize <= 0:
             return self._send(parts)
         with _offering:
-            fcntl.lockf(self._tether.writer, fcntl.LOCK_EX)
+            fcntl.lockf(self._hold.keeper, fcntl.LOCK_EX, 1, OFFER_LOCK)
             try:
                 return not self.full() and self._send(parts)
             finally:
-                fcntl.lockf(self._tether.writer, fcntl.LOCK_UN)
+                fcntl.lockf(self._hold.keeper, fcntl.LOCK_UN, 1, OFFER_LOCK)
 
     def _send(self, parts: list[Message]) -> bool:
         with self._opening:

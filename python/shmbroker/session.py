@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import functools
 import os
 import sys
 import warnings
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import _native, daemon
 from .channels import Receiver, Sender, is_failure
-from .errors import Timeout
+from .errors import Closed, Timeout
 from .options import Block
 
 if TYPE_CHECKING:
@@ -28,6 +29,8 @@ class Session(_native.Session):
     Closing it closes its senders, receivers and regions. Messages and their views stay valid.
     """
 
+    _leaves_at_exit = True
+
     def __init__(self, name: str, **options: Any) -> None:
         options["socket"] = daemon.find(options.get("socket"))
         options.setdefault(
@@ -35,7 +38,9 @@ class Session(_native.Session):
         )
         super().__init__(name, options)
         self._ends: weakref.WeakSet[Sender | Receiver | Region] = weakref.WeakSet()
-        _sessions.add(self)
+        if self._leaves_at_exit:
+            _sessions.add(self)
+        _prepare_end_of_child(os.getpid())
 
     def sender(self, channel: str, **options: Any) -> Sender:
         """Opens the sending end of a channel. The options are `pattern`, `link`, `capacity` and the others of C++."""
@@ -133,13 +138,29 @@ class Node(_native.Node):
         self.close()
 
 
-@atexit.register
-def _leave_all() -> None:
+def _leave_all(has_failed: bool) -> None:
     """Python need not collect what is left at its end, and peers would take that for a death."""
-    has_failed = hasattr(sys, "last_value") and not hasattr(sys, "ps1")
+    if threading := sys.modules.get("threading"):  # daemon threads are about to lose what they wait in
+        report = threading.excepthook
+        vars(threading)["excepthook"] = lambda raised: raised.exc_type is Closed or report(raised)
     for session in list(_sessions):
         session._leave(has_failed)
+
+
+@atexit.register
+def _end_program() -> None:
+    _leave_all(hasattr(sys, "last_value") and not hasattr(sys, "ps1"))
     _native.end_callbacks()
+
+
+@functools.cache
+def _prepare_end_of_child(_pid: int) -> None:
+    """A child that multiprocessing has forked runs no exit handlers."""
+    multiprocessing = sys.modules.get("multiprocessing")
+    if multiprocessing is not None and multiprocessing.parent_process() is not None:
+        from multiprocessing.util import Finalize
+
+        Finalize(None, lambda: _leave_all(is_failure(sys.exc_info()[1])), exitpriority=-100)
 
 
 def _warn_of_uncopied_views() -> None:

@@ -58,8 +58,6 @@ def daemon(monkeypatch):
             child.join()
         process.send_signal(signal.SIGCONT)
         gc.collect()
-        if queues := sys.modules.get("shmbroker.queues"):
-            eventually(lambda: queues.leave_unused_sessions() or not sessions())
         assert eventually(lambda: not sessions())
     finally:
         ours.shutdown(socket.SHUT_RDWR)

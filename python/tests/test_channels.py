@@ -1,8 +1,10 @@
+import multiprocessing
 import os
 import pathlib
 import select
 import signal
 import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -336,3 +338,26 @@ def test_a_recording_is_read_up_to_its_cut(session, tmp_path):
     assert (len(list(recording)), recording.is_cut_off) == (2, True)
     with pytest.raises(shmbroker.BadRecording, match=r"README\.md' is no MCAP file"):
         shmbroker.Recording(ROOT / "README.md")
+
+
+def test_parts_that_never_fit_together_are_refused(session):
+    with pytest.raises(shmbroker.TooLarge):
+        session.sender("c").send([bytes(100 << 20)] * 3)
+
+
+def send_and_end(status):
+    global kept
+    kept = shmbroker.Session("s").sender("c")
+    kept.send(b"1")
+    sys.exit(status)
+
+
+@pytest.mark.parametrize("status", [0, 1])
+def test_a_forked_process_ends_its_streams_as_a_program_does(session, status):
+    frames = session.receiver("c")
+    child = multiprocessing.get_context("fork").Process(target=send_and_end, args=(status,))
+    child.start()
+    child.join()
+    assert bytes(frames.receive()) == b"1"
+    with pytest.raises(shmbroker.PeerLost if status else shmbroker.EndOfStream):
+        frames.receive()

@@ -1,7 +1,9 @@
 import itertools
 import multiprocessing
+import os
 import queue
 import random
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -158,7 +160,7 @@ def test_kills_cause_no_hang_no_double_and_no_leak(maxsize):
     for process in running:
         process.kill()
         process.join()
-    eventually(lambda: all(session.client_count == 1 for session in sessions()))
+    eventually(lambda: all(session.client_count == 2 for session in sessions()))
     seen += [results.get()[:2] for _ in range(results.qsize())] + [
         items.get()[:2] for _ in range(items.qsize())
     ]
@@ -166,3 +168,52 @@ def test_kills_cause_no_hang_no_double_and_no_leak(maxsize):
     last = dict(sorted(seen))
     assert sum(last.values()) + len(last) - len(seen) <= 40 + 2  # a getter's death loses one at most
     assert eventually(lambda: all(session.used_bytes == 0 for session in sessions()))
+
+
+def put_and_die(hand_back, go):
+    items = shmbroker.Queue()
+    items.put("kept")
+    started(get_later, items, go, hand_back)
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def test_a_child_finds_the_items_after_its_parent_was_killed():
+    results, go = shmbroker.Queue(), fork.Event()
+    parent = started(put_and_die, results, go)
+    eventually(lambda: not parent.is_alive())
+    eventually(lambda: all(c.name == "keeper" or c.pid != parent.pid for s in sessions() for c in s.clients))
+    go.set()
+    assert results.get(timeout=PATIENCE) == "kept"
+
+
+def test_exit_handlers_and_daemon_threads_may_use_it(run):
+    program = """
+        import atexit, threading
+        items, idle = shmbroker.Queue(), shmbroker.Queue()
+        frames = shmbroker.Session("s").receiver("c")
+        threading.Thread(target=idle.get, daemon=True).start()
+        threading.Thread(target=frames.receive, daemon=True).start()
+        items.put("last")
+        atexit.register(lambda: print(items.get_nowait()))
+    """
+    assert run(program) == "last\n"
+
+
+@pytest.mark.parametrize("maxsize", [0, 2])
+def test_items_of_many_arrays_do_not_block_each_other(maxsize):
+    items = shmbroker.Queue(maxsize, size="16MiB")
+    item = [np.ones(1 << 20, "u1") for _ in range(6)]
+    putters = [started(put_all, items, [item] * 25) for _ in range(4)]
+    assert [len(items.get(timeout=PATIENCE)) for _ in range(100)] == [6] * 100
+    assert joined(*putters)
+    with pytest.raises(shmbroker.TooLarge):
+        items.put([np.ones(1 << 20, "u1") for _ in range(17)])
+
+
+def test_a_full_queue_leaves_an_allocated_array_writable():
+    items = shmbroker.Queue(1)
+    items.put(0)
+    array = items.allocate_array(4)
+    with pytest.raises(queue.Full):
+        items.put_nowait(array)
+    assert array.flags.writeable

@@ -84,6 +84,22 @@ TEST_CASE("the messages that each release had queued arrive whole") {
   CHECK(accounts_are_zero());
 }
 
+TEST_CASE("the marks, retained messages and added memory that each release saved are there") {
+  SKIP_UNLESS(::geteuid() == 0, "it needs root, whose session that is");
+  const DaemonSetup setup = after_each_release();
+  if (setup.environment.front().ends_with("/1.0.0/state.txt")) return;  // which had none of them
+  const Daemon daemon(setup);
+  Session session = Session::open("runs");
+  std::map<std::string, std::uint64_t> tags;
+  for (const MemoryRange& range : session.memories()) tags[range.name] = range.tag;
+  CHECK(tags == decltype(tags){{"", 0}, {"added", 0}, {"kept", 7}});
+  Receiver in = session.receiver("calibration");
+  CHECK(receive_numbers(in, 1) == Numbers{51});
+  in = session.receiver("marked", {.marks = true});
+  CHECK(receive_numbers(in, 1) == Numbers{60});
+  CHECK((in.try_receive(patience).status() == Status::mark && in.last_mark() == 3));
+}
+
 TEST_CASE("the configurations of each release are still accepted") {
   const std::filesystem::path daemon_file = GENERATE(from_range(of_each_release("shmbrokerd.json")));
   const Outcome checked = run({program("shmbrokerd"), "--config", daemon_file, "--check-config"});
@@ -118,6 +134,16 @@ TEST_CASE("record this release's state", "[.record]") {
   Region region = session.create_region(64 * kib, nullptr, {.name = "card"});
   out = session.sender("blocks", {.link = Link::ring});
   out.send(numbered(region.message(4096, 64, 41), 40));
+
+  Node::connect().create("runs", {.size = mib});
+  Session runs = Session::open("runs", {.size = 2 * mib, .segment_name = "added"});
+  const Region kept = runs.create_region(4 * kib, nullptr, {.name = "kept", .keep = true, .tag = 7});
+  Sender calibration =
+      runs.sender("calibration", {.pattern = Pattern::broadcast, .link = Link::ring, .retain = 1});
+  send_numbers(calibration, 50, 2);
+  Sender marked = runs.sender("marked", {.link = Link::ring, .label = "events"});
+  send_numbers(marked, 60, 1);
+  marked.mark(3);
 
   daemon.process().signal(SIGTERM);
   REQUIRE(daemon.process().wait() == 0);

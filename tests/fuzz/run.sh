@@ -10,8 +10,8 @@ case ${1##*/} in
   fuzz_control) cp "$here/control.seed" "$work/corpus" ;;
   fuzz_recording)
     # The copy that is cut short has no checksum to pass, so that changes reach the records in its chunk.
-    cp "$here/../compatibility/first.mcap" "$work/corpus"
-    head -c 900 "$here/../compatibility/first.mcap" >"$work/corpus/cut"
+    cp "$here/../compatibility/1.1.0/recording.mcap" "$work/corpus"
+    head -c 900 "$here/../compatibility/1.1.0/recording.mcap" >"$work/corpus/cut"
     longest=4096
     ;;
   fuzz_cleanup) seq 1000 1099 >"$work/corpus/digits" ;;

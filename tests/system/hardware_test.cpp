@@ -137,7 +137,7 @@ TEST_CASE("each segment is bound to its node and serves those who choose it") {
   CHECK_HAS(ERROR_OF(Session::open("s", {.numa_nodes = {{0, 999}}})).what(), "NUMA node 999");
   Session session = Session::open("s", {.size = 8 * mib, .numa_nodes = {{0, 0}}});
   CHECK_HAS(read_file("/proc/self/numa_maps"), "bind:0 file=/memfd:shmbroker-segment");
-  CHECK_HAS(ERROR_OF(session.allocate(5 * mib)).what(), "each segment of the session is 4 MiB");
+  CHECK_HAS(ERROR_OF(session.allocate(5 * mib)).what(), "its segment of the session is 4 MiB");
   CHECK_HAS(ERROR_OF(session.sender("c", {.segment = 2})).what(), "no segment 2");
   CHECK_HAS(ERROR_OF(Session::open("s", {.numa_nodes = {{0}}})).what(),
             "[0] conflicts with the session's NUMA nodes [0, 0]");

@@ -278,3 +278,10 @@ TEST_CASE("the rest of a stream that lost a receiver or a sender is not taken fo
   CHECK(recv.wait() == 0);
   CHECK(read_file(daemon.folder / "log") == "earlier later");
 }
+
+TEST_CASE("run --fairmq starts nothing without the kit, and says how to get it") {
+  SKIP_UNLESS(!std::filesystem::exists(program("../lib/libshmbroker-fairmq.so")), "the kit is built");
+  const Outcome job = run({program("shmctl"), "run", "--fairmq", "--", "echo", "started"});
+  CHECK((job.status != 0 && job.output.empty()));
+  CHECK_HAS(job.errors, "CMAKE_PREFIX_PATH");
+}

@@ -1,7 +1,7 @@
 # rattler-build build --recipe cmake/packaging/conda --channel conda-forge
 package:
   name: shmbroker
-  version: 1.0.0
+  version: 1.1.0
 
 source:
   path: ../../..
