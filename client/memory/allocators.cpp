@@ -2,7 +2,11 @@
 
 namespace shmbroker::detail {
 
-Allocators::Loan::Loan(Client& client) : lender_(static_cast<Allocators&>(client.attachment())) {
+Allocators::Loan::Loan(Client& client)
+    : lender_(static_cast<Allocators&>(client.attachment())),
+      has_first_(!lender_.is_first_lent_.exchange(true, proto::acquire)) {
+  if (has_first_) [[likely]]
+    return;
   std::unique_lock lock(lender_.mutex_);
   if (lender_.idle_.empty()) {
     lender_.idle_.reserve(lender_.idle_.capacity() + 1);  // so that giving it back cannot fail
@@ -15,6 +19,10 @@ Allocators::Loan::Loan(Client& client) : lender_(static_cast<Allocators&>(client
 }
 
 Allocators::Loan::~Loan() {
+  if (has_first_) [[likely]] {
+    lender_.is_first_lent_.store(false, std::memory_order_release);
+    return;
+  }
   const std::lock_guard lock(lender_.mutex_);
   lender_.idle_.push_back(std::move(allocator_));
 }

@@ -2,6 +2,7 @@
 // holds up no other.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -14,6 +15,8 @@ class Allocators final : public Client::Attachment {
   struct Allocator;
 
  public:
+  explicit Allocators(Client& client) : first_(std::make_unique<Allocator>(client)) {}
+
   class Loan {
    public:
     /// The client has Allocators attached.
@@ -22,11 +25,12 @@ class Allocators final : public Client::Attachment {
     Loan& operator=(const Loan&) = delete;
     ~Loan();
 
-    [[nodiscard]] Pool& pool() const { return allocator_->pool; }
+    [[nodiscard]] Pool& pool() const { return (has_first_ ? lender_.first_ : allocator_)->pool; }
 
    private:
     Allocators& lender_;
-    std::unique_ptr<Allocator> allocator_;
+    bool has_first_;
+    std::unique_ptr<Allocator> allocator_;  // if another thread has the first
   };
 
  private:
@@ -37,6 +41,8 @@ class Allocators final : public Client::Attachment {
     Pool pool;
   };
 
+  std::unique_ptr<Allocator> first_;
+  std::atomic<bool> is_first_lent_{false};  // a mutex would cost a lone thread four atomic operations
   std::mutex mutex_;
   std::vector<std::unique_ptr<Allocator>> idle_;
 };

@@ -42,7 +42,8 @@ Pool::Pool(Endpoint& endpoint)
                         endpoint.client().cap().value_or(UINT64_MAX))) {
   for (const proto::LeaseFacts& lease : endpoint.opened().leases)
     bare_.add(endpoint.client(), {lease.id, lease.first_ticket, lease.slots});
-  if (endpoint.opened().capacity == 0 || endpoint.opened().capacity > shallow_capacity) return;
+  // A pool with no channel has a capacity of 0. Its receivers may be close behind too.
+  if (endpoint.opened().capacity > shallow_capacity) return;
   for (Round& round : rounds_) round.keep_sparse();
 }
 

@@ -27,8 +27,7 @@ Client& Membership::client() {
   if (Client* client = client_.load()) return *client;
   about(session_subject(name()), [&] {
     std::unique_ptr<Client, Client::Drop> client(new Client(join_, {options_, sizeof options_}));
-    client->attach(std::make_unique<Allocators>());
-    static_cast<void>(Allocators::Loan(*client));  // so that the first allocation needs no reply
+    client->attach(std::make_unique<Allocators>(*client));
     client_.store(client.release());
   });
   if (interrupted_.load()) client_.load()->interrupt();
