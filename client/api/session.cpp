@@ -122,7 +122,7 @@ std::size_t Session::sub_channels(std::string_view channel) const {
   return usable(impl_).membership()->config().find(channel).size();
 }
 
-int Session::keeper() { return Entered(impl_)->membership()->keeper().release(); }
+int Session::anchor() { return Entered(impl_)->membership()->anchor().release(); }
 
 std::string Session::name() const { return usable(impl_).membership()->name(); }
 

@@ -34,13 +34,13 @@ Client& Membership::client() {
   return *client_.load();
 }
 
-os::Fd Membership::keeper() {
+os::Fd Membership::anchor() {
   client().check_daemon();  // or this would make another session of the name
   return about(session_subject(name()), [&] {
     Connection connection(options_.socket, options_.connect_timeout);
     Response<proto::Joined> response = connection.call(proto::Join{.session = join_.session,
                                                                    .owner = join_.owner,
-                                                                   .client_name = "keeper",
+                                                                   .client_name = "anchor",
                                                                    .read_only = true,
                                                                    .revision = join_.revision});
     if (response.fds.empty()) proto::refuse(Errc::protocol_error, "the daemon's reply lacks its descriptors");

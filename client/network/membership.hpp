@@ -22,7 +22,7 @@ class Membership final : public transports::Host {
   [[nodiscard]] const std::shared_ptr<SessionLog>& log() const { return log_; }
   /// Waits for the daemon the first time.
   Client& client();
-  os::Fd keeper();
+  os::Fd anchor();
 
   /// From the session if it is joined, else private. `shortage` says why it timed out.
   Result<Message> allocate(std::size_t size, std::size_t alignment, Timeout timeout, std::string& shortage);

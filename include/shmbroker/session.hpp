@@ -98,7 +98,7 @@ class SHMBROKER_API Session {
   /// A new descriptor, which keeps the session and its queued messages alive while any process has a copy of
   /// it, with or without a client. It is close-on-exec, counts as a client, and is the caller's to close.
   /// Waits for the daemon.
-  [[nodiscard]] int keeper();
+  [[nodiscard]] int anchor();
 
   [[nodiscard]] std::string name() const;
   /// The ceiling. It waits for the daemon if the session is not yet joined.

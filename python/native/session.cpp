@@ -57,10 +57,10 @@ void bind_session(nb::module_& module) {
           },
           "sizes"_a, "timeout"_a.none())
       .def(
-          "keeper",
+          "anchor",
           [](const HeldSession& self) {
             const auto session = self.open();
-            return without_gil([&] { return session->keeper(); });
+            return without_gil([&] { return session->anchor(); });
           },
           "A new descriptor that keeps the session alive while any process has it. Close it with os.close.")
       .def(

@@ -30,7 +30,7 @@ OPTIONS = {"link": "ring", "capacity": 4096, "in_order": True, "senders": 1 << 3
 #: How long a put waits for a full link to drain, before it opens further ones.
 GRACE = 0.002
 LONGEST_PAUSE = 0.005
-#: The byte of the keeper that is the lock for `maxsize`. It lies far beyond those that the daemon locks.
+#: The byte of the anchor that is the lock for `maxsize`. It lies far beyond those that the daemon locks.
 OFFER_LOCK = 1 << 40
 
 _encoder = Encoder(reduction.ForkingPickler._extra_reducers)  # type: ignore[attr-defined]
@@ -43,16 +43,16 @@ class QueueSession(Session):
 
 
 class Hold:
-    """What a process has of a queue. It joins the session at its first use, and until then has the keeper."""
+    """What a process has of a queue. It joins the session at its first use, and until then has the anchor."""
 
-    def __init__(self, keeper: int) -> None:
-        self.keeper = keeper
+    def __init__(self, anchor: int) -> None:
+        self.anchor = anchor
         self.session: Session | None = None
 
     def drop(self) -> None:
         if self.session is not None:
             self.session.close()
-        os.close(self.keeper)
+        os.close(self.anchor)
 
 
 #: A lock on a byte of a file is the process's, so its threads need another.
@@ -84,7 +84,7 @@ class Queue(Generic[T]):
         options["socket"] = daemon.find(options.get("socket"))
         name = f"queue-{os.getpid()}-{os.urandom(6).hex()}"
         session = QueueSession(name, **options)
-        self._adopt(name, maxsize, options, session.keeper())
+        self._adopt(name, maxsize, options, session.anchor())
         self._hold.session = session
 
     def put(self, obj: T, block: bool = True, timeout: float | None = None) -> None:
@@ -155,18 +155,18 @@ class Queue(Generic[T]):
 
     def __getstate__(self) -> tuple[Any, ...]:
         self._require_open()
-        return self._name, self.maxsize, self._options, reduction.DupFd(self._hold.keeper)
+        return self._name, self.maxsize, self._options, reduction.DupFd(self._hold.anchor)
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        name, maxsize, options, keeper = state
-        self._adopt(name, maxsize, options, keeper.detach())
+        name, maxsize, options, anchor = state
+        self._adopt(name, maxsize, options, anchor.detach())
 
-    def _adopt(self, name: str, maxsize: int, options: dict[str, Any], keeper: int) -> None:
-        os.set_inheritable(keeper, False)
+    def _adopt(self, name: str, maxsize: int, options: dict[str, Any], anchor: int) -> None:
+        os.set_inheritable(anchor, False)
         self.maxsize = maxsize
         self._name = name
         self._options = options
-        self._hold = Hold(keeper)
+        self._hold = Hold(anchor)
         self._finalizer = weakref.finalize(self, self._hold.drop)
         self._finalizer.atexit = False
         self._reset()
@@ -218,11 +218,11 @@ class Queue(Generic[T]):
         if self.maxsize <= 0:
             return self._send(parts)
         with _offering:
-            fcntl.lockf(self._hold.keeper, fcntl.LOCK_EX, 1, OFFER_LOCK)
+            fcntl.lockf(self._hold.anchor, fcntl.LOCK_EX, 1, OFFER_LOCK)
             try:
                 return not self.full() and self._send(parts)
             finally:
-                fcntl.lockf(self._hold.keeper, fcntl.LOCK_UN, 1, OFFER_LOCK)
+                fcntl.lockf(self._hold.anchor, fcntl.LOCK_UN, 1, OFFER_LOCK)
 
     def _send(self, parts: list[Message]) -> bool:
         with self._opening:

@@ -181,7 +181,7 @@ def test_a_child_finds_the_items_after_its_parent_was_killed():
     results, go = shmbroker.Queue(), fork.Event()
     parent = started(put_and_die, results, go)
     eventually(lambda: not parent.is_alive())
-    eventually(lambda: all(c.name == "keeper" or c.pid != parent.pid for s in sessions() for c in s.clients))
+    eventually(lambda: all(c.name == "anchor" or c.pid != parent.pid for s in sessions() for c in s.clients))
     go.set()
     assert results.get(timeout=PATIENCE) == "kept"
 

@@ -143,12 +143,12 @@ TEST_CASE("a message has more than 65,536 parts") {
   CHECK(std::ranges::equal(seen, numbers(0, 70'000)));
 }
 
-TEST_CASE("a keeper holds a session and its messages for whichever process has it") {
+TEST_CASE("an anchor holds a session and its messages for whichever process has it") {
   Daemon daemon;
-  os::Fd keeper;
+  os::Fd anchor;
   {
     Session session = Session::open("s");
-    keeper.reset(session.keeper());
+    anchor.reset(session.anchor());
     Sender out = session.sender("c");
     send_numbers(out, 0, 3);
   }
@@ -157,7 +157,7 @@ TEST_CASE("a keeper holds a session and its messages for whichever process has i
     Receiver in = Session::open("s").receiver("c");
     CHECK(receive_numbers(in, 3) == numbers(0, 3));
   }
-  keeper.reset();
+  anchor.reset();
   CHECK(eventually([] { return Node::connect().sessions().empty(); }));
   CHECK(daemon.process().errors().find("died") == std::string::npos);
 }
