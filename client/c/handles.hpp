@@ -47,7 +47,8 @@ inline Timeout seconds(double timeout) {
 }
 
 // An empty Message is all zeroes, and none points to itself.
-static_assert(sizeof(shmb_message) == sizeof(Message) && alignof(shmb_message) == alignof(Message));
+static_assert(sizeof(shmb_message) == sizeof(Message));
+static_assert(alignof(shmb_message) % alignof(Message) == 0);
 inline Message& inside(shmb_message* message) { return given(reinterpret_cast<Message*>(message)); }
 inline const Message& inside(const shmb_message* message) {
   return given(reinterpret_cast<const Message*>(message));

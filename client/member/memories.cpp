@@ -29,7 +29,7 @@ Memories::~Memories() {
 
 const os::Mapping& Memories::mapping(proto::MemoryId id) {
   const std::lock_guard lock(mutex_);
-  return mapped_.at(id).mapping;
+  return *mapped_.at(id).mapping;
 }
 
 void Memories::add(const proto::MemoryFacts& facts, os::Mapping mapping) {
@@ -45,7 +45,11 @@ void Memories::add(const proto::MemoryFacts& facts, os::Mapping mapping) {
       bytes,      access_ == os::Access::read_write, !is_segment, facts.name, facts.serial, facts.tag,
       facts.flags};
   if (on_map_) on_map_(range);
-  mapped_[facts.id] = {std::move(mapping), std::move(range), facts.annex_of ? 0 : facts.size};
+  const auto unmap = [birth = Birth()](const os::Mapping* last) {
+    if (!birth.is_inherited()) delete last;  // a child may have something else at that address
+  };
+  mapped_[facts.id] = {
+      {new os::Mapping(std::move(mapping)), unmap}, std::move(range), facts.annex_of ? 0 : facts.size};
   place.base.store(bytes.data(), relaxed);
   place.size.store(bytes.size(), relaxed);
   place.serial.store(facts.serial, proto::release);
@@ -63,6 +67,7 @@ std::vector<MemoryRange> Memories::list(proto::Control control) {
     if (mapped.listed_size == 0 || (id >= proto::max_segments && !has(id, control.memory(id).serial.load())))
       continue;
     MemoryRange& range = all.emplace_back(mapped.range);
+    range.mapping = mapped.mapping;
     range.bytes = range.bytes.first(std::min<std::uint64_t>(range.bytes.size(), mapped.listed_size));
   }
   return all;

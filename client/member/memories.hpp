@@ -69,7 +69,7 @@ class Memories {
     std::atomic<std::uint32_t> serial;
   };
   struct Mapped {
-    os::Mapping mapping;
+    std::shared_ptr<const os::Mapping> mapping;
     MemoryRange range;
     std::uint64_t listed_size = 0;  // as it was asked for, or 0 for an annex
   };

@@ -68,6 +68,26 @@ bool competes(const Arena& arena, const LeaseRecord& lease, const Demand& demand
           (lease.slot_size != 0 && arena.segment_of(lease) == demand.shape.segment));
 }
 
+void add_surplus(const Context& context, const Arena& arena, const Demand& demand, const Survey& idle,
+                 Clearance& clearance) {
+  constexpr std::uint64_t least_surplus = std::uint64_t{256} << 10U;
+  constexpr std::size_t most_leases = 256;  // for one turn
+  if (demand.obstacle != Obstacle::space) return;
+  const auto gain = [&](const Usage& usage) {
+    return competes(arena, context.store.leases.at(usage.lease), demand) ? usage.yield : 0;
+  };
+  std::uint64_t surplus = 0;
+  for (const Usage& usage : idle) surplus += gain(usage) / 4;
+  if (surplus < std::max(least_surplus, 8 * demand.shape.bytes())) return;
+  for (auto usage = idle.begin(); usage != idle.end() && clearance.leases.size() < most_leases; ++usage) {
+    if (gain(*usage) == 0 || gain(*usage) > surplus ||
+        std::ranges::count(clearance.leases, usage->lease) != 0)
+      continue;
+    clearance.leases.push_back(usage->lease);
+    surplus -= gain(*usage);
+  }
+}
+
 std::optional<Clearance> find_clearance(const Context& context, const Arena& arena, const Demand& demand,
                                         const Survey& survey) {
   const Shape shape = demand.shape;

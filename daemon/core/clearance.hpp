@@ -24,4 +24,9 @@ bool competes(const Arena& arena, const LeaseRecord& lease, const Demand& demand
 std::optional<Clearance> find_clearance(const Context& context, const Arena& arena, const Demand& demand,
                                         const Survey& survey);
 
+/// If far more lies idle than a request for space needs, adds a quarter of it. Or each of the next requests
+/// would cost a survey, and get a lease of one slot.
+void add_surplus(const Context& context, const Arena& arena, const Demand& demand, const Survey& idle,
+                 Clearance& clearance);
+
 }  // namespace shmbroker::core

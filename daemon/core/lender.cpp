@@ -231,7 +231,9 @@ Fit Lender::make_room(ClientId client, Shape& shape, Relief& relief) {
 Relief Lender::relieve(ClientId client, Shape& shape, const Fit& fit) {
   const Demand demand{client, shape, fit.obstacle};
   // Idle leases go first: they are quick to find, and their loss costs their clients least.
-  std::optional<Clearance> clearance = find_clearance(context_, arena_, demand, arena_.survey_idle());
+  const Survey idle = arena_.survey_idle();
+  std::optional<Clearance> clearance = find_clearance(context_, arena_, demand, idle);
+  if (clearance && !clearance->needs_annex) add_surplus(context_, arena_, demand, idle, *clearance);
   if (!clearance || clearance->needs_annex) clearance = find_clearance(context_, arena_, demand, survey());
   const bool lacks_budget = fit.obstacle == Obstacle::quota || fit.obstacle == Obstacle::budget;
   if (lacks_budget && (!clearance || clearance->leases.empty())) {

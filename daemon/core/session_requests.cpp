@@ -238,6 +238,15 @@ std::vector<proto::ChannelFacts> Session::describe_channels() {
     return links;
   };
   const std::map<ChannelId, proto::Tally> tallies = channels_.tallies();
+  const auto capacity_of = [&](ChannelId id, const ChannelRecord& channel) {
+    std::optional<std::uint32_t> largest;  // of the links that their ends' buffers have sized
+    for (const LinkId each : store.links.with(By::channel, id)) {
+      const LinkRecord& link = store.links.at(each);
+      const EndpointRecord* const sender = store.endpoints.find(link.sender);
+      if (sender != nullptr && sender->buffer != 0) largest = std::max(largest.value_or(0), link.capacity);
+    }
+    return largest.value_or(channel.capacity);
+  };
   auto standstills = standstills_.measure(context_.node.now());
   std::vector<proto::ChannelFacts> channels;
   for (const auto& [id, channel] : store.channels) {
@@ -245,7 +254,7 @@ std::vector<proto::ChannelFacts> Session::describe_channels() {
                         channel.name,
                         channel.pattern,
                         channel.link,
-                        channel.capacity,
+                        capacity_of(id, channel),
                         channel.lost,
                         channel.redelivered,
                         links_of(By::channel, id),

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -64,6 +65,7 @@ struct MemoryRange {
   std::uint64_t serial = 0;  ///< No other memory of the session has had it.
   std::uint64_t tag = 0;     ///< These two are RegionOptions'.
   std::uint64_t flags = 0;
+  std::shared_ptr<const void> mapping{};  ///< From Session::memories: the bytes stay mapped while it lives.
 };
 
 /// It runs inside a call of the SDK, on that call's thread, and must not call the SDK.

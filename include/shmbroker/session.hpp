@@ -70,7 +70,7 @@ class SHMBROKER_API Session {
 
   /// The session's segments and regions, whoever has made them. It maps those that are new to this client and
   /// unmaps those that have ended, with the notices of SessionOptions. It waits for the daemon only if one is
-  /// new, so call it often to follow them. A region's bytes are valid until it ends.
+  /// new, so call it often to follow them. A range keeps its bytes mapped, also after its region has ended.
   [[nodiscard]] std::vector<MemoryRange> memories() {
     std::vector<MemoryRange> all;
     each_memory([&](const MemoryRange& range) { all.push_back(range); });

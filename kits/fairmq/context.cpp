@@ -38,6 +38,14 @@ std::string session_name(const mq::ProgOptions* config) {
   return numbered;
 }
 
+bool has_segment(const std::string& session, const std::string& segment) try {
+  const SessionInfo info = Node::connect().session(session, std::to_string(::geteuid()));
+  return std::ranges::count(info.segments, segment, &MemoryInfo::name) != 0;
+} catch (const Error& error) {
+  if (error.errc() != Errc::not_found) throw;
+  return false;
+}
+
 }  // namespace
 
 Context::Context(const std::string& device, const mq::ProgOptions* config)
@@ -50,10 +58,12 @@ Context::Context(const std::string& device, const mq::ProgOptions* config)
       option(config, "shm-zero-segment", false) || option(config, "shm-zero-segment-on-creation", false);
   const std::string segment =
       std::string(segment_word) + std::to_string(option<std::uint16_t>(config, "shm-segment-id", 0));
+  const std::string name = session_name(config);
+  const bool is_locking = locks || (locks_if_new && !has_segment(name, segment));
   bool has_prepared = false;
   // FairMQ has read the channels already, so the SDK must not find a configuration in the environment.
-  session = Session::open(session_name(config),
-                          {.size = option<std::size_t>(config, "shm-segment-size", std::size_t{2} << 30U),
+  session =
+      Session::open(name, {.size = option<std::size_t>(config, "shm-segment-size", std::size_t{2} << 30U),
                            .client_name = device,
                            .prefault = locks || locks_if_new || zeroes,
                            .on_progress = [&](std::uint64_t, std::uint64_t) { has_prepared = true; },
@@ -62,7 +72,7 @@ Context::Context(const std::string& device, const mq::ProgOptions* config)
                            .transport = Transport::shmem,
                            .segment_name = segment});
   if (option(config, "shm-no-cleanup", false)) Node::connect().create(session.name());
-  if (!locks && !(locks_if_new && has_prepared)) return;
+  if (!is_locking) return;
   for (const MemoryRange& range : session.memories()) {
     if (!range.is_region && range.name == segment) lock_in_memory(range.bytes, !has_prepared);
   }

@@ -46,25 +46,29 @@ RegionEvents::Memories RegionEvents::look() {
     std::uint64_t id = range.tag;
     if (!range.is_region)
       std::from_chars(range.name.data() + segment_word.size(), std::to_address(range.name.end()), id);
-    now[range.serial] = {!range.is_region,
-                         id,
-                         const_cast<std::byte*>(range.bytes.data()),
-                         range.bytes.size(),
-                         static_cast<std::int64_t>(range.flags),
-                         mq::RegionEvent::created};
+    now[range.serial] = {
+        {!range.is_region, id, const_cast<std::byte*>(range.bytes.data()), range.bytes.size(),
+         static_cast<std::int64_t>(range.flags), mq::RegionEvent::created},
+        range.mapping};
   }
   for (auto& [key, info] : latest_) info = ended(info);
-  for (const auto& [serial, info] : now) latest_[{!info.managed, info.id}] = info;
+  for (const auto& [serial, memory] : now) latest_[{!memory.info.managed, memory.info.id}] = memory.info;
+  // A region that was destroyed lasts until its last message. It is over for the subscriber once a later one
+  // has its id.
+  std::erase_if(now, [&](const auto& known) {
+    const mq::RegionInfo& info = known.second.info;
+    return latest_.at({!info.managed, info.id}).ptr != info.ptr;
+  });
   return now;
 }
 
 void RegionEvents::tell(const mq::RegionEventCallback& callback) {
   Memories now = look();
-  for (const auto& [serial, info] : told_) {
-    if (!now.contains(serial)) callback(ended(info));
+  for (const auto& [serial, memory] : told_) {
+    if (!now.contains(serial)) callback(ended(memory.info));
   }
-  for (const auto& [serial, info] : now) {
-    if (!told_.contains(serial)) callback(info);
+  for (const auto& [serial, memory] : now) {
+    if (!told_.contains(serial)) callback(memory.info);
   }
   told_ = std::move(now);
 }

@@ -23,8 +23,12 @@ class RegionEvents {
   std::vector<mq::RegionInfo> list();
 
  private:
-  /// By the serials of their memories.
-  using Memories = std::map<std::uint64_t, mq::RegionInfo>;
+  struct Memory {
+    mq::RegionInfo info;
+    std::shared_ptr<const void> mapping;  // a subscriber may use the bytes until it is told of their end
+  };
+  /// By their serials.
+  using Memories = std::map<std::uint64_t, Memory>;
 
   Memories look();
   void tell(const mq::RegionEventCallback& callback);

@@ -53,9 +53,11 @@ void Region::create(Session& session, std::size_t size, const mq::RegionConfig& 
     options.name = std::string(region_word) + std::to_string(id_);
     options.tag = id_;
     const std::vector<MemoryRange> known = session.memories();
-    const bool exists = std::ranges::count(known, *options.name, &MemoryRange::name) != 0;
+    const auto found = std::ranges::find(known, *options.name, &MemoryRange::name);
+    const bool exists = found != known.end();
     if (exists && !config.id) continue;
     if (exists) options.flags.reset();  // its first creator's stay
+    if (exists && size == 0) size = found->bytes.size();
     try {
       region_ = session.create_region(
           size, [this](std::span<const ReleasedBlock> blocks) { gather(blocks); }, options);

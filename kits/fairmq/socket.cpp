@@ -64,6 +64,8 @@ bool Socket::attach(const std::string& address, bool binds) try {
   };
   if (type_ == Type::req && ins_.empty()) {
     reply_channel_ = "replies " + mq::tools::Uuid();
+    reply_address_ = context_.allocate(reply_channel_.size(), 0);
+    std::ranges::copy(std::as_bytes(std::span(reply_channel_)), reply_address_.writable().begin());
     ins_.push_back({open(&Session::receiver, reply_channel_, "rcv-hwm")});
   }
   if (type_ != Type::push && type_ != Type::req)
@@ -126,16 +128,14 @@ std::int64_t Socket::Send(mq::MessagePtr& message, int timeout) {
 }
 
 std::int64_t Socket::Send(mq::Parts::container& parts, int timeout) {
+  if (type_ == Type::req && !reply_address_) return code(mq::TransferCode::error);
   std::uint64_t size = 0;
   for (const mq::MessagePtr& part : parts) {
     if (!part || !ours(part).to_send()) return code(mq::TransferCode::error);
     size += part->GetSize();
   }
   parts_.clear();
-  if (type_ == Type::req) {
-    const auto name = std::as_bytes(std::span(reply_channel_));
-    std::ranges::copy(name, parts_.emplace_back(context_.allocate(name.size(), 0)).writable().begin());
-  }
+  if (type_ == Type::req) parts_.push_back(reply_address_.share());
   if (parts.empty()) parts_.push_back(context_.allocate(0, 0));
   const std::size_t first = parts_.size();
   for (const mq::MessagePtr& part : parts) parts_.push_back(std::move(ours(part).to_send()));

@@ -128,6 +128,7 @@ class Socket final : public mq::Socket {
   std::vector<shmbroker::Message> parts_;  // empty between calls
   bool is_in_request_ = false;
   std::string reply_channel_;
+  shmbroker::Message reply_address_;  // that name, which each request shares, so that it needs no memory
   std::map<std::string, Sender> requesters_;
   Traffic sent_;
   Traffic received_;

@@ -52,7 +52,7 @@ void Outgoing::add(nb::handle data, const Allocator* allocator) {
   for (const nb::handle part : all) {
     if (allocator != nullptr && held_in(part) == nullptr) sizes.push_back(sources.emplace_back(part).size());
   }
-  std::vector<Message> buffers = sizes.empty() ? std::vector<Message>() : allocator->all(sizes);
+  std::vector<Message> buffers = allocator == nullptr ? std::vector<Message>() : allocator->all(sizes);
   parts_.reserve(all.size());
   std::size_t next = 0;
   for (const nb::handle part : all) {

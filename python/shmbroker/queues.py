@@ -11,6 +11,7 @@ import os
 import threading
 import time
 import weakref
+from collections.abc import Callable
 from multiprocessing import reduction
 from queue import Empty, Full
 from typing import Any, Generic, TypeVar
@@ -90,15 +91,17 @@ class Queue(Generic[T]):
     def put(self, obj: T, block: bool = True, timeout: float | None = None) -> None:
         """Adds an item, which from then on outlives this process. Raises queue.Full if there is no room in time."""
         sender = self._sender or self._open_sender()
-        try:
-            if self.maxsize > 0:
-                return self._put_slowly(obj, None, timeout if block else 0)
+        pieces = None
+        if self.maxsize <= 0 or not self.full():  # before it takes memory, or makes an array read-only
             pieces = _encoder.encode(obj)
-            if len(pieces) == 1:
-                try:
+            try:
+                if len(pieces) == 1 and self.maxsize <= 0:
                     return sender.send(pieces[0], 0)
-                except (Timeout, Closed):
-                    pass
+                if len(pieces) == 1 and self._offer(sender.send, pieces[0], 0):
+                    return None
+            except (Timeout, Closed):
+                pass
+        try:
             self._put_slowly(obj, pieces, timeout if block else 0)
         except Timeout:
             raise Full from None
@@ -200,11 +203,11 @@ class Queue(Generic[T]):
     def _put_slowly(self, obj: T, pieces: list[Piece] | None, timeout: float | None) -> None:
         left = countdown(timeout)
         pause = 0.0
-        while self.full():  # before it takes memory, or makes an array read-only
+        while self.full():
             pause = self._wait_for_room(pause, left())
         pieces = pieces or _encoder.encode(obj)
         parts = fill(self._session()._allocate_parts(sizes_to_copy(pieces), left()), pieces)
-        while not self._offer(parts):
+        while not self._offer(self._send, parts):
             pause = self._wait_for_room(pause, left())
 
     def _wait_for_room(self, pause: float, left: float | None) -> float:
@@ -214,17 +217,21 @@ class Queue(Generic[T]):
         time.sleep(pause if left is None else min(pause, left))
         return min(2 * pause + 1e-5, LONGEST_PAUSE)
 
-    def _offer(self, parts: list[Message]) -> bool:
+    def _offer(self, send: Callable[..., None], *arguments: object) -> bool:
+        """Calls `send` unless the queue is at its `maxsize`."""
         if self.maxsize <= 0:
-            return self._send(parts)
+            send(*arguments)
+            return True
         with _offering:
             fcntl.lockf(self._hold.anchor, fcntl.LOCK_EX, 1, OFFER_LOCK)
             try:
-                return not self.full() and self._send(parts)
+                if has_room := not self.full():
+                    send(*arguments)
+                return has_room
             finally:
                 fcntl.lockf(self._hold.anchor, fcntl.LOCK_UN, 1, OFFER_LOCK)
 
-    def _send(self, parts: list[Message]) -> bool:
+    def _send(self, parts: list[Message]) -> None:
         with self._opening:
             sender = self._open_sender()
             try:
@@ -233,4 +240,3 @@ class Queue(Generic[T]):
                 self._sender = None
                 sender.close()
                 self._open_sender().send(parts)
-        return True

@@ -156,7 +156,10 @@ TEST_CASE("FairMQ's regions are announced, and give their blocks back") {
     });
   };
   const Factory other = make_factory(4 * mib, 3);
+  const char* seen = nullptr;
   other->SubscribeToRegionEvents([&](const mq::RegionInfo& info) {
+    if (info.id == 7 && info.ptr != nullptr) seen = static_cast<const char*>(info.ptr);
+    if (info.id == 7 && info.ptr == nullptr) note(std::string(seen + 64, 5));
     note((info.event == mq::RegionEvent::created ? "+" : "-") + std::to_string(info.id) + " " +
          std::to_string(info.flags));
   });
@@ -179,7 +182,7 @@ TEST_CASE("FairMQ's regions are announced, and give their blocks back") {
   CHECK((test.out.Send(block) == 5 && receive_text(test.in) == "block" && hears("back 5")));
   CHECK_THROWS_AS(test.out.NewMessage(region, start + mib, 5), mq::TransportError);
   region.reset();
-  CHECK(hears("-7 -2"));
+  CHECK((hears("-7 -2") && hears("block")));
   other->UnsubscribeFromRegionEvents();
 }
 

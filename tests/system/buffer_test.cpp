@@ -25,6 +25,7 @@ TEST_CASE("the buffers of two ends add up, whatever others give") {
   Sender large = test.sender({.buffer = 20});
   CHECK(send_until_full(small) == 7);
   CHECK(send_until_full(large) == 25);
+  CHECK(inspect().channels.at(0).capacity == 25);
   CHECK(receive_numbers(in, 32).size() == 32);
 }
 

@@ -108,6 +108,7 @@ TEST_CASE("a client finds another's region with its tag and flags, before any me
   CHECK((found.is_region && found.tag == 7 && found.flags == UINT64_MAX && found.bytes[5] == std::byte{9}));
   region.close();
   CHECK(eventually([&] { return !memory_named(other, "r"); }));
+  CHECK(found.bytes[5] == std::byte{9});
   region = test.session.create_region(mib, ignore, {.name = "r"});
   CHECK(memory_named(other, "r").value().serial != found.serial);
   CHECK(told == Words{"+r", "-r", "+r"});
@@ -160,4 +161,16 @@ TEST_CASE("an anchor holds a session and its messages for whichever process has 
   anchor.reset();
   CHECK(eventually([] { return Node::connect().sessions().empty(); }));
   CHECK(daemon.process().errors().find("died") == std::string::npos);
+}
+
+TEST_CASE("after a burst of one size, a full session serves the next size in few leases") {
+  Fixture test(16 * mib);
+  const auto fill = [&](std::size_t size, std::size_t count) {
+    std::vector<Message> held;
+    while (held.size() < count) held.push_back(test.session.try_allocate(size, patience).value());
+  };
+  fill(1000, 16'000);
+  const std::uint64_t before = test.session.counter(Counter::leases);
+  fill(5000, 2400);
+  CHECK(test.session.counter(Counter::leases) - before < 400);
 }
