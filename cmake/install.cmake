@@ -9,11 +9,10 @@ install(FILES ${PROJECT_SOURCE_DIR}/README.md TYPE DOC)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs TYPE DOC FILES_MATCHING PATTERN *.md PATTERN *.svg PATTERN man EXCLUDE)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/shmbroker)
-install(EXPORT shmbroker-targets NAMESPACE shmbroker:: FILE shmbroker-config.cmake DESTINATION ${package_dir}
-  COMPONENT development)
+install(EXPORT shmbroker-targets NAMESPACE shmbroker:: DESTINATION ${package_dir} COMPONENT development)
 write_basic_package_version_file(${PROJECT_BINARY_DIR}/shmbroker-config-version.cmake COMPATIBILITY AnyNewerVersion)
-install(FILES ${PROJECT_BINARY_DIR}/shmbroker-config-version.cmake DESTINATION ${package_dir}
-  COMPONENT development)
+install(FILES ${CMAKE_CURRENT_LIST_DIR}/shmbroker-config.cmake ${PROJECT_BINARY_DIR}/shmbroker-config-version.cmake
+  DESTINATION ${package_dir} COMPONENT development)
 
 file(RELATIVE_PATH pc_to_lib ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_LIBDIR})
 file(RELATIVE_PATH pc_to_include ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})

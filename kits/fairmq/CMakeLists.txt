@@ -18,5 +18,7 @@ set_target_properties(shmbroker_fairmq PROPERTIES OUTPUT_NAME shmbroker-fairmq E
 target_link_options(shmbroker_fairmq INTERFACE
   "LINKER:--push-state,--no-as-needed,$<TARGET_FILE:$<IF:$<TARGET_EXISTS:shmbroker_fairmq>,shmbroker_fairmq,shmbroker::fairmq>>,--pop-state")
 
-install(TARGETS shmbroker_fairmq EXPORT shmbroker-targets LIBRARY COMPONENT runtime NAMELINK_COMPONENT development)
-install(TARGETS shmbroker_fairmq_transport LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/shmbroker COMPONENT runtime)
+# No package has this component, since it fits one build of FairMQ alone.
+install(TARGETS shmbroker_fairmq EXPORT fairmq-targets LIBRARY COMPONENT fairmq)
+install(TARGETS shmbroker_fairmq_transport LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/shmbroker COMPONENT fairmq)
+install(EXPORT fairmq-targets NAMESPACE shmbroker:: DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/shmbroker COMPONENT fairmq)

@@ -4,6 +4,7 @@
 #include <fairmq/ProgOptions.h>
 #include <fairmq/TransportFactory.h>
 #include <fairmq/Transports.h>
+#include <sys/mman.h>
 
 #include <future>
 #include <mutex>
@@ -156,10 +157,10 @@ TEST_CASE("FairMQ's regions are announced, and give their blocks back") {
     });
   };
   const Factory other = make_factory(4 * mib, 3);
-  const char* seen = nullptr;
+  void* seen = nullptr;
   other->SubscribeToRegionEvents([&](const mq::RegionInfo& info) {
-    if (info.id == 7 && info.ptr != nullptr) seen = static_cast<const char*>(info.ptr);
-    if (info.id == 7 && info.ptr == nullptr) note(std::string(seen + 64, 5));
+    if (info.id == 7 && info.ptr != nullptr) seen = info.ptr;
+    if (info.id == 7 && info.ptr == nullptr && ::msync(seen, mib, MS_ASYNC) == 0) note("still mapped");
     note((info.event == mq::RegionEvent::created ? "+" : "-") + std::to_string(info.id) + " " +
          std::to_string(info.flags));
   });
@@ -182,7 +183,7 @@ TEST_CASE("FairMQ's regions are announced, and give their blocks back") {
   CHECK((test.out.Send(block) == 5 && receive_text(test.in) == "block" && hears("back 5")));
   CHECK_THROWS_AS(test.out.NewMessage(region, start + mib, 5), mq::TransportError);
   region.reset();
-  CHECK((hears("-7 -2") && hears("block")));
+  CHECK((hears("-7 -2") && hears("still mapped")));
   other->UnsubscribeFromRegionEvents();
 }
 

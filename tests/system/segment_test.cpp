@@ -108,7 +108,7 @@ TEST_CASE("a client finds another's region with its tag and flags, before any me
   CHECK((found.is_region && found.tag == 7 && found.flags == UINT64_MAX && found.bytes[5] == std::byte{9}));
   region.close();
   CHECK(eventually([&] { return !memory_named(other, "r"); }));
-  CHECK(found.bytes[5] == std::byte{9});
+  CHECK(eventually([&] { return found.bytes[5] == std::byte{0}; }));  // it is mapped, and its pages have gone
   region = test.session.create_region(mib, ignore, {.name = "r"});
   CHECK(memory_named(other, "r").value().serial != found.serial);
   CHECK(told == Words{"+r", "-r", "+r"});
