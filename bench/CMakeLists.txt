@@ -4,7 +4,7 @@ add_executable(shmbench suites.cpp
   drivers/uneven.cpp drivers/workers.cpp drivers/zeromq.cpp
   harness/cores.cpp harness/plots.cpp harness/report.cpp harness/sides.cpp)
 target_include_directories(shmbench PRIVATE .)
-target_link_libraries(shmbench PRIVATE
+target_link_libraries(shmbench PRIVATE rt
   shmbroker::workers shmbroker_boost PkgConfig::zmq nlohmann_json::nlohmann_json Threads::Threads)
 shmbroker_command_line(shmbench main.cpp)
 

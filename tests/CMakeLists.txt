@@ -114,7 +114,7 @@ shmbroker_test(timeframe_tests kits/simulation_test.cpp kits/timeframe_test.cpp 
 target_link_libraries(timeframe_tests PRIVATE shmbroker::timeframe timeframe_core)
 add_dependencies(timeframe_tests shmtimeframe shmbroker_plugins)
 shmbroker_test(workers_tests kits/workers_fault_test.cpp kits/workers_test.cpp)
-target_link_libraries(workers_tests PRIVATE shmbroker::workers)
+target_link_libraries(workers_tests PRIVATE shmbroker::workers rt)
 shmbroker_test(compatibility_tests
   compatibility/control_test.cpp compatibility/options_test.cpp compatibility/state_test.cpp)
 target_link_libraries(compatibility_tests PRIVATE shmbroker::workers shmbroker_core nlohmann_json::nlohmann_json)
@@ -157,5 +157,9 @@ if(NOT SHMBROKER_SANITIZE)
   endif()
   add_subdirectory(manual)
   add_subdirectory(install)
-  add_subdirectory(stepping) # a sanitizer would add thousands of instructions of its own to each call
+  include(CheckCXXSymbolExists)
+  check_cxx_symbol_exists(PTRACE_GET_SYSCALL_INFO sys/ptrace.h HAS_SYSCALL_INFO) # from glibc 2.31 on
+  if(HAS_SYSCALL_INFO)
+    add_subdirectory(stepping) # a sanitizer would add thousands of instructions of its own to each call
+  endif()
 endif()

@@ -6,7 +6,13 @@ export SHMBROKER_MQ_CONFIG=$work/topology.json
 
 # chain FIRST_TRANSPORT SECOND_TRANSPORT
 chain() {
-  local port
+  local port transport
+  for transport; do
+    if [[ $transport =~ nanomsg|ofi ]] && ! compgen -G "$(dirname "$(command -v shmctl)")/../lib*/shmbroker/$transport-*" >/dev/null; then
+      printf '    %-9s %-9s the plugin %s is not built\n' "$1" "$2" "$transport"
+      return
+    fi
+  done
   port=$(free_port 2)
   sed -e "s/zeromq/FIRST/; s/shmem/$2/; s/FIRST/$1/" -e "s/:5555/:$port/; s/:5556/:$((port + 1))/" \
     "$(dirname "$0")/topology.json" >"$SHMBROKER_MQ_CONFIG"

@@ -12,7 +12,7 @@ namespace {
 constexpr std::size_t per_doubling = 128;
 
 std::size_t bucket_of(std::uint64_t value) {
-  const std::size_t shift = std::max<std::size_t>(std::bit_width(value), 8) - 8;
+  const std::size_t shift = std::max<std::size_t>(static_cast<std::size_t>(std::bit_width(value)), 8) - 8;
   return shift * per_doubling + (value >> shift);
 }
 

@@ -1,6 +1,7 @@
 // A client that a test drives line by line: `VERB KEY=VALUE...` in, and "ok", a result or an error out.
 #include <grp.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -122,7 +123,7 @@ class Actor {
         {"storm", [] { start_signal_storm(); }},
         {"time_out", [&] { time_out(); }},
         {"reach", [&] { reach(given.text("path").value_or("")); }},
-        {"close_fds", [] { ::close_range(3, ~0U, 0); }},
+        {"close_fds", [] { ::syscall(SYS_close_range, 3, ~0U, 0); }},
         {"use_up_fds", [&] { use_up_fds(); }},
         {"free_fds", [&] { std::ranges::for_each(std::exchange(fds_, {}), ::close); }},
     };

@@ -116,7 +116,8 @@ void Process::resume() const {
 
 int Process::wait() {
   if (status_ >= 0) return status_;
-  const os::Fd pidfd(static_cast<int>(::syscall(SYS_pidfd_open, pid_, 0)));
+  constexpr long pidfd_open = 434;  // on every architecture; the headers of Enterprise Linux 8 lack it
+  const os::Fd pidfd(static_cast<int>(::syscall(pidfd_open, pid_, 0)));
   if (pidfd && os::poll_until(pidfd.get(), POLLIN, os::Clock::now() + patience) == 0) {
     throw std::runtime_error("a process does not end; its errors: " + errors());
   }

@@ -99,7 +99,9 @@ TEST_CASE("neither a forked child nor a started program keeps a descriptor, and 
           require(kept.empty(), "a started program would keep" + kept);
 
           const std::string report = in_child([&] {
-            const std::string left = names_of_new(before, [](int fd) { return fd != report_fd; });
+            // Some builds of libzmq and libsodium open this one for the whole process, the child included.
+            const std::string left = names_of_new(
+                before, [](int fd) { return fd != report_fd && os::name_of_fd(fd) != "/dev/urandom"; });
             require(left.empty(), "a child keeps" + left);
             require(ERROR_OF(loop->out.allocate(1)).errc() == Errc::forked, "the sender works");
             require(ERROR_OF(loop->in.try_receive(0s)).errc() == Errc::forked, "the receiver works");
