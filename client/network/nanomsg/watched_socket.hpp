@@ -42,10 +42,15 @@ class WatchedSocket {
   int fd_for(const char* option) {
     if (const auto known = fds_.find(option); known != fds_.end()) return known->second;
     int fd = -1;
-    std::vector<os::Claim> ends =
-        os::claim_made_by(2, [&] { check(nng_socket_get_int(handle_, option, &fd), "give its descriptor"); });
-    if (ends.empty()) ends.emplace_back(fd);  // it is no pipe
-    std::ranges::move(ends, std::back_inserter(claims_));
+    const auto no_forks = os::hold_off_forks();
+    check(nng_socket_get_int(handle_, option, &fd), "give its descriptor");
+    claims_.emplace_back(fd);
+    // The other end of its pipe has the same name. Its number cannot be foreseen while nng closes sockets.
+    const std::string name = os::name_of_fd(fd);
+    os::each_open_fd([&](int other) {
+      if (other != fd && name.starts_with("pipe:") && os::name_of_fd(other) == name)
+        claims_.emplace_back(other);
+    });
     return fds_[option] = fd;
   }
   /// Rung when a peer comes or goes.
