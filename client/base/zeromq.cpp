@@ -6,9 +6,11 @@
 #include <zmq.h>
 
 #include <array>
+#include <future>
 #include <thread>
 
 #include "client/base/forks.hpp"
+#include "client/base/sanitizer.hpp"
 #include "os/thread.hpp"
 #include "proto/frame.hpp"
 
@@ -41,6 +43,26 @@ struct LinkSockets {
   os::SocketClaim claim{is_of_a_link};
 };
 
+/// libzmq's reaper thread frees what its I/O thread has allocated, in an order that ThreadSanitizer cannot
+/// see. So the reaper's whole life counts as one call of the SDK. The only code of ours that it runs is the
+/// release of a message that a closed socket has left unread.
+void hide_reaper(ZmqHandle dealer) {
+  constexpr const char* itself = "inproc://reaper";
+  os::check(os::restarting([&] { return zmq_bind(dealer.get(), itself); }), "bind a ZeroMQ socket");
+  os::check(os::restarting([&] { return zmq_connect(dealer.get(), itself); }), "connect a ZeroMQ socket");
+  auto hidden = std::make_unique<std::promise<void>>();
+  const std::future<void> done = hidden->get_future();
+  const auto hide = [](void* promise, void* /*hint*/) {
+    thread_local const Handover for_life;
+    std::unique_ptr<std::promise<void>>(static_cast<std::promise<void>*>(promise))->set_value();
+  };
+  zmq_msg_t message;
+  os::check(zmq_msg_init_data(&message, hidden.release(), 1, hide, nullptr), "make a ZeroMQ message");
+  os::check(os::restarting([&] { return zmq_msg_send(&message, dealer.get(), 0); }), "send a ZeroMQ message");
+  { const ZmqHandle closed = std::move(dealer); }
+  done.wait();
+}
+
 }  // namespace
 
 void ZmqHandle::Close::operator()(void* socket) const noexcept {
@@ -55,6 +77,11 @@ ZmqContext::~ZmqContext() {
 ZmqHandle ZmqContext::make_socket(int type) {
   const os::Uncancellable whole;
   const std::lock_guard lock(mutex_);
+  if (!has_threads_ && has_thread_sanitizer()) hide_reaper(add_socket(ZMQ_DEALER));
+  return add_socket(type);
+}
+
+ZmqHandle ZmqContext::add_socket(int type) {
   if (!has_threads_) os::require_spare_threads(2);
   ZmqHandle handle;
   // The context has an eventfd, each of its threads an eventfd and an epoll, and the socket an eventfd.

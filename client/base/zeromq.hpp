@@ -42,6 +42,8 @@ class ZmqContext {
   ZmqHandle make_socket(int type);
 
  private:
+  ZmqHandle add_socket(int type);
+
   std::mutex mutex_;
   void* context_ = nullptr;
   bool has_threads_ = false;

@@ -27,6 +27,9 @@ case $3 in
       wire "address=ipc://$work/socket,sndBufSize=16,transport=$way"
       shmctl run -- "${plain[@]}" ./program || fail "a correct program on $way"
     done
+    # libzmq's two threads meet only when a socket closes, and about one time in fifty in a way that looks like a race.
+    wire "address=ipc://$work/socket,sndBufSize=16,transport=shmem,link=zeromq"
+    seq 150 | shmctl run -- xargs -I {} "${plain[@]}" ./program || fail "a correct program that closes sockets"
     wire "address=ipc://$work/socket,transport=shmem"
     [[ $(shmctl run -- "${plain[@]}" ./program race 2>&1) == *"data race"* ]] || fail "a real race went unseen"
     ;;
