@@ -3,7 +3,8 @@ add_library(shmbroker_core STATIC core/access.cpp core/accounts.cpp core/arena.c
   core/debts.cpp core/extent_set.cpp core/holdings.cpp core/lease_sizes.cpp core/lender.cpp core/links.cpp
   core/liveness.cpp core/marks.cpp core/memories.cpp core/precedence.cpp core/reaper.cpp core/regions.cpp core/registry.cpp
   core/session.cpp core/session_requests.cpp core/shedding.cpp core/space.cpp core/state_log.cpp core/store.cpp
-  core/standstills.cpp core/streams.cpp core/sweeper.cpp core/thrift.cpp core/unread.cpp core/usage.cpp)
+  core/standstills.cpp core/streams.cpp core/sweeper.cpp core/thrift.cpp core/unread.cpp core/usage.cpp
+  core/wiring.cpp)
 shmbroker_layer(shmbroker_core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/core)
 target_link_libraries(shmbroker_core PUBLIC shmbroker_proto)
 shmbroker_compile_apart(shmbroker_core core/config.cpp core/store.cpp) # they include the JSON library

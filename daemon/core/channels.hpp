@@ -83,6 +83,16 @@ class Channels {
   /// The receivers and the side taps.
   [[nodiscard]] std::vector<EndpointId> readers(ChannelId channel) const;
   [[nodiscard]] std::uint32_t count_old_senders(ChannelId channel) const;
+  void part_sender(EndpointId id, const EndpointRecord& endpoint, proto::Parting parting);
+  void part_receiver(EndpointId id, const EndpointRecord& endpoint, proto::Parting parting);
+  void desert(ChannelId id);
+  void hand_over(EndpointId receiver, const EndpointRecord& record);
+  void end_visit(EndpointId receiver, ChannelId channel);
+  void end_calls(EndpointId leaver, const EndpointRecord& endpoint);
+  [[nodiscard]] proto::Tally tally_of(EndpointId id) const;
+  void flush();
+
+  // These are in wiring.cpp.
   struct Wiring {
     std::size_t links = 0;
     std::uint32_t capacity = 0;  // the largest
@@ -93,14 +103,6 @@ class Channels {
   void connect_sender(EndpointId id);
   void connect_receiver(EndpointId id);
   void add_keepers(ChannelId channel);
-  void part_sender(EndpointId id, const EndpointRecord& endpoint, proto::Parting parting);
-  void part_receiver(EndpointId id, const EndpointRecord& endpoint, proto::Parting parting);
-  void desert(ChannelId id);
-  void hand_over(EndpointId receiver, const EndpointRecord& record);
-  void end_visit(EndpointId receiver, ChannelId channel);
-  void end_calls(EndpointId leaver, const EndpointRecord& endpoint);
-  [[nodiscard]] proto::Tally tally_of(EndpointId id) const;
-  void flush();
 
   // These are in streams.cpp.
   struct Allowance {
