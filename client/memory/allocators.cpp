@@ -2,10 +2,8 @@
 
 namespace shmbroker::detail {
 
-Allocators::Loan::Loan(Client& client)
-    : lender_(static_cast<Allocators&>(client.attachment())),
-      has_first_(!lender_.is_first_lent_.exchange(true, proto::acquire)) {
-  if (has_first_) [[likely]]
+Allocators::Loan::Loan(Client& client) : lender_(static_cast<Allocators&>(client.attachment())) {
+  if (!lender_.is_first_lent_.exchange(true, proto::acquire)) [[likely]]
     return;
   std::unique_lock lock(lender_.mutex_);
   if (lender_.idle_.empty()) {
@@ -19,7 +17,7 @@ Allocators::Loan::Loan(Client& client)
 }
 
 Allocators::Loan::~Loan() {
-  if (has_first_) [[likely]] {
+  if (!allocator_) [[likely]] {
     lender_.is_first_lent_.store(false, std::memory_order_release);
     return;
   }

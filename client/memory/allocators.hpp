@@ -25,11 +25,10 @@ class Allocators final : public Client::Attachment {
     Loan& operator=(const Loan&) = delete;
     ~Loan();
 
-    [[nodiscard]] Pool& pool() const { return (has_first_ ? lender_.first_ : allocator_)->pool; }
+    [[nodiscard]] Pool& pool() const { return (allocator_ ? allocator_ : lender_.first_)->pool; }
 
    private:
     Allocators& lender_;
-    bool has_first_;
     std::unique_ptr<Allocator> allocator_;  // if another thread has the first
   };
 

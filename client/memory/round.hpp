@@ -154,6 +154,7 @@ class Round {
   static bool take(proto::Ticket& ticket, std::uint32_t lease, const Claim& claim, proto::Handle& handle) {
     const bool bare = claim.size == proto::Want::bare;
     // The daemon takes back what lies behind a large message, so it must not see the size of the one before.
+    static_assert(proto::Want::bare > proto::largest_classed, "a bare ticket is pending too");
     const bool is_pending = claim.size > proto::largest_classed;
     const auto generation = is_pending ? proto::Transition::take_blank(ticket, lease, claim.client)
                                        : proto::Transition::allocate(ticket, lease, claim.client);

@@ -80,11 +80,10 @@ void add_surplus(const Context& context, const Arena& arena, const Demand& deman
   for (const Usage& usage : idle) surplus += gain(usage) / 4;
   if (surplus < std::max(least_surplus, 8 * demand.shape.bytes())) return;
   for (auto usage = idle.begin(); usage != idle.end() && clearance.leases.size() < most_leases; ++usage) {
-    if (gain(*usage) == 0 || gain(*usage) > surplus ||
-        std::ranges::count(clearance.leases, usage->lease) != 0)
-      continue;
+    const std::uint64_t bytes = gain(*usage);
+    if (bytes == 0 || bytes > surplus || std::ranges::count(clearance.leases, usage->lease) != 0) continue;
     clearance.leases.push_back(usage->lease);
-    surplus -= gain(*usage);
+    surplus -= bytes;
   }
 }
 
