@@ -33,6 +33,8 @@ GRACE = 0.002
 LONGEST_PAUSE = 0.005
 #: The byte of the anchor that is the lock for `maxsize`. It lies far beyond those that the daemon locks.
 OFFER_LOCK = 1 << 40
+#: How long a put that has room waits at least for that lock. Only a stopped process holds it for so long.
+LOCK_PATIENCE = 1.0
 
 _encoder = Encoder(reduction.ForkingPickler._extra_reducers)  # type: ignore[attr-defined]
 
@@ -202,13 +204,14 @@ class Queue(Generic[T]):
 
     def _put_slowly(self, obj: T, pieces: list[Piece] | None, timeout: float | None) -> None:
         left = countdown(timeout)
+        patience = countdown(None if timeout is None else max(timeout, LOCK_PATIENCE))
         pause = 0.0
         while self.full():
             pause = self._wait_for_room(pause, left())
         pieces = pieces or _encoder.encode(obj)
         parts = fill(self._session()._allocate_parts(sizes_to_copy(pieces), left()), pieces)
         while not self._offer(self._send, parts):
-            pause = self._wait_for_room(pause, left())
+            pause = self._wait_for_room(pause, left() if self.full() else patience())
 
     def _wait_for_room(self, pause: float, left: float | None) -> float:
         """Nothing tells one sender that another's item was taken, so it looks ever more rarely."""
@@ -218,12 +221,15 @@ class Queue(Generic[T]):
         return min(2 * pause + 1e-5, LONGEST_PAUSE)
 
     def _offer(self, send: Callable[..., None], *arguments: object) -> bool:
-        """Calls `send` unless the queue is at its `maxsize`."""
+        """Calls `send` unless the queue is at its `maxsize`, or another process is in the middle of a put."""
         if self.maxsize <= 0:
             send(*arguments)
             return True
         with _offering:
-            fcntl.lockf(self._hold.anchor, fcntl.LOCK_EX, 1, OFFER_LOCK)
+            try:
+                fcntl.lockf(self._hold.anchor, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, OFFER_LOCK)
+            except BlockingIOError:
+                return False
             try:
                 if has_room := not self.full():
                     send(*arguments)

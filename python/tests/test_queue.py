@@ -217,3 +217,21 @@ def test_a_full_queue_leaves_an_allocated_array_writable():
     with pytest.raises(queue.Full):
         items.put_nowait(array)
     assert array.flags.writeable
+
+
+def test_a_putter_that_is_stopped_holds_nobody_up_past_their_time_out():
+    with shmbroker.Queue(maxsize=4) as items, shmbroker.Queue(maxsize=4) as others:
+        stopped = started(items._offer, signal.raise_signal, signal.SIGSTOP)
+        try:
+            os.waitid(os.P_PID, stopped.pid, os.WSTOPPED)
+            with pytest.raises(queue.Full):
+                items.put(1, timeout=0.01)
+            with ThreadPoolExecutor(1) as pool:
+                waiting = pool.submit(items.put, 2)
+                others.put_nowait(3)
+                stopped.kill()
+                waiting.result(PATIENCE)
+        finally:
+            stopped.kill()
+            stopped.join()
+        assert (items.get_nowait(), others.get_nowait(), items.qsize()) == (2, 3, 0)
