@@ -23,6 +23,8 @@ endif()
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
 if(PROJECT_IS_TOP_LEVEL AND CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12\\.")
   add_compile_options(-Wno-restrict) # GCC 12 reports it falsely inside std::string's operator+
+elseif(PROJECT_IS_TOP_LEVEL AND CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION MATCHES "^13\\.")
+  add_compile_options(-Wno-dangling-reference) # GCC 13 reports it falsely for what a view such as Control returns
 endif()
 if(PROJECT_IS_TOP_LEVEL)
   # With -g it takes a quarter of the time, and only keeps more local variables visible in a debugger.
