@@ -111,7 +111,7 @@ TEST_CASE("send into a session that others keep full fails with the figures") {
 TEST_CASE("bad input to shmctl gives the cause and the exit status") {
   const Daemon daemon;
   const std::vector<std::tuple<Words, int, std::string>> cases{
-      {{}, 2, "Usage"},
+      {{}, 2, "shmctl [OPTIONS] [SUBCOMMAND]"},
       {{"frobnicate"}, 2, "frobnicate"},
       {{"send", "s"}, 2, "CHANNEL"},
       {{"send", "s", "c", "--chunk", "lots"}, 2, "\"lots\" is not a size"},
