@@ -118,6 +118,9 @@ void Mapping::commit(const Fd& file, std::uint64_t offset, std::uint64_t size) c
           }),
           "commit pages");
   }
+  // The kernel clears and maps those pages only at their first use.
+  for (std::uint64_t done = 0; done < size; done += page_size())
+    static_cast<void>(*static_cast<const volatile std::byte*>(&bytes()[offset + done]));
 }
 
 }  // namespace shmbroker::os
