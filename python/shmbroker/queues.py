@@ -35,6 +35,8 @@ LONGEST_PAUSE = 0.005
 OFFER_LOCK = 1 << 40
 #: How long a put that has room waits at least for that lock. Only a stopped process holds it for so long.
 LOCK_PATIENCE = 1.0
+#: Larger items are copied before the lock is taken.
+MOST_COPIED_IN_LOCK = 4096
 
 _encoder = Encoder(reduction.ForkingPickler._extra_reducers)  # type: ignore[attr-defined]
 
@@ -99,7 +101,8 @@ class Queue(Generic[T]):
             try:
                 if len(pieces) == 1 and self.maxsize <= 0:
                     return sender.send(pieces[0], 0)
-                if len(pieces) == 1 and self._offer(sender.send, pieces[0], 0):
+                is_small = len(pieces) == 1 and len(pieces[0]) <= MOST_COPIED_IN_LOCK
+                if is_small and self._offer(sender.send, pieces[0], 0):
                     return None
             except (Timeout, Closed):
                 pass
@@ -204,12 +207,13 @@ class Queue(Generic[T]):
 
     def _put_slowly(self, obj: T, pieces: list[Piece] | None, timeout: float | None) -> None:
         left = countdown(timeout)
-        patience = countdown(None if timeout is None else max(timeout, LOCK_PATIENCE))
         pause = 0.0
         while self.full():
             pause = self._wait_for_room(pause, left())
         pieces = pieces or _encoder.encode(obj)
         parts = fill(self._session()._allocate_parts(sizes_to_copy(pieces), left()), pieces)
+        remaining = left()
+        patience = countdown(None if remaining is None else max(remaining, LOCK_PATIENCE))
         while not self._offer(self._send, parts):
             pause = self._wait_for_room(pause, left() if self.full() else patience())
 

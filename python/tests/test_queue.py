@@ -219,9 +219,14 @@ def test_a_full_queue_leaves_an_allocated_array_writable():
     assert array.flags.writeable
 
 
+def stop_inside_put(items):
+    items._open_sender()
+    items._offer(signal.raise_signal, signal.SIGSTOP)
+
+
 def test_a_putter_that_is_stopped_holds_nobody_up_past_their_time_out():
     with shmbroker.Queue(maxsize=4) as items, shmbroker.Queue(maxsize=4) as others:
-        stopped = started(items._offer, signal.raise_signal, signal.SIGSTOP)
+        stopped = started(stop_inside_put, items)
         try:
             os.waitid(os.P_PID, stopped.pid, os.WSTOPPED)
             with pytest.raises(queue.Full):
