@@ -48,8 +48,22 @@ void agree_with_senders(const Endpoint& receiver, std::map<std::uint32_t, Keeper
   }
 }
 
+/// The order of the oldest message that the keeper has now, if it is full. Else 0.
+std::uint64_t oldest_order_in(const Keeper& keeper, std::uint32_t retain) {
+  for (std::uint64_t head = keeper.journal.find_head(); head >= retain;) {
+    const auto oldest = proto::retained_at(keeper.journal, head - retain);
+    if (!keeper.exists()) break;
+    if (oldest && keeper.journal.is_waiting(oldest->handle)) return oldest->order;
+    if (const std::uint64_t before = std::exchange(head, keeper.journal.find_head()); head == before) break;
+  }
+  return 0;
+}
+
 std::vector<proto::Retained> list_retained(const Endpoint& receiver) {
   std::map<std::uint32_t, Keeper> keepers = find_keepers(receiver);
+  agree_with_senders(receiver, keepers);
+  // A sender may have retained one more, and then left and taken its link along.
+  for (auto& [sender, keeper] : keepers) keeper.head = keeper.journal.find_head();
   agree_with_senders(receiver, keepers);
   std::vector<proto::Retained> messages;
   for (const auto& [sender, keeper] : keepers) {
@@ -59,6 +73,11 @@ std::vector<proto::Retained> list_retained(const Endpoint& receiver) {
       if (!message || !keeper.exists()) break;
       messages.push_back(*message);
     }
+  }
+  // One sender may have gone on and dropped messages. What others sent before those would leave a gap.
+  for (const auto& [sender, keeper] : keepers) {
+    const std::uint64_t oldest = oldest_order_in(keeper, receiver.opened().retain);
+    std::erase_if(messages, [&](const proto::Retained& message) { return message.order < oldest; });
   }
   std::ranges::sort(messages, std::greater(), &proto::Retained::order);
   if (messages.size() > receiver.opened().retain)

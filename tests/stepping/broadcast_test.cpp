@@ -70,3 +70,26 @@ TEST_CASE("a kill anywhere in a lossy receiver loses nothing") {
   CHECK(sweep({.in = Way::lossy, .prepare = has_received_one, .act = acts::release, .counts_unsent = true}) ==
         Outcomes{"unsent 1", "nothing"});
 }
+
+TEST_CASE("a receiver that is overtaken while it opens finds no gap behind an earlier sender's messages") {
+  SKIP_UNLESS_TRACEABLE();
+  const testing::Daemon daemon;
+  Puppet late;
+  Session session = Session::open("s");
+  const ChannelOptions retaining{.pattern = Pattern::broadcast, .retain = 3};
+  Sender earlier = session.sender("c", retaining);
+  testing::send_numbers(earlier, 0, 3);
+  earlier.close();
+  Sender out = session.sender("c", retaining);
+  testing::send_numbers(out, 3, 1);
+
+  late.run([](Hands& hands) { hands.session = Session::open("s"); });
+  late.begin([](Hands& hands) { hands.in = hands.session.receiver("c"); });
+  while (late.step() != Step::system_call || testing::inspect().channels.at(0).receivers == 0) {
+  }
+  testing::send_numbers(out, 4, 3);
+  late.resume();
+  late.finish();
+  const auto next = [](Hands& hands) { hands.answer = testing::number_of(hands.in->receive().value()); };
+  CHECK(testing::Numbers{late.run(next), late.run(next), late.run(next)} == testing::numbers(4, 3));
+}

@@ -159,7 +159,11 @@ class Player {
       throw std::runtime_error("a calibration came twice");
     while (!early_.empty() && early_.contains(expected_)) early_.erase(expected_++);
     if (early_.size() < most_early) return;
-    if (books_.is_broadcast.at(expected_)) throw std::runtime_error("there is a gap in the calibrations");
+    if (books_.is_broadcast.at(expected_)) {
+      throw std::runtime_error("there is a gap in the calibrations: they began with " +
+                               std::to_string(*first) + ", and went from " + std::to_string(expected_ - 1) +
+                               " to " + std::to_string(*early_.begin()));
+    }
     ++expected_;
   }
 
