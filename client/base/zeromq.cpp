@@ -47,7 +47,7 @@ struct LinkSockets {
 /// see. So the reaper's whole life counts as one call of the SDK. The only code of ours that it runs is the
 /// release of a message that a closed socket has left unread.
 void hide_reaper(ZmqHandle dealer) {
-  constexpr const char* itself = "inproc://reaper";
+  static constexpr const char* itself = "inproc://reaper";
   os::check(os::restarting([&] { return zmq_bind(dealer.get(), itself); }), "bind a ZeroMQ socket");
   os::check(os::restarting([&] { return zmq_connect(dealer.get(), itself); }), "connect a ZeroMQ socket");
   auto hidden = std::make_unique<std::promise<void>>();
