@@ -17,9 +17,9 @@ T option(const mq::ProgOptions* config, const char* key, T otherwise) {
 /// FairMQ's sessions are numbers, which `shmid` gives and else a hash of `session`. Ours has the name that
 /// its first device knew, so a device that knows another looks for that.
 std::string session_name(const mq::ProgOptions* config) {
-  const auto given = option<std::string>(config, "session", "default");
+  auto given = option<std::string>(config, "session", "default");
   const auto id = option<std::uint64_t>(config, "shmid", mq::shmem::makeShmIdUint64(given));
-  const std::string numbered = "shmid " + std::to_string(id);
+  std::string numbered = "shmid " + std::to_string(id);
   const auto is_fit = [](char c) { return c >= ' ' && c <= '~' && c != '/'; };
   const bool is_named = id == mq::shmem::makeShmIdUint64(given) && !given.empty() && given.size() < 256 &&
                         std::ranges::all_of(given, is_fit);

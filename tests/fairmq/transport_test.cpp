@@ -178,7 +178,7 @@ TEST_CASE("FairMQ's regions are announced, and give their blocks back") {
                                       : test.factory->CreateUnmanagedRegion(mib, bulk, config);
   CHECK((hears("+0 0") && hears("+3 0") && hears("+7 -2")));
   auto* const start = static_cast<char*>(region->GetData());
-  std::memcpy(start + 64, "block", 5);
+  std::string_view("block").copy(start + 64, 5);
   mq::MessagePtr block = test.out.NewMessage(region, start + 64, 5);
   CHECK((test.out.Send(block) == 5 && receive_text(test.in) == "block" && hears("back 5")));
   CHECK_THROWS_AS(test.out.NewMessage(region, start + mib, 5), mq::TransportError);
